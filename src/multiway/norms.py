@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from multiway._algebra.arrays import each, length, ratio
 from multiway._algebra.spectral import rank
 from multiway._base.parameters import check_count, check_positive
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._design.columns import to_host
 from multiway._objective.named_norms import FIRST_MODE, ModeWeights, build_penalty, check_norm
@@ -28,6 +29,7 @@ __all__ = ["dual_norm", "multilinear_rank", "norm"]
 _Method = Callable[[TraceNorm, Floats, float, int], Bounds]
 
 
+@single_threaded_blas
 def norm(
     W: ArrayLike,
     kind: str | int,
@@ -82,6 +84,7 @@ def norm(
     return float(_certified(_norm_bounds, penalty, tensor, tol, max_iter)[0])
 
 
+@single_threaded_blas
 def dual_norm(
     W: ArrayLike,
     kind: str | int,
@@ -122,6 +125,7 @@ def dual_norm(
     return float(_certified(_dual_norm_bounds, penalty, tensor, tol, max_iter)[0])
 
 
+@single_threaded_blas
 def multilinear_rank(W: ArrayLike, *, sample_shape: Sequence[int] | None = None) -> tuple[int, ...]:
     """Return the rank of each mode's unfolding.
 

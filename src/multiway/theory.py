@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from multiway._base.parameters import check_count, check_flag, check_positive
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape
 from multiway._design.columns import to_host
 from multiway._design.wrapping import check_samples
@@ -124,6 +125,7 @@ def excess_risk_bound(
     return 2 * (scale * complexity + deviation) / math.sqrt(n_samples)
 
 
+@single_threaded_blas
 def rademacher_complexity(
     X: ArrayLike,
     *,

@@ -18,6 +18,7 @@ from multiway._algebra.arrays import (
     ratio,
     zeros,
 )
+from multiway._algebra.matmul import matmul
 
 KRYLOV_MEMORY = 256
 _ACCURACY = 0.05
@@ -43,7 +44,7 @@ class SpectralInverse:
         kept = cast_like(1 / (1 + each(gain, rows) * self._values), vectors)
 
         def solve(rows: Array) -> Array:
-            return ((rows @ vectors) * kept) @ vectors.mT
+            return matmul(matmul(rows, vectors) * kept, vectors.mT)
 
         return solve(rows) if vectors.dtype == rows.dtype else in_single_precision(solve, rows)
 

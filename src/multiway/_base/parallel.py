@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from multiway._base import workers
+from multiway._base import threads, workers
 
 _Result = TypeVar("_Result")
 _CONFIGURING = threading.Lock()
@@ -35,8 +36,11 @@ def run_tasks(
         # Dask's backend would still send the work away.
         yield from (work(shared, *task) for task in tasks)
         return
-    if take_part and portable and _is_default_backend() and (jobs := effective_n_jobs(n_jobs)) > 1:
-        yield from workers.share(work, shared, list(tasks), jobs)
+    # Every job gets the same threads, so that a result does not depend on who computed it.
+    n_workers = effective_n_jobs(n_jobs)
+    run = partial(_run, max(1, threads.allowed() // max(1, n_workers)), work)
+    if take_part and portable and _is_default_backend() and n_workers > 1:
+        yield from workers.share(run, shared, list(tasks), n_workers)
         return
     if portable:
         shared = sent_once(shared)
@@ -47,7 +51,7 @@ def run_tasks(
         return_as="generator" if streams else "list",
         require=None if portable else "sharedmem",
     )
-    yield from parallel(delayed(_run)(work, shared, *task) for task in tasks)
+    yield from parallel(delayed(run)(shared, *task) for task in tasks)
 
 
 def sent_once(value: object) -> object:
@@ -81,9 +85,10 @@ def _client() -> Any:
     return getattr(get_active_backend()[0], "client", None)
 
 
-def _run(work: Callable[..., _Result], *arguments: object) -> _Result:
+def _run(n_threads: int, work: Callable[..., _Result], *arguments: object) -> _Result:
     # Whatever its `n_jobs`, a search within a task would be sent over the cluster again.
-    with nullcontext() if _client() is None else parallel_config(backend="sequential"):
+    backend = nullcontext() if _client() is None else parallel_config(backend="sequential")
+    with backend, threads.limited(n_threads):
         return work(*arguments)
 
 

@@ -17,15 +17,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
-from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 from sklearn import config_context, get_config
-from threadpoolctl import ThreadpoolController
 
 _Result = TypeVar("_Result")
 
@@ -48,21 +45,17 @@ def share(
 ) -> Iterator[_Result]:
     """Yield `work(shared, *task)` in order, from this process and up to `n_jobs - 1` others."""
     n_jobs = min(n_jobs, len(tasks))
-    # Every job gets the same threads, so that a result does not depend on who computed it.
-    allowed = [library["num_threads"] for library in _blas().info()]
-    n_threads = min([max(1, cpu_count() // max(1, n_jobs)), *allowed])
-    team = _Team(work, shared, tasks, n_threads)
+    team = _Team(work, shared, tasks)
     threads = [threading.Thread(target=team.employ, daemon=True) for _ in range(n_jobs - 1)]
     try:
-        with _blas().limit(limits=n_threads):
-            for thread in threads:
-                thread.start()
-            for result in team.results:
-                while not result.done() and (own := team.claim()) is not None:
-                    team.results[own].set_result(work(shared, *tasks[own]))
-                if not team.finishes(result):
-                    team.ended.result()
-                yield result.result()
+        for thread in threads:
+            thread.start()
+        for result in team.results:
+            while not result.done() and (index := team.claim()) is not None:
+                team.results[index].set_result(work(shared, *tasks[index]))
+            if not team.finishes(result):
+                team.ended.result()
+            yield result.result()
     finally:
         team.end()
         try:
@@ -76,13 +69,9 @@ class _Team(Generic[_Result]):
     """The tasks of one call, which jobs claim in order."""
 
     def __init__(
-        self,
-        work: Callable[..., _Result],
-        shared: object,
-        tasks: Sequence[tuple[object, ...]],
-        n_threads: int,
+        self, work: Callable[..., _Result], shared: object, tasks: Sequence[tuple[object, ...]]
     ) -> None:
-        self.parcel = _Parcel((work, shared, get_config(), warnings.filters, n_threads))
+        self.parcel = _Parcel((work, shared, get_config(), warnings.filters))
         self.results: list[Future[_Result]] = [Future() for _ in tasks]
         self.ended: Future[None] = Future()
         """Done once no more results are wanted. It holds a worker's error, if that is why."""
@@ -192,14 +181,9 @@ def _run(path: Path, spans: list[slice], task: tuple[object, ...] | None) -> Any
     with path.open("rb") as file:
         content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     pickled, *buffers = (content[span] for span in spans)
-    work, shared, config, filters, n_threads = pickle.loads(pickled, buffers=buffers)
+    work, shared, config, filters = pickle.loads(pickled, buffers=buffers)
     if task is None:
         return None
-    with config_context(**config), warnings.catch_warnings(), _blas().limit(limits=n_threads):
+    with config_context(**config), warnings.catch_warnings():
         warnings.filters = filters
         return work(shared, *task)
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")

@@ -53,6 +53,7 @@ def talking() -> Iterator[None]:
 
 def run(work: Callable[[], Result], as_text: Callable[[Result], str], *, as_json: bool) -> None:
     """Do the work and print its result, even if a file of it could not be written."""
+    from multiway._base import threads
     from multiway._workflow.outputs import NotWritten
     from multiway._workflow.records import plain
 
@@ -60,7 +61,8 @@ def run(work: Callable[[], Result], as_text: Callable[[Result], str], *, as_json
         _print(json.dumps(plain(result.record), indent=2) if as_json else as_text(result))
 
     try:
-        result = work()
+        with threads.limited():
+            result = work()
     except NotWritten as error:
         show(error.result)
         raise

@@ -58,6 +58,7 @@ def reproduce(
     """
     from tabulate import tabulate
 
+    from multiway._base import threads
     from multiway._cli.text import wrote
     from multiway._experiments.base import Options
     from multiway._workflow.outputs import Result, check_paths, write_all, write_table
@@ -68,7 +69,8 @@ def reproduce(
     table, figure = out / f"{experiment}.csv", out / f"{experiment}.png"
     out.mkdir(parents=True, exist_ok=True)
     check_paths({"The table": table, "The figure": figure}, [])
-    found = run(Options(full=full, data=data, seed=seed, n_jobs=jobs, verbose=True))
+    with threads.limited():
+        found = run(Options(full=full, data=data, seed=seed, n_jobs=jobs, verbose=True))
     columns = {key: [row[key] for row in found.rows] for key in found.rows[0]}
     image = io.BytesIO()
     found.figure.savefig(image, format="png", dpi=120)

@@ -14,6 +14,7 @@ from multiway._algebra.arrays import (
     row_blocks,
     zeros,
 )
+from multiway._algebra.matmul import matmul
 from multiway._base import memory
 from multiway._base.types import Indices
 from multiway._design import blocks
@@ -110,7 +111,7 @@ class DenseDesign:
         for rows in row_blocks(n_samples, n_columns, max(budget, n_columns**2)):
             block = matrix[rows, :].mT - explained @ unpenalised.columns[:, rows]
             block *= root[:, :, rows]
-            gram += block @ block.mT
+            gram += matmul(block, block.mT)
         return gram
 
     def rows(self, chosen: Indices) -> Array:
@@ -126,7 +127,7 @@ class DenseDesign:
     @cached_property
     def kernel(self) -> Array:
         """The inner products of all pairs of samples, which every fold shares."""
-        return self.matrix @ self.matrix.mT
+        return matmul(self.matrix, self.matrix.mT)
 
     @property
     def is_rough(self) -> bool:
@@ -155,4 +156,4 @@ def _times(vectors: Array, matrix: Array) -> Array:
     xp = namespace(vectors)
     count = vectors.shape[0] * vectors.shape[1]
     stack = (count, 1, -1) if count <= _FEW_VECTORS and on_host(vectors) else (count, -1)
-    return xp.reshape(xp.reshape(vectors, stack) @ matrix, (*vectors.shape[:2], -1))
+    return xp.reshape(matmul(xp.reshape(vectors, stack), matrix), (*vectors.shape[:2], -1))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from multiway._algebra.arrays import Array, row_blocks
+from multiway._algebra.matmul import matmul
 from multiway._base import memory
 from multiway._base.types import Floats, Indices, Values
 from multiway._design import blocks
@@ -66,9 +67,9 @@ class LocalSamples(Samples):
 
             for index, rows in enumerate(runs):
                 held = tile(rows)
-                kernel[rows, rows] += held @ held.T
+                kernel[rows, rows] += matmul(held, held.T)
                 for earlier in runs[:index]:
-                    kernel[rows, earlier] += held @ tile(earlier).T
+                    kernel[rows, earlier] += matmul(held, tile(earlier).T)
         return np.tril(kernel) + np.tril(kernel, -1).T
 
     def _read(self, *key: slice) -> Values:

@@ -12,6 +12,7 @@ import numpy as np
 
 from multiway._algebra.arrays import row_blocks
 from multiway._algebra.maps import Factors, Step, applied, transposed
+from multiway._algebra.matmul import matmul
 from multiway._base import memory
 from multiway._base.types import Floats, Indices, Shape
 from multiway._design import blocks
@@ -91,16 +92,16 @@ class HeldDesign(MappedDesign):
         return self._array[chosen]
 
     def forward(self, coef: Floats) -> Floats:
-        product = coef.reshape(len(coef), -1).astype(self.dtype, copy=False) @ self._flat.T
-        return np.asarray(product, np.float64)
+        rows = coef.reshape(len(coef), -1).astype(self.dtype, copy=False)
+        return np.asarray(matmul(rows, self._flat.T), np.float64)
 
     def adjoint(self, values: Floats) -> Floats:
-        sums: Floats = values.astype(self.dtype, copy=False) @ self._flat
+        sums = matmul(values.astype(self.dtype, copy=False), self._flat)
         return sums.reshape(-1, *self.shape[1:])
 
     def kernel(self, steps: Sequence[Step]) -> Floats:
         flat = self._after(steps).reshape(self._flat.shape)
-        return (flat @ flat.T).astype(np.float64, copy=False)
+        return matmul(flat, flat.T).astype(np.float64, copy=False)
 
     def _after(self, steps: Sequence[Step]) -> Floats:
         if not steps:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from multiway._algebra.arrays import Array, Flags, namespace, on_host, row_blocks, zeros
+from multiway._algebra.matmul import matmul
 from multiway._design import blocks
 
 _TILE_WIDTH = 2**13
@@ -14,7 +15,7 @@ _GRAM_ROWS = 1024
 def forward(panel: Array, vectors: Array) -> list[Array]:
     """Return `panel @ vectors.T`, in the precision of the vectors."""
     if _is_one_product(panel, vectors):
-        return [panel @ vectors.mT]
+        return [matmul(panel, vectors.mT)]
     result = zeros((panel.shape[0], vectors.shape[0]), vectors)
     for rows, columns, tile in _tiles(panel, vectors):
         result[rows, :] += tile @ vectors[:, columns].mT
@@ -24,7 +25,7 @@ def forward(panel: Array, vectors: Array) -> list[Array]:
 def adjoint(panel: Array, values: Array) -> Array:
     """Return `values @ panel`, in the precision of the values."""
     if _is_one_product(panel, values):
-        return values @ panel
+        return matmul(values, panel)
     result = zeros((values.shape[0], panel.shape[1]), values)
     for rows, columns, tile in _tiles(panel, values):
         result[:, columns] += values[:, rows] @ tile
@@ -56,7 +57,7 @@ def gram(panel: Array, weights: Array, centre: Array) -> Array:
         centred = xp.astype(panel[rows, :], centre.dtype, copy=False) - centre
         for member in range(weights.shape[0]):
             block = centred * xp.sqrt(weights[member, rows])[:, None]
-            result[member, :, :] += block.mT @ block
+            result[member, :, :] += matmul(block.mT, block)
     return result
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from multiway._algebra import spectral
 from multiway._base.parameters import AlphaGrid, check_alpha
+from multiway._base.threads import single_threaded_blas
 from multiway._design.wrapping import wrap_like
 from multiway._estimators.intervals import IntervalRegressor
 from multiway._estimators.linear import (
@@ -48,6 +49,7 @@ class _Factored(LinearModel):
     tol: float = 1e-6
     max_iter: int = MAX_ITER
 
+    @single_threaded_blas
     def bic(self, X: ArrayLike, y: ArrayLike, *, covariates: object = None) -> float:
         """Return the Bayesian information criterion on the training samples; lower is better.
 

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._estimators.linear import LinearRegressor
 from multiway._estimators.pipelines import unwrap
@@ -18,6 +19,7 @@ class IntervalRegressor(LinearRegressor):
     held_out_errors_: Floats
     n_held_out_groups_: int
 
+    @single_threaded_blas
     def predict_interval(
         self, X: ArrayLike, level: float = 0.9, *, covariates: object = None, unseen: str = "error"
     ) -> tuple[Floats, Floats]:

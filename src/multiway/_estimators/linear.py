@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from multiway._algebra.arrays import Array
 from multiway._base import memory
 from multiway._base.scikit import BaseEstimator, ClassifierMixin, RegressorMixin, available_if
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device, Floats, Shape, Values
 from multiway._design import magnitudes, products
 from multiway._design.axes import Axes
@@ -122,6 +123,7 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         return plain
 
     @memory.explains_device_shortage
+    @single_threaded_blas
     def _fit(self, X: object, y: object, **rest: object) -> Self:
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
@@ -137,6 +139,7 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
             print(fit.description or f"{summary} after {fit.n_iter} iterations", file=sys.stderr)
         return _keep(self, fit)
 
+    @single_threaded_blas
     def _linear_predictor(self, X: object, covariates: object, unseen: str = "error") -> Floats:
         check_is_fitted(self)
         samples = wrap_like(self, X, self.sample_shape_)

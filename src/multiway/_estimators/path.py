@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from multiway._base import memory
 from multiway._base.parameters import AlphaGrid
 from multiway._base.progress import Progress
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device, Floats, Shape, Values
 from multiway._design.axes import Axes
 from multiway._design.columns import to_host
@@ -80,6 +81,7 @@ class TraceNormPath:
 
 
 @memory.explains_device_shortage
+@single_threaded_blas
 def trace_norm_path(
     X: ArrayLike,
     y: ArrayLike,

@@ -16,6 +16,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from multiway._base import memory
 from multiway._base.parameters import check_count
 from multiway._base.progress import Progress
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device, Shape, Values
 from multiway._base.warnings import routed
 from multiway._design.axes import mode_index, unknown_axes
@@ -42,6 +43,7 @@ from multiway._objective.named_losses import LOSSES
 
 
 @memory.explains_device_shortage
+@single_threaded_blas
 def compare(
     X: ArrayLike,
     y: ArrayLike,

@@ -12,6 +12,7 @@ from scipy import stats
 from tabulate import tabulate
 
 from multiway._base import memory
+from multiway._base.threads import single_threaded_blas
 from multiway._evaluation.evaluation import Evaluation
 
 _LEVEL = 0.05
@@ -66,6 +67,7 @@ class Comparison:
         return tuple(m for m, p in zip(self.models, self.p_values, strict=True) if not p < _LEVEL)
 
     @memory.explains_device_shortage
+    @single_threaded_blas
     def evaluation(
         self,
         model: str | None = None,

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from multiway._base import memory
 from multiway._base.parameters import check_count, check_flag
+from multiway._base.threads import single_threaded_blas
 from multiway._design.columns import to_host
 from multiway._estimators.pipelines import unwrap
 from multiway._estimators.prefixed import IntervalPipeline, Prefixed
@@ -26,6 +27,7 @@ from multiway._fitting.task import infer_task
 
 
 @memory.explains_device_shortage
+@single_threaded_blas
 def evaluate(
     estimator: Any,
     X: ArrayLike,

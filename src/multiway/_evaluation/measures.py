@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tabulate import tabulate
 
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._design.columns import check_groups, to_host
 from multiway._design.wrapping import wrap
@@ -59,6 +60,7 @@ class Measure:
     p_value: float | None = None
 
 
+@single_threaded_blas
 def score_predictions(
     y: ArrayLike,
     predictions: ArrayLike,

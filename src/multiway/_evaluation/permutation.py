@@ -17,6 +17,7 @@ from sklearn.utils import check_random_state
 from multiway._base import memory
 from multiway._base.parameters import check_count
 from multiway._base.progress import Progress
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._base.warnings import routed, warn
 from multiway._design import blocks
@@ -82,6 +83,7 @@ class PermutationTest:
 
 
 @memory.explains_device_shortage
+@single_threaded_blas
 def permutation_test(
     estimator: Any,
     X: ArrayLike,

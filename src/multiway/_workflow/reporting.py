@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.comparison import Comparison
@@ -39,6 +40,7 @@ from multiway.io._names import split
 _BASELINES = ("flat", "pca", "pls", "npls", "lda", "svm", "averaged", "covariates", "chance")
 
 
+@single_threaded_blas
 def report(
     model: BaseEstimator | str | os.PathLike[str],
     path: str | os.PathLike[str],

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from multiway._base import memory
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices
 from multiway._base.warnings import recorded, warn
 from multiway._design import products
@@ -27,6 +28,7 @@ _DIVERGED = 10.0
 
 
 @memory.explains_device_shortage
+@single_threaded_blas
 def covariate_effects(
     model: object, X: object, y: ArrayLike, *, covariates: object, groups: ArrayLike | None = None
 ) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from multiway._algebra.arrays import row_blocks
 from multiway._base.scikit import BaseEstimator, OutlierMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._design import blocks
 from multiway._design.axes import Axes, Axis
@@ -90,6 +91,7 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
     def __init__(self, *, false_alarms: float = 0.01) -> None:
         self.false_alarms = false_alarms
 
+    @single_threaded_blas
     def fit(self, X: ArrayLike, y: object = None, *, groups: ArrayLike | None = None) -> Self:
         """Learn what is ordinary from five or more samples, `(n_samples, n_0, ...)`; y is ignored.
 
@@ -127,12 +129,14 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
             self.limits_[0] = max(bounds[0], np.quantile(own, 1 - rate))
         return self
 
+    @single_threaded_blas
     def distances(self, X: ArrayLike) -> dict[str, Floats]:
         """Return each sample's five distances by name, over their limits: 1 is the limit."""
         _, ratios = self._measure(X)
         columns = [*ratios.T[:ORDER], ratios[:, ORDER:].max(axis=1)]
         return dict(zip(DISTANCES, columns, strict=True))
 
+    @single_threaded_blas
     def reasons(self, X: ArrayLike) -> list[str]:
         """Return for each sample a few words on what is unusual about it, or else ""."""
         return self._reasons(*self._measure(X))

@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._algebra.tensors import unfold
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._design import products
 from multiway._design.axes import Axis, mode_index
@@ -24,6 +25,7 @@ from multiway.inspection._spectra import mode_spectrum, mode_tensor
 from multiway.preprocessing import TangentSpace, TensorScaler
 
 
+@single_threaded_blas
 def activation_pattern(
     model: object, X: object, *, covariates: object = None, groups: object = None
 ) -> Floats:
@@ -84,6 +86,7 @@ def activation_pattern(
     return entries_of(model, pattern.reshape(estimator.coef_.shape), "pattern").as_array()
 
 
+@single_threaded_blas
 def mode_patterns(
     model: object, X: object, mode: int | str, *, covariates: object = None, groups: object = None
 ) -> Floats:

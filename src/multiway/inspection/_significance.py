@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from multiway._algebra.arrays import row_blocks
 from multiway._base import memory
 from multiway._base.parameters import check_count
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._design import blocks, products
 from multiway._design.axes import mode_index, unknown_axes
@@ -36,6 +37,7 @@ _SYMMETRIC = 1e-4
 
 
 @memory.explains_device_shortage
+@single_threaded_blas
 def significance(
     estimator: Any,
     X: ArrayLike,

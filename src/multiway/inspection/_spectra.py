@@ -9,6 +9,7 @@ import numpy as np
 
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._algebra.tensors import unfold
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._design.axes import Axis
 from multiway._estimators.linear import LinearModel
@@ -59,6 +60,7 @@ class ModeSpectrum:
         return f"ModeSpectrum(mode={self.mode}{name}, rank={self.rank}, values=[{values}])"
 
 
+@single_threaded_blas
 def mode_spectra(model: Any) -> tuple[ModeSpectrum, ...]:
     """Return the singular values and vectors of the coefficients along each mode.
 

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from multiway._base import memory
 from multiway._base.parallel import run_tasks
 from multiway._base.parameters import check_count
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded, routed, warn
 from multiway._estimators.linear import fit_of, observations_for, with_fit
@@ -28,6 +29,7 @@ _FEW_GROUPS = 5
 
 
 @memory.explains_device_shortage
+@single_threaded_blas
 def stability(
     model: object,
     X: object,

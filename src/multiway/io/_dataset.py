@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Indices, Values
 from multiway._design.axes import Axes
 from multiway._design.labelled import Labelling, labelled
@@ -93,6 +94,7 @@ class Dataset:
         return f"<Dataset of {samples}: {self.task} of {self.description['target']}>"
 
 
+@single_threaded_blas
 def read_dataset(
     X: str | os.PathLike[str],
     labels: str | os.PathLike[str] | None = None,

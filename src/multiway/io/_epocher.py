@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
 from multiway._design.axes import Axis, describe, sampling_rate
 from multiway._design.labelled import Labelling, labelled, split_labels
@@ -177,6 +178,7 @@ class Epocher(ReadsInPlace, TransformerMixin, BaseEstimator):
         check_knows_channels(self)
         return self._cut(X, unpack(self)[1])
 
+    @single_threaded_blas
     def _cut(self, X: Any, layout: Layout | None) -> Cut:
         if isinstance(X, str | os.PathLike) and _is_no_recording(Path(X)):
             raise ValueError(

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
 from multiway._design.axes import Arrangement, Axes, Axis
 from multiway.io._arranging import arrangement, pair_modes
@@ -63,6 +64,7 @@ class LoadedSamples:
         return None if isinstance(self.X, list) else self.X.shape[1:]
 
 
+@single_threaded_blas
 def read_tensor(
     path: str | os.PathLike[str],
     *,

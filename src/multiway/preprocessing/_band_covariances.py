@@ -15,6 +15,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._design.axes import Axes, Axis
 from multiway._design.blocks import sample_blocks
 from multiway._design.columns import to_host
@@ -112,6 +113,7 @@ class BandCovariances(TransformerMixin, BaseEstimator):
         self.axes_ = epochs.labelling.axes
         return self
 
+    @single_threaded_blas
     def transform(self, X: ArrayLike) -> Any:
         """Compute the covariances.
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
 from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._design.axes import Axes, Axis, is_time
 from multiway._design.columns import to_host
 from multiway._design.labelled import Labelling, labelled, split_labels
@@ -83,6 +84,7 @@ class FrameSampler(TransformerMixin, BaseEstimator):
         self.axes_ = labelling.axes
         return self
 
+    @single_threaded_blas
     def transform(self, X: Any) -> Any:
         """Sample and resize the frames.
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from multiway._algebra.arrays import row_blocks
 from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._base.warnings import warn
 from multiway._design import blocks
@@ -77,6 +78,7 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
     sample_shape_: Shape
     axes_: Axes | None
 
+    @single_threaded_blas
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the mean, the scale and the covariances from the entries that were observed.
 
@@ -108,6 +110,7 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
                 )
         return self
 
+    @single_threaded_blas
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps. A sample with nothing observed gets the mean, and a warning names it.
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from multiway._base import memory
 from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
 from multiway._design.axes import Axes, Axis, taken
@@ -103,6 +104,7 @@ class Morlet(TransformerMixin, BaseEstimator):
         self.floor_ = _FLOOR * float(min(variances[variances > 0], default=1.0))
         return self
 
+    @single_threaded_blas
     def transform(self, X: ArrayLike) -> Any:
         """Compute the logarithm of the power.
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Shape
 from multiway._design import products
 from multiway._design.axes import Axes, has_several_types
@@ -82,6 +83,7 @@ class TensorScaler(ReadsInPlace, TransformerMixin, BaseEstimator):
     def __init__(self, *, per_entry: bool = False) -> None:
         self.per_entry = per_entry
 
+    @single_threaded_blas
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the mean and the scale.
 

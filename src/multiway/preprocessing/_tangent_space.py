@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import warn
 from multiway._design.axes import Axes
@@ -84,6 +85,7 @@ class TangentSpace(TransformerMixin, BaseEstimator):
         self.shrinkage = shrinkage
         self.recentre = recentre
 
+    @single_threaded_blas
     def fit(self, X: ArrayLike, y: Any = None, groups: ArrayLike | None = None) -> Self:
         """Learn the reference and its whitening matrices.
 
@@ -121,12 +123,14 @@ class TangentSpace(TransformerMixin, BaseEstimator):
         self.reference_, self.whitening_ = _centre(samples.loaded(), np.arange(len(samples)))
         return self
 
+    @single_threaded_blas
     def fit_transform(  # type: ignore[override]
         self, X: ArrayLike, y: Any = None, groups: ArrayLike | None = None
     ) -> Any:
         """Call `fit` and `transform`, both with the `groups`."""
         return self.fit(X, y, groups).transform(X, groups)
 
+    @single_threaded_blas
     def transform(self, X: ArrayLike, groups: ArrayLike | None = None) -> Any:
         """Map matrices to the tangent space at the reference.
 

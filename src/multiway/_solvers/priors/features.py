@@ -17,6 +17,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from multiway._algebra.maps import Step, applied, transposed
+from multiway._algebra.matmul import matmul
 from multiway._base.types import Floats
 from multiway._design import blocks
 from multiway._design.mapped import MappedDesign
@@ -311,12 +312,12 @@ class _Entries(Explicit):
     def _leading(self) -> tuple[Floats, Floats]:
         """The leading components of a few samples; any others count as the least of those."""
         some = self._some / self.size
-        values, vectors = np.linalg.eigh(some @ some.T)
+        values, vectors = np.linalg.eigh(matmul(some, some.T))
         kept = np.flatnonzero(values > 1e-10)
         kept = kept[-max(1, len(some) // 2) :]
         if not len(kept):
             return np.ones(1), np.zeros((1, self.n_features))
-        return values[kept], (vectors[:, kept] / np.sqrt(values[kept])).T @ some
+        return values[kept], matmul((vectors[:, kept] / np.sqrt(values[kept])).T, some)
 
 
 def least_curvature(mean: Floats, alpha: float) -> float:

@@ -1,0 +1,119 @@
+"""How a call uses the processor's cores.
+
+The threads of BLAS spin while they wait for work. NumPy's and SciPy's wheels each bring their own,
+so small calls that alternate between the two run up to 38 times slower than on one thread. Either
+set alone is several times slower once another program wants a core.
+
+So BLAS gets one thread during every call into the library. Large work is cut into parts instead,
+for helper threads that sleep while they wait. The user's BLAS setting limits their number.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+# threadpoolctl only finds the libraries that are loaded, and this loads both.
+import scipy.linalg  # noqa: F401
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+_Parameters = ParamSpec("_Parameters")
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
+
+_ALLOWED: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
+_CHANGING_BLAS = threading.Lock()
+
+
+def allowed() -> int:
+    """Return how many threads the running call may use."""
+    return _ALLOWED.get() or 1
+
+
+def single_threaded_blas(work: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Make a function run within `limited`. Every public one that uses BLAS needs this."""
+
+    @wraps(work)
+    def limited_work(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        with limited():
+            return work(*arguments, **keywords)
+
+    return limited_work
+
+
+@contextmanager
+def limited(n_threads: int | None = None) -> Iterator[None]:
+    """Give BLAS one thread, and restore its setting afterwards.
+
+    `n_threads` becomes the number that is `allowed`. By default that stays as an enclosing call
+    set it, or else is the number that BLAS had.
+    """
+    with _one_blas_thread() as n_blas_threads:
+        token = _ALLOWED.set(n_threads or _ALLOWED.get() or min(n_blas_threads, _n_cores()))
+        try:
+            yield
+        finally:
+            _ALLOWED.reset(token)
+
+
+def map_parts(work: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
+    """Return `work(part)` for each part, from this thread and a helper for each further part.
+
+    This thread also does the parts that no helper has started, so it never waits for a busy one.
+    """
+    futures = [_offer(work, part) for part in parts[1:]]
+    results = [work(parts[0])]
+    for part, future in zip(parts[1:], futures, strict=True):
+        results.append(work(part) if future.cancel() else future.result())
+    return results
+
+
+def _offer(work: Callable[[_Part], _Result], part: _Part) -> Future[_Result]:
+    # The context carries NumPy's `errstate`. MKL's limit holds for one thread only, so set it anew.
+    context, limited_work = copy_context(), single_threaded_blas(work)
+    try:
+        return _helpers(os.getpid()).submit(lambda: context.run(limited_work, part))
+    except RuntimeError:
+        # Python starts no helpers once the main thread has ended, so the part stays unstarted.
+        return Future()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[int]:
+    """Yield the least number of threads that a BLAS library had."""
+    # Most libraries have one setting for the whole process. When calls from several threads
+    # overlap, only the one that changes the setting restores it, so the user's is what remains.
+    restore = ExitStack()
+    try:
+        with _CHANGING_BLAS:
+            counts = [library.num_threads or 1 for library in _blas().lib_controllers]
+            if max(counts, default=1) > 1:
+                restore.enter_context(_blas().limit(limits=1))
+        yield min(counts, default=1)
+    finally:
+        with _CHANGING_BLAS:
+            restore.close()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _n_cores() -> int:
+    """Return the cores that this process may use, which a container's quota can make fewer."""
+    return int(cpu_count())
+
+
+@cache
+def _helpers(process_id: int) -> ThreadPoolExecutor:
+    """Return this process's helpers: a forked one has none of its parent's threads."""
+    return ThreadPoolExecutor(_n_cores(), thread_name_prefix="multiway")
