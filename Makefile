@@ -17,7 +17,7 @@ demo: $(HAS)-all
 
 # The manual, as a site in build/docs. It runs the tutorial and the gallery, and fetches nothing.
 docs: $(HAS)-docs
-	OMP_NUM_THREADS=1 $(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env \
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env \
 		--doctree-dir build/doctrees docs build/docs
 
 test: $(HAS)-$(EXTRAS)
@@ -33,6 +33,8 @@ lint: $(HAS)-lint
 	$(BIN)/lint-imports --no-cache
 
 benchmark: $(HAS)-benchmarks
+	$(BIN)/python -m benchmarks.threads
+	$(BIN)/python -m benchmarks.threads --busy
 	$(BIN)/python -m benchmarks.path
 	$(BIN)/python -m benchmarks.matrices
 	$(BIN)/python -m benchmarks.cross_validation

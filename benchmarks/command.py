@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import gmean
 
 from benchmarks.accuracy.tasks import FIELDS
-from benchmarks.harness import header, one_thread, parser, row
+from benchmarks.harness import header, on_both_thread_settings, parser, row
 from benchmarks.peers import release
 
 
@@ -52,5 +52,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

@@ -2,7 +2,15 @@
 
 from functools import partial
 
-from benchmarks.harness import TOL, header, one_thread, parser, product_pair, row, timed
+from benchmarks.harness import (
+    TOL,
+    header,
+    on_both_thread_settings,
+    parser,
+    product_pair,
+    row,
+    timed,
+)
 from benchmarks.peers import flat
 from benchmarks.problems import PROBLEMS
 from multiway import TraceNormClassifierCV, TraceNormRegressorCV
@@ -30,5 +38,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

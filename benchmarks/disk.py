@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks import planted
-from benchmarks.harness import header, one_thread, parser, peak_megabytes, row, timed
+from benchmarks.harness import header, on_both_thread_settings, parser, peak_megabytes, row, timed
 from multiway import CPRegressor, TraceNormRegressor, TuckerRegressor
 from multiway._design.local import LocalSamples
 from multiway.metrics import cosine_similarity
@@ -72,5 +72,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

@@ -5,7 +5,7 @@ import statistics
 
 import numpy as np
 
-from benchmarks.harness import header, one_thread, parser, peak_megabytes, row, timed
+from benchmarks.harness import header, on_both_thread_settings, parser, peak_megabytes, row, timed
 from benchmarks.peers import tensorly_regression
 from multiway import CPRegressor, TuckerRegressor
 
@@ -64,5 +64,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

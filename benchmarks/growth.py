@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import planted
-from benchmarks.harness import header, one_thread, parser, peak_megabytes, row
+from benchmarks.harness import header, on_both_thread_settings, parser, peak_megabytes, row
 from multiway import CPRegressor, TensorRegressor, TraceNormRegressor
 
 PAIRS = {
@@ -42,5 +42,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

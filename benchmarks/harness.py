@@ -1,7 +1,10 @@
 """Timing and tables."""
 
 import argparse
+import os
 import statistics
+import subprocess
+import sys
 import time
 import tracemalloc
 import warnings
@@ -11,6 +14,14 @@ from threadpoolctl import threadpool_limits
 from multiway import AlphaGridWarning
 
 TOL = 1e-4
+THREAD_SETTINGS = {"one": "On one thread", "unset": "With no thread variables"}
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 
 
 def parser(description, problems):
@@ -20,7 +31,29 @@ def parser(description, problems):
     return result
 
 
+def environment(setting):
+    """Return the variables for a new process that has one of the `THREAD_SETTINGS`."""
+    variables = {name: text for name, text in os.environ.items() if name not in _THREAD_VARIABLES}
+    if setting == "one":
+        variables |= dict.fromkeys(_THREAD_VARIABLES, "1")
+    return variables | {"BENCHMARK_THREADS": setting}
+
+
+def on_both_thread_settings(main):
+    """Run a benchmark in a new process for each setting, as libraries read theirs on import."""
+    if "BENCHMARK_THREADS" in os.environ or "--help" in sys.argv:
+        warnings.simplefilter("ignore", AlphaGridWarning)
+        main()
+        return
+    for setting, title in THREAD_SETTINGS.items():
+        print(f"\n{title}:\n", flush=True)
+        command = [sys.executable, *sys.orig_argv[1:]]
+        if status := subprocess.call(command, env=environment(setting)):
+            sys.exit(status)
+
+
 def one_thread():
+    """Return a context for benchmarks whose subject is not time."""
     warnings.simplefilter("ignore", AlphaGridWarning)
     return threadpool_limits(1)
 

@@ -9,7 +9,7 @@ import numpy as np
 from joblib import parallel_config
 
 from benchmarks import planted
-from benchmarks.harness import header, one_thread, parser, row, timed
+from benchmarks.harness import header, on_both_thread_settings, parser, row, timed
 from benchmarks.problems import eeg, read, simulation
 from multiway import CPRegressorCV, TraceNormClassifierCV, TraceNormRegressorCV, TuckerRegressorCV
 
@@ -71,5 +71,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

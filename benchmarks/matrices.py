@@ -4,7 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import TOL, header, one_thread, parser, product_pair, row, timed
+from benchmarks.harness import (
+    TOL,
+    header,
+    on_both_thread_settings,
+    parser,
+    product_pair,
+    row,
+    timed,
+)
 from benchmarks.path import race
 from benchmarks.peers import spams_fista
 from benchmarks.problems import Problem, read
@@ -77,5 +85,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import gmean
 
 from benchmarks.accuracy.tasks import FIELDS
-from benchmarks.harness import TOL, header, one_thread, parser, product_pair, row
+from benchmarks.harness import TOL, header, on_both_thread_settings, parser, product_pair, row
 from benchmarks.peers import release
 from benchmarks.problems import Problem
 
@@ -66,5 +66,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread(), warnings.catch_warnings(action="ignore"):
-        main()
+    with warnings.catch_warnings(action="ignore"):
+        on_both_thread_settings(main)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import TOL, header, one_thread, parser, row, timed_in_turns
+from benchmarks.harness import TOL, header, on_both_thread_settings, parser, row, timed_in_turns
 from benchmarks.problems import eeg, mnist, sugar
 from multiway import trace_norm_path
 
@@ -49,5 +49,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

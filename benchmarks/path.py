@@ -6,7 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import TOL, header, one_thread, parser, product_pair, row, timed_in_turns
+from benchmarks.harness import (
+    TOL,
+    header,
+    on_both_thread_settings,
+    parser,
+    product_pair,
+    row,
+    timed_in_turns,
+)
 from benchmarks.peers import cvxpy_scs, dual_admm, fista
 from benchmarks.problems import PROBLEMS
 from multiway import trace_norm_path
@@ -16,14 +24,13 @@ STEP_FACTORS = (0.3, 1, 3, 10, 30, 100, 300)
 
 
 def _report(peer, problem, alphas, pipe):
-    with one_thread():
-        start = time.perf_counter()
-        pipe.send(None)
-        try:
-            for objective, n_iter in peer(problem, NORM, alphas, TOL):
-                pipe.send((time.perf_counter() - start, objective, n_iter))
-        except NotImplementedError as reason:
-            pipe.send(str(reason))
+    start = time.perf_counter()
+    pipe.send(None)
+    try:
+        for objective, n_iter in peer(problem, NORM, alphas, TOL):
+            pipe.send((time.perf_counter() - start, objective, n_iter))
+    except NotImplementedError as reason:
+        pipe.send(str(reason))
 
 
 def race(peer, problem, alphas, limit):
@@ -99,5 +106,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

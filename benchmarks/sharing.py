@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import header, one_thread, product_pair, row, timed
+from benchmarks.harness import header, on_both_thread_settings, product_pair, row, timed
 from benchmarks.problems import eeg
 from multiway import TraceNormClassifier, permutation_test
 
@@ -25,5 +25,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    on_both_thread_settings(main)

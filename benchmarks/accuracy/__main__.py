@@ -9,7 +9,7 @@ from scipy.stats import gmean
 
 from benchmarks.accuracy.models import OURS, PEERS, Outcome
 from benchmarks.accuracy.tasks import DESIGN, FIELDS, UNSEEN
-from benchmarks.harness import header, one_thread, parser, row
+from benchmarks.harness import header, on_both_thread_settings, parser, row
 
 TASKS, MODELS = FIELDS | DESIGN | UNSEEN, OURS | PEERS
 SETS = {"fields": FIELDS, "the 24 tasks": DESIGN | UNSEEN, "the 8 unseen ones": UNSEEN}
@@ -94,5 +94,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread(), warnings.catch_warnings(action="ignore"):
-        main()
+    with warnings.catch_warnings(action="ignore"):
+        on_both_thread_settings(main)

@@ -65,12 +65,10 @@ def _worker():
 
 
 def _serve():
-    from threadpoolctl import threadpool_limits
-
     from multiway import TraceNormRegressorCV
 
     assert COMMIT in sys.modules[TraceNormRegressorCV.__module__].__file__
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         while sys.stdin.buffer.peek(1):
             function, arguments = pickle.load(sys.stdin.buffer)
             pickle.dump(function(*arguments), sys.stdout.buffer)
