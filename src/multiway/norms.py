@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from multiway._algebra.spectral import rank
 from multiway._base.parameters import check_count, check_positive
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
+from multiway._base.warnings import warn
 from multiway._design.columns import to_host
 from multiway._objective.named_norms import FIRST_MODE, ModeWeights, build_penalty, check_norm
 from multiway._objective.trace_norms import Overlapped, TraceNorm
@@ -175,12 +175,11 @@ def _certified(
         if not bounds.within(tol):
             worst = np.argmin(bounds.lower / bounds.upper)
             low, high = values[nonzero][worst] * np.array([bounds.lower, bounds.upper])[:, worst]
-            warnings.warn(
+            warn(
                 f"After max_iter={max_iter} iterations the value is only known to lie between "
                 f"{low:.10g} and {high:.10g}, a relative gap of {1 - low / high:.1e} against "
                 f"tol={tol:g}. The upper bound is used.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         values[nonzero] *= bounds.upper
     return values
