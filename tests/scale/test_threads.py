@@ -121,20 +121,52 @@ def test_an_error_restores_the_setting(four_threads):
     assert blas_threads() == {4}
 
 
-def test_overlapping_calls_restore_the_setting_even_if_the_first_ends_first(four_threads):
-    has_started, may_end = threading.Event(), threading.Event()
+def printed_with_two_threads(script):
+    """Run a script in a new process, where no test has limited BLAS; `show` prints its threads."""
+    start = """
+import threading
+from multiway._base import threads
+import scipy.linalg, threadpoolctl
 
-    def second_call():
-        with threads.limited():
-            has_started.set()
-            may_end.wait(60)
+def show():
+    pools = threadpoolctl.threadpool_info()
+    print(*{pool["num_threads"] for pool in pools if pool["user_api"] == "blas"})
+"""
+    variables = dict(os.environ, OPENBLAS_NUM_THREADS="2", MKL_NUM_THREADS="2")
+    command = [sys.executable, "-c", start + script]
+    return subprocess.check_output(command, env=variables, text=True).splitlines()
 
-    thread = threading.Thread(target=second_call)
+
+def test_a_call_keeps_one_thread_when_an_earlier_call_ends_first():
+    script = """
+has_started, may_end = threading.Event(), threading.Event()
+
+def second_call():
     with threads.limited():
-        thread.start()
-        assert has_started.wait(60)
-    may_end.set()
-    thread.join()
+        has_started.set()
+        may_end.wait()
+        show()
+
+show()
+thread = threading.Thread(target=second_call)
+with threads.limited():
+    show()
+    thread.start()
+    has_started.wait()
+may_end.set()
+thread.join()
+show()
+"""
+    before, in_first, in_second, after = printed_with_two_threads(script)
+    assert (in_first, in_second, after) == ("1", "1", before)
+
+
+def test_a_setting_for_each_thread_is_restored_by_each_call(four_threads, monkeypatch):
+    for library in threads._BLAS._controller.lib_controllers:
+        monkeypatch.setattr(library, "threading_layer", "intel")
+    monkeypatch.setattr(threads._BLAS, "_n_calls", 1)
+    with threads.limited():
+        assert blas_threads() == {1}
     assert blas_threads() == {4}
 
 
@@ -154,24 +186,15 @@ def test_jobs_divide_the_threads(n_jobs, expected, four_threads):
     assert results == [(expected, {1})] * 3
 
 
-def test_a_new_process_finds_both_libraries_and_ends_after_a_late_thread():
+def test_parts_are_done_after_the_main_thread_has_ended():
     script = """
-import threading
-from multiway._base import threads
-
 def late():
     threading.main_thread().join()
     print(threads.map_parts(abs, [-1, -2]))
 
-with threads.limited():
-    import scipy.linalg, threadpoolctl
-    pools = threadpoolctl.threadpool_info()
-    print({pool["num_threads"] for pool in pools if pool["user_api"] == "blas"})
 threading.Thread(target=late).start()
 """
-    variables = dict(os.environ, OPENBLAS_NUM_THREADS="2", MKL_NUM_THREADS="2")
-    printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
-    assert printed.splitlines() == ["{1}", "[1, 2]"]
+    assert printed_with_two_threads(script) == ["[1, 2]"]
 
 
 def _parts_that_must_run_at_once():

@@ -14,22 +14,21 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 # threadpoolctl only finds the libraries that are loaded, and this loads both.
 import scipy.linalg  # noqa: F401
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _Parameters = ParamSpec("_Parameters")
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 
 _ALLOWED: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
-_CHANGING_BLAS = threading.Lock()
 
 
 def allowed() -> int:
@@ -55,7 +54,7 @@ def limited(n_threads: int | None = None) -> Iterator[None]:
     `n_threads` becomes the number that is `allowed`. By default that stays as an enclosing call
     set it, or else is the number that BLAS had.
     """
-    with _one_blas_thread() as n_blas_threads:
+    with _BLAS.on_one_thread() as n_blas_threads:
         token = _ALLOWED.set(n_threads or _ALLOWED.get() or min(n_blas_threads, _n_cores()))
         try:
             yield
@@ -85,26 +84,55 @@ def _offer(work: Callable[[_Part], _Result], part: _Part) -> Future[_Result]:
         return Future()
 
 
-@contextmanager
-def _one_blas_thread() -> Iterator[int]:
-    """Yield the least number of threads that a BLAS library had."""
-    # Most libraries have one setting for the whole process. When calls from several threads
-    # overlap, only the one that changes the setting restores it, so the user's is what remains.
-    restore = ExitStack()
-    try:
-        with _CHANGING_BLAS:
-            counts = [library.num_threads or 1 for library in _blas().lib_controllers]
-            if max(counts, default=1) > 1:
-                restore.enter_context(_blas().limit(limits=1))
-        yield min(counts, default=1)
-    finally:
-        with _CHANGING_BLAS:
-            restore.close()
+class _Blas:
+    """The settings of the BLAS libraries, which calls from several threads may limit at once.
+
+    OpenBLAS usually has one setting for the process, which the last call to end restores. Other
+    libraries have one for each thread, which each call restores for itself.
+    """
+
+    def __init__(self) -> None:
+        self._controller = ThreadpoolController().select(user_api="blas")
+        self._lock = threading.Lock()
+        self._n_calls = 0
+        self._process_settings: dict[LibController, int] = {}
+
+    @contextmanager
+    def on_one_thread(self) -> Iterator[int]:
+        """Yield the least number of threads that a library had."""
+        thread_settings: dict[LibController, int] = {}
+        try:
+            with self._lock:
+                self._n_calls += 1
+                libraries = self._controller.lib_controllers
+                settings = {library: library.num_threads or 1 for library in libraries}
+                threaded = [library for library in libraries if settings[library] > 1]
+                for library in threaded:
+                    if getattr(library, "threading_layer", None) == "pthreads":
+                        self._process_settings.setdefault(library, settings[library])
+                    else:
+                        thread_settings[library] = settings[library]
+                self._apply(dict.fromkeys(threaded, 1))
+            yield min(settings.values(), default=1)
+        finally:
+            with self._lock:
+                self._n_calls -= 1
+                self._apply(thread_settings)
+                if self._n_calls == 0:
+                    self._apply(self._process_settings)
+                    self._process_settings.clear()
+
+    def _apply(self, settings: dict[LibController, int]) -> None:
+        if not settings:
+            return
+        # Once a thread has changed OpenBLAS, threadpoolctl ignores all others until that thread
+        # leaves a block of limits. This block limits nothing, and only serves that purpose.
+        with self._controller.select(filepath=[]).limit():
+            for library, n_threads in settings.items():
+                library.set_num_threads(n_threads)
 
 
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+_BLAS = _Blas()
 
 
 @cache
