@@ -2,7 +2,7 @@ import os
 import re
 
 # Libraries read these on import, here and in every process that a test starts.
-# The tests already run on every core, and some of them compare results bit for bit.
+# The tests already run on every core, so each process gets one thread.
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[name] = "1"
 # scikit-learn skips its array API check without this.
