@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import planted
 from benchmarks.harness import header, on_both_thread_settings, parser, peak_megabytes, row, timed
 from multiway import CPRegressor, TraceNormRegressor, TuckerRegressor
-from multiway._design.local import LocalSamples
+from multiway._data.local import LocalSamples
 from multiway.metrics import cosine_similarity
 
 CAP = 2 * 10**9

@@ -5,7 +5,7 @@ import numpy as np
 import multiway
 from benchmarks.harness import header, one_thread, parser, row, timed
 from benchmarks.problems import alcohol, eeg, sugar
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._estimators.linear import model_of
 from multiway._fitting.observations import Observations
 from multiway._objective.factors.surface import Surface

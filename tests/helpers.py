@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import multiway
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._fitting.observations import Observations
 
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from tensorly.regression import CPRegressor
 
 from benchmarks.peers import release
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import FlatLogistic, FlatRidge, FlatSVM
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import make_folds

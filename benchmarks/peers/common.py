@@ -1,6 +1,6 @@
 """Set-up that the first-order peers share with the library, so that only the algorithm differs."""
 
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._fitting.convex import ConvexModel, ConvexPath, ConvexSettings
 from multiway._fitting.observations import Observations
 from multiway._fitting.targets import DataTerm

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from multiway import datasets, inspection, io, metrics, norms, plot, preprocessing, theory
     from multiway._base.warnings import AlphaGridWarning
-    from multiway._design.axes import Axis
+    from multiway._data.axes import Axis
     from multiway._estimators.factored import (
         CPClassifier,
         CPClassifierCV,
@@ -81,7 +81,7 @@ __all__ = [
 # Importing scikit-learn takes seconds, so each name is loaded when it is first used.
 _HOMES = {
     "_base.warnings": ["AlphaGridWarning"],
-    "_design.axes": ["Axis"],
+    "_data.axes": ["Axis"],
     "_estimators.factored": [name for name in __all__ if name.startswith(("CP", "Tucker"))],
     "_estimators.path": ["TraceNormPath", "trace_norm_path"],
     "_estimators.tensor": ["TensorClassifier", "TensorRegressor"],

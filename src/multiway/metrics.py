@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from multiway._base.parameters import check_count
-from multiway._design.columns import to_host
+from multiway._data.columns import to_host
 
 __all__ = ["coef_mse", "cosine_similarity", "reconstruction_error"]
 

@@ -15,8 +15,8 @@ from sklearn.utils import check_random_state
 from multiway._base.parameters import check_count, check_flag, check_positive
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape
-from multiway._design.columns import to_host
-from multiway._design.wrapping import check_samples
+from multiway._data.columns import to_host
+from multiway._data.wrapping import check_samples
 from multiway._objective.named_norms import (
     FIRST_MODE,
     NORMS,

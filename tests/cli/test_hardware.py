@@ -39,7 +39,7 @@ def test_a_gpu_that_runs_out_of_memory(run, scans, simulated_gpu):
 
 def test_device_reaches_every_tensor_model(run, scans, monkeypatch):
     seen = []
-    monkeypatch.setattr("multiway._design.device.check_device", seen.append)
+    monkeypatch.setattr("multiway._data.device.check_device", seen.append)
     run(f"{FIT} --norm 0 --device cpu")
     run(f"compare x.npy y.csv {QUICK} --models mode_0 --device cpu")
     assert seen == ["cpu"] * 5
@@ -88,7 +88,7 @@ def test_large_x_stays_on_the_workers(run, scans, cluster):
 
 
 def test_flat_model_moves_no_shard(run, scans, cluster, monkeypatch):
-    from multiway._design import cluster as core
+    from multiway._data import cluster as core
 
     monkeypatch.setattr(core.ClusterSamples, "read", lambda *_: pytest.fail("X travelled"))
     line = f"compare x.npy y.csv {QUICK} --models pca"

@@ -9,8 +9,8 @@ import pytest
 
 import multiway
 from multiway._base import memory
-from multiway._design import blocks
-from multiway._design.samples import Samples
+from multiway._data import blocks
+from multiway._data.samples import Samples
 from multiway._workflow import figures
 from multiway.io import _stored
 

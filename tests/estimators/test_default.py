@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, r2_score
 
 import multiway
 from multiway import TensorClassifier, TensorRegressor, TraceNormRegressorCV
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._fitting.blend import candidates, search
 from multiway._solvers.priors import features
 from multiway.datasets import make_low_rank_regression

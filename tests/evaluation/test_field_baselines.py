@@ -9,7 +9,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from multiway import compare
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._evaluation import compare as module
 from multiway._evaluation import contenders, pls
 from multiway._evaluation.baselines import flat_view

@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from multiway import CPRegressor, TraceNormRegressor, compare
-from multiway._design.local import LocalSamples
-from multiway._design.samples import Samples
-from multiway._design.wrapping import wrap
+from multiway._data.local import LocalSamples
+from multiway._data.samples import Samples
+from multiway._data.wrapping import wrap
 from multiway._evaluation import compare as module
 from multiway.preprocessing import TensorScaler
 

@@ -13,7 +13,7 @@ from multiway import (
     evaluate,
     permutation_test,
 )
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._evaluation.first_stage import log_likelihood_ratios
 from multiway._evaluation.labellings import Labellings
 from multiway._evaluation.p_values import blocked_p_value

@@ -8,8 +8,8 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 from multiway import TraceNormClassifier, inspection
-from multiway._design import blocks
-from multiway._design.samples import Samples
+from multiway._data import blocks
+from multiway._data.samples import Samples
 from multiway.preprocessing import TensorScaler
 from tests.helpers import assert_close
 

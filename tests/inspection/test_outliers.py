@@ -125,7 +125,7 @@ def test_it_is_saved_beside_a_model_without_samples(detector, tmp_path):
 
 def test_samples_on_disk_are_read_in_blocks(tmp_path, monkeypatch):
     for name in ("CACHE", "BATCH", "PANEL"):
-        monkeypatch.setattr(f"multiway._design.blocks.{name}", 16000)
+        monkeypatch.setattr(f"multiway._data.blocks.{name}", 16000)
     with h5py.File(tmp_path / "x.h5", "w") as file:
         stored = file.create_dataset("X", data=NEW)
         tracemalloc.start()

@@ -10,7 +10,7 @@ from multiway import (
     TraceNormRegressorCV,
     TuckerRegressorCV,
 )
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._estimators.linear import fit_of, observations_for
 from multiway.inspection import stability
 from multiway.inspection._stability import Bootstrap

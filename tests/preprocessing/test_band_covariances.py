@@ -79,7 +79,7 @@ def test_length_may_change_but_channels_may_not(X):
 
 
 def test_working_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr("multiway._design.blocks.BLOCK", 2 * 10_000)
+    monkeypatch.setattr("multiway._data.blocks.BLOCK", 2 * 10_000)
     X = np.ones((200, 2, 2000), dtype=np.float32)
     tracemalloc.start()
     try:

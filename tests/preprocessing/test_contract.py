@@ -109,7 +109,7 @@ def test_a_sample_does_not_depend_on_its_neighbours(case):
 def test_batches_do_not_change_the_result(case, monkeypatch):
     transformer, X = case
     whole = transformer.fit_transform(X)
-    monkeypatch.setattr("multiway._design.blocks.BLOCK", 2 * 2 * X[0].size)
+    monkeypatch.setattr("multiway._data.blocks.BLOCK", 2 * 2 * X[0].size)
     assert_allclose(transformer.fit_transform(X), whole, atol=1e-11)
 
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import multiway
-from multiway._design.samples import Samples
+from multiway._data.samples import Samples
 from multiway._solvers.gaps import covariance
 from multiway.inspection import activation_pattern
 from multiway.preprocessing import TensorImputer, TensorScaler
@@ -207,8 +207,8 @@ def test_samples_on_disk_give_the_same_result(kind, tmp_path, monkeypatch):
     expected, scores = TensorImputer().fit_transform(holed), multiway.compare(holed, y, **options)
     assert scores.scores.min() > 0.99
     stored = store(kind, holed, tmp_path)
-    monkeypatch.setattr("multiway._design.blocks.PANEL", 3200)
-    monkeypatch.setattr("multiway._design.blocks.LARGE", 2000)
+    monkeypatch.setattr("multiway._data.blocks.PANEL", 3200)
+    monkeypatch.setattr("multiway._data.blocks.LARGE", 2000)
     monkeypatch.setattr(Samples, "__array__", lambda *_, **__: pytest.fail("X was loaded"))
     found = TensorImputer().fit_transform(stored)
     assert not found.in_memory
@@ -220,7 +220,7 @@ def test_samples_on_disk_give_the_same_result(kind, tmp_path, monkeypatch):
 def test_memory_does_not_grow_with_x(tmp_path, monkeypatch):
     stored = store("hdf5", smooth(3000)[1], tmp_path)
     for name in ("CACHE", "PANEL"):
-        monkeypatch.setattr(f"multiway._design.blocks.{name}", 8000)
+        monkeypatch.setattr(f"multiway._data.blocks.{name}", 8000)
     tracemalloc.start()
     TensorImputer().fit_transform(stored)
     peak = tracemalloc.get_traced_memory()[1]

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 import multiway
-from multiway._design.samples import Samples
+from multiway._data.samples import Samples
 from multiway.preprocessing import Mask
 
 X = np.random.default_rng(0).normal(size=(20, 3, 1, 2))

@@ -111,7 +111,7 @@ def test_constant_data_give_zero(value):
     ],
 )
 def test_bad_matrix_is_named(monkeypatch, unit, method, matrix, fault):
-    monkeypatch.setattr("multiway._design.blocks.BLOCK", 2 * 64)
+    monkeypatch.setattr("multiway._data.blocks.BLOCK", 2 * 64)
     X = unit * covariances()
     tangent = TangentSpace().fit(X)
     X[[5, 7], 1] = unit * matrix

@@ -59,7 +59,7 @@ def test_samples_never_travel(client, monkeypatch):
     X = da.random.default_rng(0).normal(size=(400, 12, 10, 8), chunks=(50, -1, -1, -1)).persist()
     y = X[:, 0, 0, :3].sum(axis=1).compute()
     distributed.wait(X)
-    monkeypatch.delattr("multiway._design.cluster.ClusterSamples.read")
+    monkeypatch.delattr("multiway._data.cluster.ClusterSamples.read")
     sizes, gather = [], client.gather
 
     def counted(tasks):

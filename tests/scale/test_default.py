@@ -5,8 +5,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from multiway import TensorRegressor
-from multiway._design import blocks
-from multiway._design.samples import Samples
+from multiway._data import blocks
+from multiway._data.samples import Samples
 from tests.helpers import assert_close
 from tests.scale.test_disk import hdf5, mapped
 

@@ -8,8 +8,8 @@ from sklearn.pipeline import make_pipeline
 import multiway
 from multiway import datasets, inspection, metrics, norms, plot, preprocessing, theory
 from multiway._base import memory
-from multiway._design.device import placed
-from multiway._design.wrapping import wrap
+from multiway._data.device import placed
+from multiway._data.wrapping import wrap
 from tests import oracle
 
 pytestmark = [

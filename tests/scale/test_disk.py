@@ -9,7 +9,7 @@ import zarr
 from sklearn.base import clone
 
 import multiway
-from multiway._design import blocks
+from multiway._data import blocks
 from tests.helpers import assert_close, every_value
 from tests.scale.cases import CASES, assert_same_fit, data
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from multiway._algebra import inverses
-from multiway._design import blocks, ridge
+from multiway._data import blocks
+from multiway._design import ridge
 from tests.scale.cases import MODELS, SIZES, assert_same_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")

@@ -10,9 +10,9 @@ from sklearn.model_selection import LeaveOneOut
 
 import multiway
 from multiway._base import memory
+from multiway._data.wrapping import wrap
 from multiway._design.choice import convex_design
 from multiway._design.streamed import StreamedDesign
-from multiway._design.wrapping import wrap
 from tests.helpers import path
 from tests.scale.cases import data
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 import multiway
 from multiway._base import workers
 from multiway._base.parallel import run_tasks
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._design.dense import DenseDesign
 from tests import oracle
 

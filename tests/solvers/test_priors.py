@@ -6,11 +6,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from multiway._algebra import maps
-from multiway._design import blocks
+from multiway._data import blocks
+from multiway._data.wrapping import wrap
 from multiway._design.mapped import mapped_design
 from multiway._design.streamed import StreamedDesign
 from multiway._design.unpenalised import Unpenalised
-from multiway._design.wrapping import wrap
 from multiway._objective.classification_losses import Logistic
 from multiway._objective.regression_losses import Squared
 from multiway._solvers.priors import features, newton

@@ -1,1 +1,1 @@
-"""The samples as a linear operator: the only layer that touches X."""
+"""The samples as a linear operator, for the solvers."""

@@ -7,13 +7,13 @@ import math
 from multiway._algebra.arrays import asarray_like
 from multiway._base import memory
 from multiway._base.types import Floats
-from multiway._design import blocks
+from multiway._data import blocks
+from multiway._data.device import placed
+from multiway._data.samples import Samples
+from multiway._data.wrapping import in_memory
 from multiway._design.dense import DenseDesign
-from multiway._design.device import placed
 from multiway._design.ridge import problem_bytes
-from multiway._design.samples import Samples
 from multiway._design.streamed import StreamedDesign
-from multiway._design.wrapping import in_memory
 
 # A centred float64 copy of X, and a float32 one.
 _COPY_BYTES = 12.0

@@ -17,9 +17,9 @@ from multiway._algebra.arrays import (
 from multiway._algebra.matmul import matmul
 from multiway._base import memory
 from multiway._base.types import Indices
-from multiway._design import blocks
+from multiway._data import blocks
+from multiway._data.device import free_bytes
 from multiway._design.base import RidgeSystem
-from multiway._design.device import free_bytes
 from multiway._design.layout import find_layout
 from multiway._design.ridge import problem_bytes, ridge_system
 from multiway._design.unpenalised import Unpenalised

@@ -15,7 +15,7 @@ from multiway._algebra.maps import Factors, Step, applied, transposed
 from multiway._algebra.matmul import matmul
 from multiway._base import memory
 from multiway._base.types import Floats, Indices, Shape
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._design.streamed import StreamedDesign
 
 # The samples, their map by one prior, and the temporary arrays of the next.

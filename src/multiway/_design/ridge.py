@@ -14,7 +14,7 @@ from multiway._algebra.inverses import (
     SpectralInverse,
 )
 from multiway._base.types import Shape
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._design.base import RidgeSystem
 from multiway._design.layout import FlatLayout
 from multiway._design.unpenalised import Unpenalised

@@ -12,11 +12,11 @@ import numpy as np
 from multiway._algebra.arrays import Array, in_single_precision
 from multiway._base import memory
 from multiway._base.types import Indices
-from multiway._design import blocks, products
+from multiway._data import blocks, products
+from multiway._data.samples import Samples
 from multiway._design.base import RidgeSystem
 from multiway._design.layout import FlatLayout
 from multiway._design.ridge import problem_bytes, ridge_system
-from multiway._design.samples import Samples
 from multiway._design.unpenalised import Unpenalised
 
 # Centring after a float32 product loses the digits by which the mean exceeds the spread.

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from multiway._algebra import spectral
 from multiway._base.parameters import AlphaGrid, check_alpha
 from multiway._base.threads import single_threaded_blas
-from multiway._design.wrapping import wrap_like
+from multiway._data.covariates import Basis
+from multiway._data.wrapping import wrap_like
 from multiway._estimators.intervals import IntervalRegressor
 from multiway._estimators.linear import (
     ClassifierParameters,
@@ -25,7 +26,6 @@ from multiway._estimators.linear import (
     RegressorParameters,
     observations_for,
 )
-from multiway._fitting.covariates import Basis
 from multiway._fitting.factored import (
     MAX_ITER,
     CPStructure,

@@ -19,15 +19,15 @@ from multiway._base import memory
 from multiway._base.scikit import BaseEstimator, ClassifierMixin, RegressorMixin, available_if
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device, Floats, Shape, Values
-from multiway._design import magnitudes, products
-from multiway._design.axes import Axes
-from multiway._design.columns import to_host
-from multiway._design.device import device_name
-from multiway._design.labelled import split_labels
-from multiway._design.samples import Samples
-from multiway._design.wrapping import ReadsInPlace, record_peaks, wrap_for_fit, wrap_like
+from multiway._data import magnitudes, products
+from multiway._data.axes import Axes
+from multiway._data.columns import to_host
+from multiway._data.covariates import Columns, Covariates, Levels, encoded_names
+from multiway._data.device import device_name
+from multiway._data.labelled import split_labels
+from multiway._data.samples import Samples
+from multiway._data.wrapping import ReadsInPlace, record_peaks, wrap_for_fit, wrap_like
 from multiway._estimators.pipelines import for_scorers
-from multiway._fitting.covariates import Columns, Covariates, Levels, encoded_names
 from multiway._fitting.fit import Fit, LinearFit, Model
 from multiway._fitting.observations import Observations
 from multiway._fitting.scoring import Link, Scoring

@@ -15,10 +15,10 @@ from multiway._base.parameters import AlphaGrid
 from multiway._base.progress import Progress
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device, Floats, Shape, Values
-from multiway._design.axes import Axes
-from multiway._design.columns import to_host
-from multiway._design.device import device_name
-from multiway._design.wrapping import wrap
+from multiway._data.axes import Axes
+from multiway._data.columns import to_host
+from multiway._data.device import device_name
+from multiway._data.wrapping import wrap
 from multiway._fitting.convex import (
     MAX_ITER,
     ConvexModel,

@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from multiway._base.types import Shape
 from multiway._base.warnings import warn
-from multiway._design.wrapping import ReadsInPlace
+from multiway._data.wrapping import ReadsInPlace
 
 _Model = TypeVar("_Model")
 _PREDICTING = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")

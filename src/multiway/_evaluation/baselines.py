@@ -19,11 +19,11 @@ from multiway._algebra.arrays import row_blocks
 from multiway._base import memory
 from multiway._base.scikit import BaseEstimator, ClassifierMixin, RegressorMixin
 from multiway._base.types import Floats, Values
-from multiway._design import blocks, products
-from multiway._design.samples import Samples
-from multiway._design.wrapping import in_place, wrap
+from multiway._data import blocks, products
+from multiway._data.covariates import Basis, Covariates
+from multiway._data.samples import Samples
+from multiway._data.wrapping import in_place, wrap
 from multiway._evaluation.flat_path import FlatPath
-from multiway._fitting.covariates import Basis, Covariates
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Sweep, Trial, make_folds, resample, scores_of
 from multiway._fitting.scoring import Scoring

@@ -19,10 +19,11 @@ from multiway._base.progress import Progress
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device, Shape, Values
 from multiway._base.warnings import routed
-from multiway._design.axes import mode_index, unknown_axes
-from multiway._design.columns import check_same_length, to_host
-from multiway._design.device import check_device, device_name
-from multiway._design.wrapping import wrap
+from multiway._data.axes import mode_index, unknown_axes
+from multiway._data.columns import check_same_length, to_host
+from multiway._data.covariates import Basis
+from multiway._data.device import check_device, device_name
+from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.baselines import Baseline, FlatSVM
@@ -33,7 +34,6 @@ from multiway._evaluation.held_out import FoldScorer, HeldOutPredictions, brief
 from multiway._evaluation.inputs import check_finite, preprocessed, read_samples
 from multiway._evaluation.p_values import with_p_values
 from multiway._evaluation.procedure import Procedure, check_can_tune, outer_folds, read_within
-from multiway._fitting.covariates import Basis
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, resample, scores_of
 from multiway._fitting.scoring import Scoring, check_scoring, default_loss

@@ -15,9 +15,9 @@ from multiway._algebra.arrays import Array, namespace
 from multiway._base import memory
 from multiway._base.parameters import is_integer
 from multiway._base.types import Shape
-from multiway._design import products
-from multiway._design.samples import Samples
-from multiway._design.wrapping import wrap
+from multiway._data import products
+from multiway._data.samples import Samples
+from multiway._data.wrapping import wrap
 from multiway._estimators.factored import (
     CPClassifierCV,
     CPRegressorCV,

@@ -12,7 +12,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from multiway._base import memory
 from multiway._base.parameters import check_count, check_flag
 from multiway._base.threads import single_threaded_blas
-from multiway._design.columns import to_host
+from multiway._data.columns import to_host
+from multiway._data.covariates import Basis
 from multiway._estimators.pipelines import unwrap
 from multiway._estimators.prefixed import IntervalPipeline, Prefixed
 from multiway._evaluation.evaluation import Evaluation, Judge
@@ -20,7 +21,6 @@ from multiway._evaluation.held_out import FoldScorer, check_takes_covariates
 from multiway._evaluation.inputs import check_finite, read_samples
 from multiway._evaluation.p_values import with_p_values
 from multiway._evaluation.procedure import Procedure, read_within
-from multiway._fitting.covariates import Basis
 from multiway._fitting.observations import Observations
 from multiway._fitting.scoring import Scoring, check_scoring, default_loss
 from multiway._fitting.task import infer_task

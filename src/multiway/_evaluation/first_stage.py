@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from multiway._base.types import Floats, Values
-from multiway._design.samples import Samples
+from multiway._data.samples import Samples
 from multiway._evaluation.shuffling import Shuffler
 from multiway._fitting.blend.model import BlendSettings, Prepared
 from multiway._fitting.blend.screening import first_grid

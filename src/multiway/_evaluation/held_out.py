@@ -17,8 +17,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import AlphaGridWarning, recorded
-from multiway._design.samples import Samples
-from multiway._design.wrapping import in_memory
+from multiway._data.covariates import Basis
+from multiway._data.samples import Samples
+from multiway._data.wrapping import in_memory
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import (
     fit_model,
@@ -28,7 +29,6 @@ from multiway._estimators.pipelines import (
     unwrap,
 )
 from multiway._evaluation.metrics import Predictions
-from multiway._fitting.covariates import Basis
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Predicted, Trial, scores_of
 from multiway._fitting.scoring import Scoring

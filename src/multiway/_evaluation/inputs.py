@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 
-from multiway._design.columns import to_host
-from multiway._design.labelled import Labelling, is_from, labelled, split_labels
-from multiway._design.samples import Samples
-from multiway._design.wrapping import in_memory, in_place, wrap
+from multiway._data.columns import to_host
+from multiway._data.labelled import Labelling, is_from, labelled, split_labels
+from multiway._data.samples import Samples
+from multiway._data.wrapping import in_memory, in_place, wrap
 from multiway._estimators.pipelines import reads_in_place, transformed_parts, unwrap
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold

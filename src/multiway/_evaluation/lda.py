@@ -10,9 +10,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from multiway._base.scikit import ClassifierMixin
 from multiway._base.types import Floats, Values
-from multiway._design.wrapping import wrap
+from multiway._data.covariates import Basis, Covariates
+from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import Baseline
-from multiway._fitting.covariates import Basis, Covariates
 from multiway._fitting.observations import Observations
 from multiway._fitting.targets import ClassWeight, class_factors
 

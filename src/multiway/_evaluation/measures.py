@@ -13,8 +13,8 @@ from tabulate import tabulate
 
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
-from multiway._design.columns import check_groups, to_host
-from multiway._design.wrapping import wrap
+from multiway._data.columns import check_groups, to_host
+from multiway._data.wrapping import wrap
 from multiway._evaluation.intervals import (
     SHARED_TRAINING,
     Scale,

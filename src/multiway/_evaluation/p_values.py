@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from multiway._base.types import Floats, Values
-from multiway._design import blocks
-from multiway._design.device import device_name
+from multiway._data import blocks
+from multiway._data.device import device_name
 from multiway._estimators.linear import LinearModel, model_of
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.evaluation import Evaluation, Judge

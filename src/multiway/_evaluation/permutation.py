@@ -20,10 +20,10 @@ from multiway._base.progress import Progress
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._base.warnings import routed, warn
-from multiway._design import blocks
-from multiway._design.columns import to_host
+from multiway._data import blocks
+from multiway._data.columns import to_host
+from multiway._data.wrapping import wrap
 from multiway._design.ridge import problem_bytes
-from multiway._design.wrapping import wrap
 from multiway._estimators.linear import LinearModel, as_estimator, model_of
 from multiway._evaluation.held_out import FoldScorer, check_takes_covariates
 from multiway._evaluation.labellings import Labellings, against_majority

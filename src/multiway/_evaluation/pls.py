@@ -14,9 +14,9 @@ from sklearn.metrics import get_scorer
 from multiway._base import memory
 from multiway._base.scikit import BaseEstimator, RegressorMixin
 from multiway._base.types import Floats, Values
-from multiway._design.wrapping import wrap
+from multiway._data.covariates import Basis, Covariates
+from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import Baseline
-from multiway._fitting.covariates import Basis, Covariates
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, make_folds, resample, scores_of
 from multiway._fitting.scoring import Scoring

@@ -13,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from multiway._base.progress import Progress
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import recorded, routed
-from multiway._design.columns import check_same_length, is_missing, unmasked_rows
+from multiway._data.columns import check_same_length, is_missing, unmasked_rows
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.held_out import FoldScorer, HeldOutPredictions, perfect_trial
 from multiway._evaluation.inputs import preprocessed

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded
-from multiway._fitting.covariates import Basis
+from multiway._data.covariates import Basis
 from multiway._fitting.observations import Observations
 
 # Categories become strata for as long as these keep so many units on average.

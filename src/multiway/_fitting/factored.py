@@ -17,9 +17,9 @@ from sklearn.utils import check_random_state
 from multiway._base.parameters import AlphaGrid, check_count, check_option, check_positive
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import warn
+from multiway._data.samples import Samples
 from multiway._design.base import Design
 from multiway._design.choice import factor_design
-from multiway._design.samples import Samples
 from multiway._fitting.convex import as_trial
 from multiway._fitting.fit import Fit
 from multiway._fitting.observations import Observations

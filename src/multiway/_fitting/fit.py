@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol
 
 from multiway._base.types import Floats, Shape, Values
-from multiway._fitting.covariates import Levels
+from multiway._data.covariates import Levels
 from multiway._fitting.observations import Observations
 
 

@@ -9,7 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from multiway._base.types import Floats, Indices, Shape, Values
-from multiway._design.columns import (
+from multiway._data.columns import (
     check_groups,
     check_same_length,
     check_sample_weight,
@@ -17,8 +17,8 @@ from multiway._design.columns import (
     refuse_where,
     unmasked_rows,
 )
-from multiway._design.samples import Samples
-from multiway._fitting.covariates import Covariates
+from multiway._data.covariates import Covariates
+from multiway._data.samples import Samples
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from multiway._base.parameters import check_count, is_integer
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._base.warnings import warn
-from multiway._design.columns import to_host
-from multiway._design.samples import Samples
+from multiway._data.columns import to_host
+from multiway._data.samples import Samples
 from multiway._fitting.observations import Observations
 
 

@@ -17,7 +17,7 @@ from multiway._algebra.arrays import Array, asarray_like, to_numpy
 from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
-from multiway._fitting.covariates import Columns
+from multiway._data.covariates import Columns
 from multiway._fitting.fit import LinearFit
 from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import Targets

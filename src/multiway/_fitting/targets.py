@@ -10,7 +10,7 @@ from sklearn.utils import compute_class_weight
 
 from multiway._base.parameters import check_flag, check_positive
 from multiway._base.types import Floats, Values
-from multiway._design.columns import refuse_where
+from multiway._data.columns import refuse_where
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.observations import Observations, check_classes
 from multiway._objective.losses import Loss

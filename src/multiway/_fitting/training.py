@@ -12,11 +12,11 @@ import numpy as np
 from multiway._algebra.arrays import Array, asarray_like, to_numpy
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
+from multiway._data.covariates import Basis
+from multiway._data.magnitudes import warn_if_types_differ
+from multiway._data.samples import Samples
 from multiway._design.base import Design
-from multiway._design.magnitudes import warn_if_types_differ
-from multiway._design.samples import Samples
 from multiway._design.unpenalised import Unpenalised
-from multiway._fitting.covariates import Basis
 from multiway._fitting.fit import LinearFit
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Folds, make_folds

@@ -13,7 +13,7 @@ import numpy as np
 
 from multiway._algebra.arrays import Array, cast_like, each, in_double
 from multiway._base.types import Indices
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._design.unpenalised import Unpenalised
 from multiway._objective.faces import Face
 from multiway._objective.offsets import repair

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import multiway
 from multiway._base.warnings import warn
-from multiway._design.axes import sampling_rate
+from multiway._data.axes import sampling_rate
 from multiway._estimators.pipelines import unwrap
 from multiway._objective.named_losses import LOSSES
 from multiway.io._dataset import Dataset

@@ -20,8 +20,8 @@ from sklearn.base import BaseEstimator
 from multiway import inspection, plot
 from multiway._base.types import Floats
 from multiway._base.warnings import warn
-from multiway._design import products
-from multiway._design.labelled import labelled
+from multiway._data import products
+from multiway._data.labelled import labelled
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.comparison import Comparison
 from multiway._workflow.records import Record

@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 import multiway
 from multiway._base import memory
 from multiway._base.warnings import warn
-from multiway._design.axes import Axis
-from multiway._design.labelled import Labelling, labelled
+from multiway._data.axes import Axis
+from multiway._data.labelled import Labelling, labelled
 from multiway._estimators.pipelines import unwrap
 from multiway._workflow import folder, log, relevance, scoring, verbosity
 from multiway._workflow.choices import ModelChoice, Validation

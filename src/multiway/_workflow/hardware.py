@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from multiway._base import memory
-from multiway._design.device import check_device
-from multiway._design.samples import Samples
+from multiway._data.device import check_device
+from multiway._data.samples import Samples
 from multiway._workflow import log
 from multiway.io._in_place import FileSamples
 from multiway.io._samples import LoadedSamples

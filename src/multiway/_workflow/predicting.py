@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
-from multiway._design.wrapping import wrap_like
+from multiway._data.covariates import Columns
+from multiway._data.wrapping import wrap_like
 from multiway._estimators.intervals import check_intervals
 from multiway._estimators.pipelines import reads_in_place, unwrap
-from multiway._fitting.covariates import Columns
 from multiway._workflow import log
 from multiway._workflow.choices import Validation
 from multiway._workflow.hardware import place

@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator
 
 from multiway import __version__
 from multiway._base.types import Values
-from multiway._design.axes import Axis, describe, mode_names
+from multiway._data.axes import Axis, describe, mode_names
 from multiway._estimators.pipelines import fitted_ranks, unwrap
 from multiway._evaluation.comparison import Comparison
 from multiway._evaluation.evaluation import Evaluation

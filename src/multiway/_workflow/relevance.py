@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axis
+from multiway._data.axes import Axis
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.labellings import ignores_labels
 from multiway._workflow import log

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from multiway._design.axes import Axes, is_channel, is_time, label_key, sampling_rate
+from multiway._data.axes import Axes, is_channel, is_time, label_key, sampling_rate
 from multiway._estimators.pipelines import unwrap
 from multiway._workflow.choices import find_step
 from multiway._workflow.records import Record

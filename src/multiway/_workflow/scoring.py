@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 import multiway
 from multiway._base.warnings import warn
-from multiway._design.wrapping import wrap
+from multiway._data.wrapping import wrap
 from multiway._estimators.linear import model_of
 from multiway._evaluation.baselines import NO_FLAT_MODELS, suits_flat_models
 from multiway._evaluation.comparison import Comparison

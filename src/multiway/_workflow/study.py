@@ -17,8 +17,8 @@ from sklearn.pipeline import Pipeline
 
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._design.wrapping import wrap
-from multiway._fitting.covariates import find_levels
+from multiway._data.covariates import find_levels
+from multiway._data.wrapping import wrap
 from multiway._fitting.scoring import check_scoring, default_loss
 from multiway._workflow import score_text
 from multiway._workflow.choices import Preprocessing, Validation

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from multiway._base.parameters import check_count
-from multiway._design.columns import to_host
+from multiway._data.columns import to_host
 
 
 def make_cross_coef() -> NDArray[np.float64]:

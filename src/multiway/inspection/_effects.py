@@ -12,11 +12,11 @@ from multiway._base import memory
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices
 from multiway._base.warnings import recorded, warn
-from multiway._design import products
+from multiway._data import products
+from multiway._data.covariates import Basis
 from multiway._estimators.linear import LinearModel, fit_of, observations_for
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
 from multiway._evaluation.intervals import jackknife, quantile
-from multiway._fitting.covariates import Basis
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import make_folds
 from multiway.inspection._model import features, final_estimator

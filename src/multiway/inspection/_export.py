@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from multiway._base.types import Floats, Values
-from multiway._design.axes import Axes, match, unknown_axes
-from multiway._design.columns import to_host
-from multiway._design.labelled import LabelledArray, Labelling, labelled, split_tensor
+from multiway._data.axes import Axes, match, unknown_axes
+from multiway._data.columns import to_host
+from multiway._data.labelled import LabelledArray, Labelling, labelled, split_tensor
 from multiway.inspection._model import effective_coefficients, final_estimator, model_axes
 
 # An array's metadata keep what its values are and, of two classes, which positive ones favour.

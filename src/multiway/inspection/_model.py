@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.types import Floats
-from multiway._design.axes import Axes, unknown_axes
-from multiway._design.samples import Samples
-from multiway._design.wrapping import wrap_like
+from multiway._data.axes import Axes, unknown_axes
+from multiway._data.samples import Samples
+from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
 from multiway.io._epocher import Epocher

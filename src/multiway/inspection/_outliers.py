@@ -16,11 +16,11 @@ from multiway._algebra.arrays import row_blocks
 from multiway._base.scikit import BaseEstimator, OutlierMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
-from multiway._design import blocks
-from multiway._design.axes import Axes, Axis
-from multiway._design.columns import check_groups
-from multiway._design.samples import Samples
-from multiway._design.wrapping import ReadsInPlace, wrap, wrap_for_fit, wrap_like
+from multiway._data import blocks
+from multiway._data.axes import Axes, Axis
+from multiway._data.columns import check_groups
+from multiway._data.samples import Samples
+from multiway._data.wrapping import ReadsInPlace, wrap, wrap_for_fit, wrap_like
 from multiway.inspection._outliers_limits import ORDER, are_gross, limits
 from multiway.inspection._outliers_profile import DISTANCES, Profile
 

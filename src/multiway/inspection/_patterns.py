@@ -14,11 +14,11 @@ from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._algebra.tensors import unfold
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
-from multiway._design import products
-from multiway._design.axes import Axis, mode_index
-from multiway._design.labelled import Labelling, labelled
+from multiway._data import products
+from multiway._data.axes import Axis, mode_index
+from multiway._data.covariates import Basis, Covariates
+from multiway._data.labelled import Labelling, labelled
 from multiway._estimators.pipelines import unwrap
-from multiway._fitting.covariates import Basis, Covariates
 from multiway.inspection._export import entries_of
 from multiway.inspection._model import features, final_estimator, model_axes, with_output_axis
 from multiway.inspection._spectra import mode_spectrum, mode_tensor

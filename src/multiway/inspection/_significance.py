@@ -16,11 +16,11 @@ from multiway._base import memory
 from multiway._base.parameters import check_count
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
-from multiway._design import blocks, products
-from multiway._design.axes import mode_index, unknown_axes
-from multiway._design.labelled import Labelling, labelled
-from multiway._design.samples import Samples
-from multiway._design.wrapping import wrap
+from multiway._data import blocks, products
+from multiway._data.axes import mode_index, unknown_axes
+from multiway._data.labelled import Labelling, labelled
+from multiway._data.samples import Samples
+from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
 from multiway._evaluation.evaluate import task_of

@@ -9,7 +9,7 @@ import numpy as np
 from tabulate import tabulate
 
 from multiway._base.types import Floats, Values
-from multiway._design.axes import Axes
+from multiway._data.axes import Axes
 
 _LEVEL = 0.05
 _MOST_SHOWN = 10

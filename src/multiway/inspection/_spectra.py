@@ -11,7 +11,7 @@ from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._algebra.tensors import unfold
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
-from multiway._design.axes import Axis
+from multiway._data.axes import Axis
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import fitted_ranks, has_component
 from multiway.inspection._model import final_estimator, model_axes, with_output_axis

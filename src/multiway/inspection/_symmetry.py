@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from multiway._base.types import Floats
-from multiway._design.axes import Axis
+from multiway._data.axes import Axis
 from multiway.inspection._export import Entries, stacked
 
 # An iterative solver leaves about this share of asymmetry at most.

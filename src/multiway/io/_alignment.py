@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes, Axis, describe
+from multiway._data.axes import Axes, Axis, describe
 from multiway.io._arranging import arrangement
 from multiway.io._formats import TEXT_SUFFIXES
 from multiway.io._layout import Hints

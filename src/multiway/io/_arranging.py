@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from multiway._design.axes import Arrangement, Axes, Axis, label_key, match
+from multiway._data.axes import Arrangement, Axes, Axis, label_key, match
 from multiway.io._stored import InputError, Shape
 
 _LEAST_OVERLAP = 0.3

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from multiway._design.axes import find_labels, label_key
-from multiway._design.from_mne import brain_channels, standard_montage
+from multiway._data.axes import find_labels, label_key
+from multiway._data.from_mne import brain_channels, standard_montage
 from multiway.io._eeg import Recording
 from multiway.io._names import Names, split
 from multiway.io._stored import Array, InputError, some

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from multiway._design.axes import Axis
+from multiway._data.axes import Axis
 from multiway.io._named_axes import vector_labels
 from multiway.io._packing import unpacked
 from multiway.io._stored import PICKLED, Array, Stored, open_hdf5, require

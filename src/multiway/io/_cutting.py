@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes, Axis
-from multiway._design.from_mne import channel_axis
+from multiway._data.axes import Axes, Axis
+from multiway._data.from_mne import channel_axis
 from multiway.io import _channels, _trials
 from multiway.io._account import Account
 from multiway.io._eeg import ACROSS_A_CUT, Recording, Window, name_events

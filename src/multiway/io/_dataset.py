@@ -13,11 +13,11 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Indices, Values
-from multiway._design.axes import Axes
-from multiway._design.labelled import Labelling, labelled
-from multiway._design.samples import Samples
+from multiway._data.axes import Axes
+from multiway._data.covariates import Columns, find_levels
+from multiway._data.labelled import Labelling, labelled
+from multiway._data.samples import Samples
 from multiway._estimators.prefixed import prefixed
-from multiway._fitting.covariates import Columns, find_levels
 from multiway.io import _labels
 from multiway.io._eeg import Window
 from multiway.io._epocher import Epocher

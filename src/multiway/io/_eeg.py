@@ -14,9 +14,9 @@ from typing import Any, cast
 import numpy as np
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axis
-from multiway._design.from_mne import brain_channels, channel_axis
-from multiway._design.labelled import is_list_from
+from multiway._data.axes import Axis
+from multiway._data.from_mne import brain_channels, channel_axis
+from multiway._data.labelled import is_list_from
 from multiway.io._stored import Array, InputError, Stored, existing, reading, require, some, suffix
 from multiway.io._table import cell_from
 

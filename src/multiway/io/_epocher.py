@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
-from multiway._design.axes import Axis, describe, sampling_rate
-from multiway._design.labelled import Labelling, labelled, split_labels
-from multiway._design.wrapping import ReadsInPlace
+from multiway._data.axes import Axis, describe, sampling_rate
+from multiway._data.labelled import Labelling, labelled, split_labels
+from multiway._data.wrapping import ReadsInPlace
 from multiway.io._account import Account, counted
 from multiway.io._cutting import Cut, cut
 from multiway.io._eeg import RECORDING_SUFFIXES, Window, is_recording, opened

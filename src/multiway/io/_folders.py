@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axis
+from multiway._data.axes import Axis
 from multiway.io._alignment import aligned, in_time_order
 from multiway.io._formats import FORMATS, TEXT_SUFFIXES, is_zarr, open_variables
 from multiway.io._layout import Hints, choose_variable

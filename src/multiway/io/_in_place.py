@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from multiway._algebra.arrays import row_blocks
-from multiway._design.local import LocalSamples
+from multiway._data.local import LocalSamples
 from multiway.io._stored import Array, reading
 
 _SHARD_ENTRIES = 2**25

@@ -9,7 +9,7 @@ import numpy as np
 
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
-from multiway._fitting.covariates import Columns
+from multiway._data.covariates import Columns
 from multiway._fitting.task import infer_task
 from multiway.io._names import Names, split
 from multiway.io._samples import LoadedSamples

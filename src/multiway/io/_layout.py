@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes
+from multiway._data.axes import Axes
 from multiway.io._arranging import arrangement, pair_modes
 from multiway.io._stored import InputError, Shape, Stored, some
 

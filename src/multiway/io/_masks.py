@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from multiway._design.axes import Axes
+from multiway._data.axes import Axes
 from multiway.io._arranging import arrangement, pair_modes
 from multiway.io._formats import open_variables
 from multiway.io._layout import distinct, listing

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from multiway._design.axes import Axis
-from multiway._design.columns import to_host
+from multiway._data.axes import Axis
+from multiway._data.columns import to_host
 from multiway._estimators.prefixed import IntervalPipeline, Prefixed, chained
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")

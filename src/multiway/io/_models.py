@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from multiway._design.axes import Axes, Axis
+from multiway._data.axes import Axes, Axis
 from multiway._estimators.pipelines import unwrap
 from multiway.io._model_archive import read_archive, write_archive
 from multiway.io._model_values import Encoder

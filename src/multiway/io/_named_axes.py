@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes, Axis, unknown_axes
+from multiway._data.axes import Axes, Axis, unknown_axes
 from multiway.io._arranging import overlap
 from multiway.io._stored import Array, InputError, Shape, Stored, some, words
 from multiway.io._text import read_axis_labels

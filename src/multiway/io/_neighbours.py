@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from multiway._design.axes import Axes, Axis, sampling_rate, unknown_axes
+from multiway._data.axes import Axes, Axis, sampling_rate, unknown_axes
 from multiway.io._arranging import overlap
 from multiway.io._named_axes import vector_labels
 from multiway.io._stored import Array, Shape, Stored

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from multiway._design.axes import Arrangement, Axes, Axis
-from multiway._design.from_nibabel import affine_axes
+from multiway._data.axes import Arrangement, Axes, Axis
+from multiway._data.from_nibabel import affine_axes
 from multiway.io._atomic import atomic_path
 from multiway.io._stored import InputError, Stored, require, suffix
 from multiway.io._unread import unread_kind

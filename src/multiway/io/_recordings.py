@@ -12,7 +12,7 @@ import numpy as np
 
 from multiway._base.progress import Progress
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes, match
+from multiway._data.axes import Axes, match
 from multiway.io._account import Account, counted
 from multiway.io._cutting import cut
 from multiway.io._eeg import opened

@@ -13,7 +13,7 @@ import numpy as np
 
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
-from multiway._design.axes import Arrangement, Axes, Axis
+from multiway._data.axes import Arrangement, Axes, Axis
 from multiway.io._arranging import arrangement, pair_modes
 from multiway.io._eeg import EEG_SUFFIXES, Window
 from multiway.io._epocher import Epocher, list_epochs

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from multiway._algebra.arrays import Array, row_blocks
 from multiway._base.parallel import send
-from multiway._design.cluster import ClusterSamples
-from multiway._design.samples import added
+from multiway._data.cluster import ClusterSamples
+from multiway._data.samples import added
 from multiway.io._in_place import FileSamples
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes
+from multiway._data.axes import Axes
 from multiway.io import _vectors
 from multiway.io._eeg import RECORDING_SUFFIXES
 from multiway.io._epoching import Epoching, Layout

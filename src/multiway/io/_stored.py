@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from multiway._design.axes import Axes
+from multiway._data.axes import Axes
 from multiway.io._unread import unread_kind
 
 Array = NDArray[Any]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes, Axis
+from multiway._data.axes import Axes, Axis
 from multiway.io._stored import Array, InputError, Stored, some, suffix
 from multiway.io._table import is_number, name_key, read_numbers
 from multiway.io._table_layout import Row, commonest

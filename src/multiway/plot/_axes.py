@@ -13,8 +13,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from multiway._design import axes as labelling
-from multiway._design.columns import to_host
+from multiway._data import axes as labelling
+from multiway._data.columns import to_host
 from multiway.inspection._export import Entries
 from multiway.plot._canvas import BLUE, GREY, LITERAL, RED, short, tidy
 

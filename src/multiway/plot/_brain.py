@@ -16,7 +16,7 @@ from matplotlib.figure import Figure, SubFigure
 from numpy.typing import ArrayLike
 
 from multiway._base.types import Floats
-from multiway._design.axes import Axis, even_step
+from multiway._data.axes import Axis, even_step
 from multiway.inspection._export import entries_of, stacked
 from multiway.plot._axes import entry_names, output_mode, sample_modes
 from multiway.plot._canvas import DIVERGING, GREY, LITERAL, caption, get_figure, message

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from multiway._design.axes import Axis, is_time
+from multiway._data.axes import Axis, is_time
 from multiway.inspection._export import Entries
 from multiway.inspection._symmetry import mirrored_modes
 from multiway.plot._axes import (

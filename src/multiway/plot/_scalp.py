@@ -16,9 +16,9 @@ from scipy.spatial import KDTree
 
 from multiway._base.types import Floats
 from multiway._base.warnings import warn
-from multiway._design.axes import Axis, find_labels, has_several_types, is_channel, taken
-from multiway._design.columns import to_host
-from multiway._design.labelled import LabelledArray, split_tensor
+from multiway._data.axes import Axis, find_labels, has_several_types, is_channel, taken
+from multiway._data.columns import to_host
+from multiway._data.labelled import LabelledArray, split_tensor
 from multiway.inspection._export import Entries
 from multiway.plot import _sensors
 from multiway.plot._axes import output_mode, panel_title, sample_modes

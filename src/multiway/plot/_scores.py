@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from multiway._design.axes import mode_names
+from multiway._data.axes import mode_names
 from multiway._evaluation.comparison import Comparison
 from multiway.inspection._stability_result import Stability
 from multiway.plot._canvas import BLUE, GREY, LITERAL, get_axes, legend, message, name_rows, short

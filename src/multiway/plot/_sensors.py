@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from multiway._base.types import Floats
-from multiway._design.axes import Axis, is_channel
-from multiway._design.from_mne import standard_montage
+from multiway._data.axes import Axis, is_channel
+from multiway._data.from_mne import standard_montage
 
 LEAST_SENSORS = 3
 # One map shows one type. Planar gradiometers come last, since a pair of them has no sign.

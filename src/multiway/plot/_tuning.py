@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from multiway._design.axes import mode_names, unknown_axes
+from multiway._data.axes import mode_names, unknown_axes
 from multiway._estimators.path import TraceNormPath
 from multiway.inspection._export import entries_of
 from multiway.inspection._model import final_estimator

@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
-from multiway._design.axes import Axes, Axis
-from multiway._design.blocks import sample_blocks
-from multiway._design.columns import to_host
-from multiway._design.samples import Samples
-from multiway._design.wrapping import as_given, in_memory, wrap
+from multiway._data.axes import Axes, Axis
+from multiway._data.blocks import sample_blocks
+from multiway._data.columns import to_host
+from multiway._data.samples import Samples
+from multiway._data.wrapping import as_given, in_memory, wrap
 from multiway.preprocessing._epochs import channels_of, check_epochs, check_sfreq, of_any_length
 from multiway.preprocessing._symmetric import check_shrinkage, symmetrize
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from multiway._base.warnings import warn
-from multiway._design.axes import (
+from multiway._data.axes import (
     Axes,
     Axis,
     describe,
@@ -20,10 +20,10 @@ from multiway._design.axes import (
     sampling_rate,
     taken,
 )
-from multiway._design.columns import to_host
-from multiway._design.labelled import split_labels
-from multiway._design.samples import Samples
-from multiway._design.wrapping import aligned
+from multiway._data.columns import to_host
+from multiway._data.labelled import split_labels
+from multiway._data.samples import Samples
+from multiway._data.wrapping import aligned
 
 # Times are often rounded, and so is a rate such as 600.615 Hz.
 _SAME_RATE = 2e-3

@@ -13,10 +13,10 @@ from sklearn.utils import check_scalar
 
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
-from multiway._design.axes import Axes, Axis, is_time
-from multiway._design.columns import to_host
-from multiway._design.labelled import Labelling, labelled, split_labels
-from multiway._design.wrapping import aligned, check_samples
+from multiway._data.axes import Axes, Axis, is_time
+from multiway._data.columns import to_host
+from multiway._data.labelled import Labelling, labelled, split_labels
+from multiway._data.wrapping import aligned, check_samples
 
 _LUMA = np.array([0.299, 0.587, 0.114])  # of red, green and blue: ITU-R BT.601
 

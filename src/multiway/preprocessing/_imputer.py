@@ -16,11 +16,11 @@ from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._base.warnings import warn
-from multiway._design import blocks
-from multiway._design.axes import Axes
-from multiway._design.local import MappedSamples
-from multiway._design.samples import Samples
-from multiway._design.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
+from multiway._data import blocks
+from multiway._data.axes import Axes
+from multiway._data.local import MappedSamples
+from multiway._data.samples import Samples
+from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
 from multiway._solvers.gaps.covariance import ModeCovariance
 from multiway._solvers.gaps.model import GapModel, Pair, fit_gap_model
 

@@ -12,10 +12,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.types import Shape, Values
-from multiway._design.axes import Axes, match
-from multiway._design.columns import to_host
-from multiway._design.labelled import Labelling, labelled, split_tensor
-from multiway._design.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
+from multiway._data.axes import Axes, match
+from multiway._data.columns import to_host
+from multiway._data.labelled import Labelling, labelled, split_tensor
+from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
 from multiway._estimators.prefixed import prefixed
 
 

@@ -16,10 +16,10 @@ from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes, Axis, taken
-from multiway._design.blocks import sample_blocks
-from multiway._design.columns import to_host
-from multiway._design.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
+from multiway._data.axes import Axes, Axis, taken
+from multiway._data.blocks import sample_blocks
+from multiway._data.columns import to_host
+from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
 from multiway.preprocessing._epochs import channels_of, check_epochs, check_sfreq
 
 _USUAL_CYCLES = 7.0

@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Shape
-from multiway._design import products
-from multiway._design.axes import Axes, has_several_types
-from multiway._design.columns import check_sample_weight
-from multiway._design.samples import Samples
-from multiway._design.wrapping import (
+from multiway._data import products
+from multiway._data.axes import Axes, has_several_types
+from multiway._data.columns import check_sample_weight
+from multiway._data.samples import Samples
+from multiway._data.wrapping import (
     ReadsInPlace,
     aligned,
     as_given,

@@ -13,12 +13,12 @@ from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes
-from multiway._design.blocks import sample_blocks
-from multiway._design.columns import check_groups, is_missing, refuse_where
-from multiway._design.magnitudes import FAR
-from multiway._design.samples import Samples
-from multiway._design.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
+from multiway._data.axes import Axes
+from multiway._data.blocks import sample_blocks
+from multiway._data.columns import check_groups, is_missing, refuse_where
+from multiway._data.magnitudes import FAR
+from multiway._data.samples import Samples
+from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
 from multiway.preprocessing._symmetric import check_shrinkage, from_eigen, symmetrize
 
 # Asymmetry and negative eigenvalues up to this fraction of a matrix's size count as rounding:

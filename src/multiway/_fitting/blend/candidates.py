@@ -10,7 +10,7 @@ import numpy as np
 from multiway._base.parallel import run_tasks
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Indices
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._fitting.blend.held_out import HeldOut
 from multiway._fitting.blend.members import Member, Tuned
 from multiway._fitting.blend.model import Prepared

@@ -14,12 +14,12 @@ from multiway._base import memory
 from multiway._base.parameters import check_count, check_positive
 from multiway._base.types import Floats, Indices, Shape
 from multiway._base.warnings import warn
-from multiway._design import blocks
-from multiway._design.axes import mode_names
-from multiway._design.device import placed
+from multiway._data import blocks
+from multiway._data.axes import mode_names
+from multiway._data.device import placed
+from multiway._data.samples import Samples
 from multiway._design.layout import find_layout
 from multiway._design.mapped import mapped_design, working_bytes
-from multiway._design.samples import Samples
 from multiway._design.streamed import StreamedDesign
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.blend.account import describe, describe_ranks

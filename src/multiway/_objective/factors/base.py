@@ -11,7 +11,7 @@ import numpy as np
 
 from multiway._algebra.arrays import Array, on_host
 from multiway._base.types import Floats, Shape
-from multiway._design import blocks
+from multiway._data import blocks
 
 Random: TypeAlias = np.random.RandomState | np.random.Generator
 

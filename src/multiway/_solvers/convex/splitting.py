@@ -36,7 +36,7 @@ from dataclasses import replace
 
 from multiway._algebra.arrays import Array, in_double, length, namespace, on_host, ratio
 from multiway._algebra.spectral import Shrunk
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._objective.certificate import Certificate, certify
 from multiway._objective.penalties import Penalty
 from multiway._objective.polishing import Polisher

@@ -12,8 +12,8 @@ import numpy as np
 
 from multiway._algebra.arrays import row_blocks
 from multiway._base.types import Floats, Shape, Values
-from multiway._design import blocks
-from multiway._design.samples import Samples
+from multiway._data import blocks
+from multiway._data.samples import Samples
 from multiway._solvers.gaps.covariance import (
     ModeCovariance,
     Precision,

@@ -19,7 +19,7 @@ from scipy.linalg import blas, lapack
 from multiway._algebra.maps import Step, applied, transposed
 from multiway._algebra.matmul import matmul
 from multiway._base.types import Floats
-from multiway._design import blocks
+from multiway._data import blocks
 from multiway._design.mapped import MappedDesign
 from multiway._design.unpenalised import Unpenalised
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from multiway._algebra.arrays import Array, Flags, namespace, on_host, row_blocks, zeros
 from multiway._algebra.matmul import matmul
-from multiway._design import blocks
+from multiway._data import blocks
 
 _TILE_WIDTH = 2**13
 _GRAM_ROWS = 1024

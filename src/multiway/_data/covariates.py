@@ -13,7 +13,7 @@ import numpy as np
 from multiway._base.parameters import check_option
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import warn
-from multiway._design.columns import is_missing, to_host
+from multiway._data.columns import is_missing, to_host
 
 Columns: TypeAlias = dict[str, Values]
 """Each covariate as float64, or as text if it is categorical."""

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from multiway._base.types import Values
-from multiway._design.axes import Axes, Axis, match
-from multiway._design.from_nibabel import from_image
+from multiway._data.axes import Axes, Axis, match
+from multiway._data.from_nibabel import from_image
 
 # What xarray calls a dimension that was given no name.
 _NO_NAME = re.compile(r"(phony_)?dim_\d+")
@@ -114,7 +114,7 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
     if is_from(X, "xarray"):
         return _from_xarray(X)
     if is_from(X, "mne"):
-        from multiway._design.from_mne import from_mne
+        from multiway._data.from_mne import from_mne
 
         return from_mne(X, fitted)
     if is_from(X, "nibabel") and hasattr(X, "dataobj"):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from multiway import Axis
-from multiway._design.axes import match, mode_index
-from multiway._design.labelled import Labelling, labelled, split_labels
+from multiway._data.axes import match, mode_index
+from multiway._data.labelled import Labelling, labelled, split_labels
 
 CHANNELS = Axis("channel", ["Fc5", "Cz", "Pz"])
 TIMES = Axis("time", np.arange(-1, 3) / 10, "s")

@@ -15,9 +15,9 @@ import numpy as np
 from multiway._algebra.arrays import Array, asarray_like, namespace, row_blocks, to_numpy
 from multiway._base import memory
 from multiway._base.types import Device, Indices, Values
-from multiway._design import blocks
-from multiway._design.local import ArraySamples
-from multiway._design.samples import RowWork, Samples, SumWork
+from multiway._data import blocks
+from multiway._data.local import ArraySamples
+from multiway._data.samples import RowWork, Samples, SumWork
 
 
 class DeviceSamples(Samples):

@@ -14,13 +14,13 @@ from sklearn.utils.validation import validate_data
 
 from multiway._algebra.arrays import is_foreign, to_numpy
 from multiway._base.types import Shape, Values
-from multiway._design import magnitudes
-from multiway._design.axes import Axes, match
-from multiway._design.columns import to_host
-from multiway._design.device import DeviceSamples, lacks_float64
-from multiway._design.labelled import labelled, split_labels
-from multiway._design.local import ArraySamples, LocalSamples, MappedSamples
-from multiway._design.samples import Samples, unmasked
+from multiway._data import magnitudes
+from multiway._data.axes import Axes, match
+from multiway._data.columns import to_host
+from multiway._data.device import DeviceSamples, lacks_float64
+from multiway._data.labelled import labelled, split_labels
+from multiway._data.local import ArraySamples, LocalSamples, MappedSamples
+from multiway._data.samples import Samples, unmasked
 
 
 class ReadsInPlace:
@@ -79,7 +79,7 @@ def in_place(X: Any) -> Samples | None:
         with suppress(ValueError):
             client = distributed.get_client()
         if client is not None:
-            from multiway._design.cluster import ClusterSamples
+            from multiway._data.cluster import ClusterSamples
 
             return ClusterSamples(X, client)
     return MappedSamples(X) if isinstance(X, np.memmap) else LocalSamples(X)

@@ -8,8 +8,8 @@ import numpy as np
 
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._design.axes import Axes, Axis, is_channel, label_key
-from multiway._design.labelled import Labelling
+from multiway._data.axes import Axes, Axis, is_channel, label_key
+from multiway._data.labelled import Labelling
 
 _BRAIN = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr")
 

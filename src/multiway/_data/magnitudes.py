@@ -9,8 +9,8 @@ import numpy as np
 from multiway._algebra.arrays import Array, namespace
 from multiway._base.types import Floats
 from multiway._base.warnings import warn
-from multiway._design.axes import has_several_types
-from multiway._design.samples import Samples
+from multiway._data.axes import has_several_types
+from multiway._data.samples import Samples
 
 # Units differ by 1,000 or more, and samples of one kind seldom by this much.
 FAR = 50.0

@@ -12,7 +12,7 @@ import numpy as np
 from multiway._algebra.arrays import Array
 from multiway._base.parallel import submit
 from multiway._base.types import Values
-from multiway._design.samples import RowWork, Samples, SumWork, added, joined, unmasked
+from multiway._data.samples import RowWork, Samples, SumWork, added, joined, unmasked
 
 
 class ClusterSamples(Samples):

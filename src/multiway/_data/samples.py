@@ -16,8 +16,8 @@ from numpy.typing import DTypeLike
 from multiway._algebra.arrays import Array, row_blocks
 from multiway._base import memory
 from multiway._base.types import Floats, Indices, Shape, Values
-from multiway._design import blocks, products
-from multiway._design.labelled import Labelling
+from multiway._data import blocks, products
+from multiway._data.labelled import Labelling
 
 RowWork: TypeAlias = Callable[..., list[Values]]
 """Takes a panel, and returns arrays with a row for each of its samples."""

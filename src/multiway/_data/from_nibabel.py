@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from multiway._base.types import Floats, Shape, Values
-from multiway._design.axes import Axes, Axis
+from multiway._data.axes import Axes, Axis
 
 # NIfTI's codes for metres and micrometres, in the lower three bits of `xyzt_units`.
 _MILLIMETRES = {1: 1e3, 3: 1e-3}

@@ -13,9 +13,9 @@ from multiway._algebra.arrays import Array, row_blocks
 from multiway._algebra.matmul import matmul
 from multiway._base import memory
 from multiway._base.types import Floats, Indices, Values
-from multiway._design import blocks
-from multiway._design.labelled import labelled
-from multiway._design.samples import RowWork, Samples, SumWork, added, joined, unmasked
+from multiway._data import blocks
+from multiway._data.labelled import labelled
+from multiway._data.samples import RowWork, Samples, SumWork, added, joined, unmasked
 
 
 class LocalSamples(Samples):

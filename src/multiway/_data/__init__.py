@@ -1,0 +1,1 @@
+"""Samples wherever they lie, their axes, and what comes with each."""
