@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from multiway._evaluation.evaluate import evaluate
     from multiway._evaluation.evaluation import Evaluation
     from multiway._evaluation.measures import Measure, score_predictions
-    from multiway._evaluation.permutation import PermutationTest, permutation_test
     from multiway._workflow.reporting import report
     from multiway.io._models import load, save
 
@@ -48,7 +47,6 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "Measure",
-    "PermutationTest",
     "TensorClassifier",
     "TensorRegressor",
     "TraceNormClassifier",
@@ -68,7 +66,6 @@ __all__ = [
     "load",
     "metrics",
     "norms",
-    "permutation_test",
     "plot",
     "preprocessing",
     "report",
@@ -96,7 +93,6 @@ _HOMES = {
     "_evaluation.evaluate": ["evaluate"],
     "_evaluation.evaluation": ["Evaluation"],
     "_evaluation.measures": ["Measure", "score_predictions"],
-    "_evaluation.permutation": ["PermutationTest", "permutation_test"],
     "_workflow.reporting": ["report"],
     "io._models": ["load", "save"],
 }

@@ -21,7 +21,7 @@ def test_the_report_in_a_browser(run, study, write_table, monkeypatch):
     X, _ = study
     groups = np.repeat([*MARKUP, LONG], 12)
     write_table("y.csv", **{"<b>y</b>": MARKUP[:2] * 24, "<u>g</u>": groups, LONG: X[:, 2, 0]})
-    columns = f"--target '<b>y</b>' --groups '<u>g</u>' --covariates {LONG} --mode-names '<s>a,b'"
+    columns = f"--target '<b>y</b>' --groups '<u>g</u>' --covariates {LONG} --axes '<s>a,b'"
     quick = "--norm 0 --alphas 2 --eps 0.2 --folds 2 --inner-folds 2 --permutations 1"
     score = run.json(f"fit x.mat y.csv {columns} {quick} --report r.html")["score"]
 

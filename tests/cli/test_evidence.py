@@ -121,7 +121,7 @@ def test_modes_are_called_by_their_names(run, study):
 def test_the_default_model_has_one_name(run, write_table):
     np.save("x.npy", np.random.default_rng(0).normal(size=(8, 3, 4)))
     write_table("y.csv", y=list("abababab"))
-    text = run("fit x.npy y.csv --folds 2")
+    text = run("fit x.npy y.csv --folds 2 --inner-folds 3")
     assert "cannot validate it: default, flat." in " ".join(text.split())
     assert "trace-norm" not in text
     names = [

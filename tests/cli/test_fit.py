@@ -28,9 +28,32 @@ def test_fit_states_its_reading_and_scores_as_compare_does(run, study):
     assert "no certificate" in text
     expected = multiway.compare(X, side, groups=visits, models={"own": model}, cv=2, verbose=0)
     assert record["score"]["mean"] == expected.scores.mean() > 0.9
-    assert {row["model"] for row in record["score"]["models"]} == {"trace-norm", "flat", "chance"}
-    assert record["model"]["relative_gap"] <= 1e-4
+    assert {row["model"] for row in record["score"]["models"]} == {"default", "flat", "chance"}
     np.testing.assert_allclose(load("model.npz").coef_, model.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("target", "kind"), [("side", multiway.TensorClassifier), ("dose", multiway.TensorRegressor)]
+)
+def test_the_default_model_is_exactly_the_default_estimator(run, study, target, kind):
+    record = run.json(f"fit x.mat labels.csv --target {target} --folds 2 --out model.npz")
+    data = multiway.io.read_dataset("x.mat", "labels.csv", target=target)
+    saved, expected = load("model.npz"), kind().fit(data.X, data.y)
+    assert type(saved) is kind
+    assert saved.get_params() == kind().get_params()
+    np.testing.assert_array_equal(saved.coef_, expected.coef_)
+
+    compared = run.json(f"compare x.mat labels.csv --target {target} --folds 2 --models default")
+    score = multiway.evaluate(kind(), data.X, data.y, cv=2).score
+    assert record["score"]["model"] == compared["score"]["model"] == "default"
+    assert record["score"]["value"] == compared["score"]["value"] == score
+
+
+@pytest.mark.parametrize("flags", ["--model trace-norm", "--ridge 0", "--l1-ratio 0.1"])
+def test_options_of_a_trace_norm_imply_one(run, study, flags):
+    model = run.json(f"fit {FIT} --no-score --alphas 2 --eps 0.1 {flags}")["model"]
+    assert (model["estimator"], model["norm"]) == ("TraceNormClassifierCV", "scaled_latent")
+    assert "not for --model default" in run.error(f"fit {FIT} --model default --ridge 1")
 
 
 def test_the_score_of_noise_is_chance(run, write_table):

@@ -67,7 +67,8 @@ def test_fit_and_predict_as_from_memory(run, scans, kind):
         "in_place"
     ]
     found, expected = multiway.load("disk.npz"), multiway.load("memory.npz")
-    assert found.objective_ == pytest.approx(expected.objective_, rel=2e-4)
+    assert found.best_score_ == pytest.approx(expected.best_score_, rel=2e-3)
+    np.testing.assert_allclose(found.coef_, expected.coef_, atol=2e-3)
     predicted = run.json(f"predict disk.npz {path} --probabilities")
     assert predicted["probability_1"] == pytest.approx(found.predict_proba(scans)[:, 1])
 
@@ -82,9 +83,10 @@ def test_mask_scale_classes_score_and_report(run, scans, write_table, monkeypatc
     write_table("y.csv", y=[*np.arange(28) % 2, 2, 2])
     options = f"{QUICK} --mask mask.npy --scale per-entry --classes 0,1 --shuffle"
     line = f"fit {_save('last', scans)} y.csv {options}"
-    found = run.json(f"{line} --no-score --report r.html --stability 2 --out m.npz")
-    expected = run.json(f"{line} --no-score --in-memory")
-    assert found["model"]["objective"] == pytest.approx(expected["model"]["objective"], rel=1e-5)
+    run(f"{line} --no-score --report r.html --stability 2 --out m.npz")
+    run(f"{line} --no-score --in-memory --out memory.npz")
+    found, expected = (multiway.load(name)[-1] for name in ("m.npz", "memory.npz"))
+    np.testing.assert_allclose(found.coef_, expected.coef_, atol=1e-5)
     scored = [run.json(f"{line} --norm 0 {where}") for where in ("--in-place", "--in-memory")]
     scores = [{r["model"]: r["scores"] for r in each["score"]["models"]} for each in scored]
     assert scores[0] == scores[1]
@@ -132,7 +134,5 @@ def test_bad_files(run, scans):
 
 
 def test_running_out_of_memory(run, scans, monkeypatch):
-    monkeypatch.setattr(
-        multiway.TraceNormClassifierCV, "fit", lambda *_, **__: bytes(sys.maxsize // 2)
-    )
+    monkeypatch.setattr(multiway.TensorClassifier, "fit", lambda *_, **__: bytes(sys.maxsize // 2))
     assert run.error("fit x.npy y.csv").startswith("Memory ran out")

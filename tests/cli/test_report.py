@@ -62,8 +62,8 @@ def test_demo(run, monkeypatch):
     monkeypatch.setattr(figures.Drawing, "render", lambda *_: None)
     monkeypatch.setattr(fitting, "Validation", partial(fitting.Validation, folds=3, inner_folds=2))
     text = run("demo")
-    assert float(re.search(r"trace-norm[ *]+(\d\.\d+)", text)[1]) > 0.9
-    assert all(word in text for word in ("flat", "ranks", "gap", "time"))
+    assert float(re.search(r"default[ *]+(\d\.\d+)", text)[1]) > 0.9
+    assert all(word in text for word in ("flat", "TensorClassifier", "along row", "time"))
     assert Path("multiway-demo.html").exists()
 
 
@@ -104,7 +104,7 @@ def test_the_default_model_is_told_in_the_users_words_and_claims_no_certificate(
     model = multiway.TensorRegressor().fit(X, X.sum(axis=(1, 2)) + 10 * np.cos(np.arange(80) ** 2))
     multiway.save(model, "m.npz")
     assert "mode 1" in run("inspect m.npz")
-    assert "mode 1" not in run("inspect m.npz --report r.html --mode-names channels,times")
+    multiway.report("m.npz", "r.html", mode_names=["channels", "times"])
     page = Path("r.html").read_text("utf-8")
     assert re.search("times [a-z ]*smoothed over", page)
     assert "No certificate" in page

@@ -107,7 +107,7 @@ def test_python_writes_the_same_tables(run, study):
 def test_text_stays_text_and_large_tables_are_cut(run, study, write_table, monkeypatch):
     monkeypatch.setattr(tables, "MOST_ROWS", 7)
     write_table("y.csv", y=["=1+1", "é"] * 24)
-    run(f"fit x.mat y.csv {QUICK} --results out --mode-names @a,b --coefficients coef.npy")
+    run(f"fit x.mat y.csv {QUICK} --results out --axes @a,b --coefficients coef.npy")
     assert set(table("predictions")["observed"]) == {"'=1+1", "é"}
     listed, coef = table("coefficients"), np.load("coef.npy")
     assert list(listed) == ["'@a", "b", "coefficient"]

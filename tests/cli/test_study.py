@@ -70,7 +70,7 @@ def test_a_released_model_matches_channels_by_name(run):
         ("--seed 3", "--seed"),
         ("--bands 4-20 --baseline -0.1 0", "--baseline"),
         ("--projectors", "--projectors"),
-        ("--model trace-norm --alphas 3", "--alphas"),
+        ("--model default --alphas 3", "--alphas"),
     ],
 )
 def test_flags_without_effect(flags, flag, run, recordings):

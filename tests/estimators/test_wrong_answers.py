@@ -145,7 +145,7 @@ def test_a_scorer_for_another_task_is_refused(kind, y, scoring, what):
     for use in (
         lambda: kind(scoring=scoring).fit(X, y),
         lambda: multiway.compare(X, y, task=task, scoring=scoring),
-        lambda: multiway.permutation_test(kind(), X, y, scoring=scoring),
+        lambda: multiway.evaluate(kind(), X, y, scoring=scoring),
     ):
         with pytest.raises(ValueError, match=f"{scoring}' cannot score {what}"):
             use()

@@ -33,7 +33,7 @@ def test_the_whole_table(capsys):
     result = compare(X, np.where(y > 0, "a", "b"), cv=2, inner_cv=2, average_mode=0)
     assert "Comparing" in capsys.readouterr().err
     named = "scaled_latent latent scaled_overlapped overlapped mode_0 mode_1 mode_2 mode_wise"
-    others = "recipe cp tucker flat pca lda svm averaged chance"
+    others = "default cp tucker flat pca lda svm averaged chance"
     assert set(result.models) == {*named.split(), *others.split()}
     frame = result.to_frame()
     assert frame["mean"].is_monotonic_decreasing

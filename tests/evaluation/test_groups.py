@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from multiway import TraceNormRegressor, TraceNormRegressorCV, compare, permutation_test
+from multiway import TraceNormRegressor, TraceNormRegressorCV, compare, evaluate
 from multiway.preprocessing import TensorScaler
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
@@ -21,7 +21,7 @@ Y = GROUPS + RNG.uniform(size=48)
 
 
 @pytest.mark.parametrize("routing", [False, True])
-@pytest.mark.parametrize("test", ["compare", "permutation_test"])
+@pytest.mark.parametrize("test", ["compare", "evaluate"])
 @pytest.mark.parametrize("kind", ["nested pipeline", "grid search"])
 def test_inner_folds_hold_out_whole_groups(kind, test, routing):
     counts = []
@@ -40,7 +40,7 @@ def test_inner_folds_hold_out_whole_groups(kind, test, routing):
         if test == "compare":
             compare(X, Y, groups=GROUPS, models={"own": model}, cv=3, verbose=0)
         else:
-            permutation_test(model, X, Y, groups=GROUPS, cv=3, n_permutations=1)
+            evaluate(model, X, Y, groups=GROUPS, cv=3, permutations=1)
     assert set(counts) == {8}
 
 
@@ -48,8 +48,7 @@ def test_a_step_that_cannot_take_groups_is_named():
     model = make_pipeline(FunctionTransformer(lambda X: X.reshape(len(X), -1)), RidgeCV())
     result = compare(X, Y, groups=GROUPS, models={"ridge": model}, verbose=0)
     assert result.notes == ("RidgeCV takes no groups, so its own folds mix them: ridge.",)
-    with pytest.warns(UserWarning, match="RidgeCV takes no groups"):
-        permutation_test(model, X, Y, groups=GROUPS, n_permutations=1)
+    assert "RidgeCV takes no groups" in str(evaluate(model, X, Y, groups=GROUPS))
 
 
 def test_class_weights_reach_the_flat_models():

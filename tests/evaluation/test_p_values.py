@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import kstest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.model_selection import KFold
 
 from multiway import (
     TensorClassifier,
@@ -11,7 +13,6 @@ from multiway import (
     TraceNormClassifier,
     TraceNormRegressor,
     evaluate,
-    permutation_test,
 )
 from multiway._data.wrapping import wrap
 from multiway._evaluation.first_stage import log_likelihood_ratios
@@ -81,7 +82,7 @@ def test_an_accuracy_below_the_commonest_class_is_not_significant():
     model = LinearDiscriminantAnalysis(priors=[0.5, 0.5])
     result = evaluate(model, X, y, cv=2, permutations=19)
     assert result.null_scores.max() < result.score < result.chance
-    assert result.p_value == permutation_test(model, X, y, cv=2, n_permutations=19).p_value == 0.5
+    assert result.p_value == 0.5
     assert result.measures["roc_auc"].p_value == 0.05
 
 
@@ -94,7 +95,20 @@ def test_a_confound_is_significant_only_until_it_is_a_covariate():
     adjusted = evaluate(model, X, y, permutations=9, **given)
     assert adjusted.null_scores.min() > 0.5
     assert adjusted.p_value > 0.1
-    assert permutation_test(model, X, y, n_permutations=9, **given).p_value > 0.1
+
+
+def test_p_is_uniform_when_only_the_groups_tie_x_to_y():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(10), 4)
+    grouped, naive = [], []
+    for seed in range(25):
+        X = rng.normal(size=(10, 12))[groups] + 0.3 * rng.normal(size=(40, 12))
+        y = rng.normal(size=10)[groups]
+        settings = {"permutations": 19, "cv": KFold(2, shuffle=True, random_state=0)}
+        naive += [evaluate(Ridge(), X, y, **settings).p_value] if seed < 5 else []
+        settings |= {"cv": 2, "groups": groups, "random_state": seed}
+        grouped.append(evaluate(Ridge(), X, y, **settings).p_value)
+    assert kstest(grouped, "uniform").pvalue > 0.05
+    assert np.median(naive) == 0.05
 
 
 def test_the_first_stage_does_not_know_the_true_labelling():

@@ -113,9 +113,9 @@ USES = {
             verbose=0,
         ).scores
     ),
-    "permutation_test": lambda on: (
-        multiway.permutation_test(
-            regressor(), on(X), on(Y), groups=on(GROUPS), n_permutations=2, cv=2
+    "permutations": lambda on: (
+        multiway.evaluate(
+            regressor(), on(X), on(Y), groups=on(GROUPS), permutations=2, cv=2
         ).null_scores
     ),
     "stability": stability,
@@ -186,7 +186,7 @@ DEVICE_USES = {
     "cp": lambda device: multiway.CPRegressor(device=device).fit(X, Y),
     "path": lambda device: multiway.trace_norm_path(X, Y, device=device, **PATH),
     "compare": lambda device: multiway.compare(X, Y, models=["cp"], device=device, verbose=0),
-    "permutation_test": lambda device: multiway.permutation_test(regressor(device=device), X, Y),
+    "evaluate": lambda device: multiway.evaluate(regressor(device=device), X, Y),
     "stability": lambda device: inspection.stability(
         regressor().fit(X, Y).set_params(device=device), X, Y
     ),

@@ -29,9 +29,8 @@ def build_app() -> App:
     app.command(commands.fit, sort_key=1)
     app.command(commands.predict, sort_key=2)
     app.command(commands.compare, sort_key=3)
-    app.command(commands.permute, sort_key=4)
-    app.command(commands.inspect, sort_key=5)
-    app.command(reproduce, sort_key=6)
+    app.command(commands.inspect, sort_key=4)
+    app.command(reproduce, sort_key=5)
     return app
 
 

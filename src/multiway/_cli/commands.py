@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
-from cyclopts.types import NonNegativeInt, PositiveFloat, PositiveInt
+from cyclopts.types import NonNegativeInt
 from cyclopts.validators import Number
 
 from multiway._cli import console
@@ -49,9 +49,6 @@ _Coefficients = Annotated[
     _Output,
     Parameter(help="Write the coefficients as .npy, .mat, or NIfTI (.nii, .nii.gz) in X's space."),
 ]
-_ModeNames = Annotated[
-    Names, Parameter(group=OUTPUT, help="What to call the modes, such as channel,time.")
-]
 _Within = Annotated[
     str | None,
     Parameter(
@@ -69,7 +66,6 @@ _RefitAll = Annotated[
 _Level = Annotated[float, Parameter(validator=Number(gt=0, lt=1))]
 _Json = Annotated[Switch, Parameter(group=OUTPUT, help="Print the result as JSON.")]
 
-_PERMUTED_NORM = "scaled_latent"
 _STUDY, _MODEL, _LAYOUT, _TABLE = StudyFlags(), ModelFlags(), LayoutFlags(), TableFlags()
 
 
@@ -91,7 +87,6 @@ def fit(
     report: _Report = None,
     results: _Output = None,
     coefficients: _Coefficients = None,
-    mode_names: _ModeNames = None,
     stability: Annotated[NonNegativeInt, Parameter(group=OUTPUT)] = 0,
     no_score: Annotated[Switch, Parameter(group=OUTPUT)] = False,
     permutations: Annotated[NonNegativeInt, Parameter(group=FOLDS)] = 0,
@@ -123,14 +118,12 @@ def fit(
     from multiway._workflow import fitting
     from multiway._workflow.outputs import Outputs
     from multiway._workflow.scoring import Shuffles
-    from multiway.io._names import split
 
     outputs = Outputs(
         model=out,
         report=report,
         results=results,
         coefficients=coefficients,
-        mode_names=split(mode_names, unique=False),
         n_resamples=stability,
     )
     work = partial(
@@ -217,7 +210,7 @@ def compare(
     Parameters
     ----------
     models
-        Some of recipe, scaled_latent, latent, scaled_overlapped, overlapped, mode_0 and so on,
+        Some of default, scaled_latent, latent, scaled_overlapped, overlapped, mode_0 and so on,
         mode_wise, cp, tucker, flat, pca, pls, npls, lda, svm, averaged, covariates and chance. The
         default is all that apply.
     average_mode
@@ -237,64 +230,19 @@ def compare(
     _run(work, report, as_json=json)
 
 
-def permute(
-    x: _X,
-    labels: _Labels = None,
-    /,
-    *,
-    permutations: PositiveInt = 199,
-    refit_all: _RefitAll = False,
-    within: _Within = None,
-    norm: Annotated[str | None, Parameter(show_default=lambda _: _PERMUTED_NORM)] = None,
-    alpha: PositiveFloat | None = None,
-    json: _Json = False,
-    study: StudyFlags = _STUDY,
-    typed: _Typed,
-) -> None:
-    """Test whether the score that fit reports beats those of shuffled labels.
-
-    Example: multiway permute scans.mat people.xlsx --target diagnosis --groups person
-
-    Parameters
-    ----------
-    permutations
-        How many times to shuffle: within groups, or whole groups if each has one label.
-    norm
-        Test one untuned trace norm instead of the model of fit: scaled_latent, latent,
-        scaled_overlapped, overlapped, or a mode. The default applies only if --alpha is given.
-    alpha
-        The penalty of that trace norm. One that was tuned on these labels makes p too small.
-    """
-    from multiway._cli.parsing import parse_norm, parse_study
-    from multiway._workflow import fitting
-    from multiway._workflow.scoring import Shuffles
-
-    given = replace(parse_study(x, labels, study, typed), within=within)
-    shuffles = Shuffles(permutations, refit_all)
-    if norm is None and alpha is None:
-        work = partial(fitting.permute, given, shuffles)
-    else:
-        named = parse_norm(norm or _PERMUTED_NORM)
-        work = partial(fitting.permute_norm, given, shuffles, named, alpha)
-    _run(work, None, as_json=json)
-
-
 def inspect(
     model: _Saved,
     /,
     *,
     report: _Report = None,
     coefficients: _Coefficients = None,
-    mode_names: _ModeNames = None,
     json: _Json = False,
 ) -> None:
     """Show a saved model: its data, score, ranks, certificate and spectra."""
     from multiway._workflow import reporting
     from multiway._workflow.outputs import Outputs
-    from multiway.io._names import split
 
-    names = split(mode_names, unique=False)
-    outputs = Outputs(report=report, coefficients=coefficients, mode_names=names)
+    outputs = Outputs(report=report, coefficients=coefficients)
     _run(partial(reporting.inspect, model, outputs), report, as_json=json)
 
 

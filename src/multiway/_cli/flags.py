@@ -143,11 +143,12 @@ class PreprocessingFlags:
 @Parameter(name="*", group=_MODEL)
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
-    model: Literal["trace-norm", "cp", "tucker"] = "trace-norm"
-    """Penalise the rank, or fix it with CP or Tucker factors."""
+    model: Literal["default", "trace-norm", "cp", "tucker"] | None = None
+    """The default model tunes itself, and is the fastest. A trace norm penalises the rank, and CP
+    and Tucker fix it. --norm, --l1-ratio, --ridge and --low-rank-outputs imply trace-norm."""
     norm: Names = None
-    """scaled_latent, latent, scaled_overlapped, overlapped, a mode, several, or auto: for the
-    paper's exact model. The default model is faster, and predicts better."""
+    """The trace norm: scaled_latent (the default), latent, scaled_overlapped, overlapped, a mode,
+    several, or auto."""
     rank: Names = None
     """CP or Tucker ranks to choose among; the default is 1,2,4. 3x3x2 gives one per mode."""
     loss: str | None = None
@@ -163,7 +164,7 @@ class ModelFlags:
     balanced: Switch = False
     """Weight the classes equally, and score by balanced accuracy."""
     alphas: PositiveInt | None = None
-    """How many penalties to try. The default is 15, or 5 for CP and Tucker."""
+    """How many penalties to try: by default 15 for a trace norm, and 5 for CP and Tucker."""
     eps: PositiveFloat | None = None
     """The smallest penalty over the largest. The default is 1e-3, or 1e-4 for regression."""
     tol: PositiveFloat = 1e-4
@@ -177,8 +178,8 @@ class ModelFlags:
 class FoldFlags:
     folds: FoldCount = 5
     """How many folds give the score."""
-    inner_folds: FoldCount = 3
-    """How many folds of the training part tune the model."""
+    inner_folds: FoldCount | None = None
+    """How many folds of the training part tune a model: 5 for the default model, 3 for others."""
     scoring: str | None = None
     """A scikit-learn scorer to tune and score by, such as accuracy or roc_auc."""
     shuffle: Switch = False

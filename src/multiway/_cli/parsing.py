@@ -40,33 +40,23 @@ def parse_study(x: Path, labels: Path | None, flags: StudyFlags, command: str) -
 
 
 def parse_model(flags: ModelFlags) -> ModelChoice:
-    if flags.delta is not None and flags.loss != "huber":
-        raise ValueError("--delta has no effect without --loss huber.")
+    ranks = tuple(_sizes("--rank", rank, "2 or 3x3x2") for rank in split(flags.rank))
+    norms = tuple(map(_norm, split(flags.norm)))
     parameters: dict[str, Any] = {
+        "norm": norms[0] if len(norms) == 1 else norms or None,
         "l1_ratio": _weights("--l1-ratio", flags.l1_ratio, 1),
         "ridge": _weights("--ridge", flags.ridge, math.inf),
         "low_rank_outputs": flags.low_rank_outputs or None,
+        "ranks": ranks or None,
+        "class_weight": "balanced" if flags.balanced else None,
     }
-    if flags.model == "trace-norm":
-        if flags.rank:
-            raise ValueError("A trace norm finds its own ranks. --rank needs --model cp or tucker.")
-        norms = tuple(map(parse_norm, split(flags.norm)))
-        parameters["norm"] = norms[0] if len(norms) == 1 else norms or None
-    else:
-        if given := [name for name, value in parameters.items() if value is not None]:
-            flag = given[0].replace("_", "-")
-            raise ValueError(f"--{flag} is for trace norms, not for --model {flags.model}.")
-        if flags.norm:
-            raise ValueError(f"--norm is for trace norms; --model {flags.model} takes --rank.")
-        ranks = tuple(_sizes("--rank", rank, "2 or 3x3x2") for rank in split(flags.rank))
-        parameters["ranks"] = ranks or None
-    parameters["class_weight"] = "balanced" if flags.balanced else None
     for name in ("alphas", "loss", "delta", "eps", "tol", "max_iter"):
         parameters[name] = getattr(flags, name)
-    return ModelChoice(flags.model, {k: v for k, v in parameters.items() if v is not None})
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return ModelChoice.of(flags.model, given)
 
 
-def parse_norm(text: str) -> str | int:
+def _norm(text: str) -> str | int:
     return int(text) if text.isdecimal() else text.replace("-", "_")
 
 

@@ -22,9 +22,6 @@ def run_text(result: Result) -> str:
     data, score, model = (record.get(key) for key in ("data", "score", "model"))
     if score:
         sections |= _score_sections(record, score)
-    elif test := record.get("test"):
-        smallest = f"These shuffles allow no p below {test['smallest_p']:.2g}."
-        sections["Permutation test"] = [test["summary"], smallest]
     if tests := record.get("significance"):
         _, *rows = summary.significance_rows(tests)
         found = [

@@ -55,7 +55,7 @@ def compare(
     preprocessing: Any = None,
     average_mode: int | str | None = None,
     cv: object = 5,
-    inner_cv: object = 3,
+    inner_cv: object = None,
     scoring: Scoring = None,
     class_weight: ClassWeight = None,
     device: Device = None,
@@ -77,10 +77,11 @@ def compare(
         Unpenalised terms for every model but "chance"; text columns are categorical. A category
         that a training part lacks gets an average of the others' effects.
     models : sequence or dict, optional
-        Names among "scaled_latent", "latent", "scaled_overlapped", "overlapped", "mode_0" and so
-        on, "mode_wise", "cp", "tucker", "flat", "pca", "pls" and "npls" (regression), "lda" and
-        "svm" (classification), "averaged" (with `average_mode`), "covariates" (those alone) and
-        "chance"; or `(name, estimator)` pairs. The default is every name that applies.
+        Names among "default", "scaled_latent", "latent", "scaled_overlapped", "overlapped",
+        "mode_0" and so on, "mode_wise", "cp", "tucker", "flat", "pca", "pls" and "npls"
+        (regression), "lda" and "svm" (classification), "averaged" (with `average_mode`),
+        "covariates" (those alone) and "chance"; or `(name, estimator)` pairs. Without it, every
+        name that applies.
     task : {"classification", "regression"}, optional
         By default text and booleans are classes, and so are repeated whole numbers that are few
         or count up from 0 or 1. The result states the choice.
@@ -88,8 +89,10 @@ def compare(
         Fitted anew on the training part of each outer fold.
     average_mode : int or str, optional
         Adds a trace-norm model of the samples averaged over the mode of this number or name.
-    cv, inner_cv : int or splitter, default=5 and 3
-        The folds that score, and those within them that tune; as `cv` in the CV estimators.
+    cv : int or splitter, default=5
+        The folds that score, as in the CV estimators.
+    inner_cv : int or splitter, optional
+        The folds within those that tune. By default 5 for "default", and 3 for the others.
     scoring : str or callable, optional
         For scoring and tuning. By default, models are tuned by their loss, and scored by accuracy
         or R squared.
@@ -219,7 +222,6 @@ class _Kept:
         X: object,
         permutations: int,
         refit_all: bool,
-        null_scores: bool,
         random_state: Any,
         n_jobs: int | None,
         verbose: int,
@@ -237,9 +239,7 @@ class _Kept:
         observed = replace(self.observed, X=samples)
         scorer = FoldScorer(own.estimator, observed, judge.scoring, own.view, judge.within)
         procedure = Procedure(scorer, self.cv, self.preprocessing, raw, n_jobs, verbose)
-        return with_p_values(
-            judge, held, procedure, permutations, refit_all, random_state, null_scores
-        )
+        return with_p_values(judge, held, procedure, permutations, refit_all, random_state)
 
 
 def _left_out_singly(trials: list[Trial], splits: list[Fold], y: Values) -> list[Trial]:

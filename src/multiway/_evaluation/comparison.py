@@ -75,7 +75,6 @@ class Comparison:
         *,
         permutations: int = 0,
         refit_all: bool = False,
-        null_scores: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -90,8 +89,6 @@ class Comparison:
             The samples that were compared. Only permutations need them.
         permutations, refit_all, random_state, n_jobs, verbose
             As in `evaluate`.
-        null_scores : bool, default=False
-            Finish every refit, even one that cannot reach the true score, and keep the scores.
 
         Examples
         --------
@@ -105,9 +102,7 @@ class Comparison:
             raise ValueError("This comparison holds no predictions; only those of compare do.")
         if (name := self.best if model is None else model) not in self.models:
             raise ValueError(f"model must be one of {', '.join(self.models)}; got {model!r}.")
-        return self._evaluate(
-            name, X, permutations, refit_all, null_scores, random_state, n_jobs, verbose
-        )
+        return self._evaluate(name, X, permutations, refit_all, random_state, n_jobs, verbose)
 
     def to_records(self) -> list[dict[str, Any]]:
         """Return the table as one dict per model."""

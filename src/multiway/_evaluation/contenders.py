@@ -44,22 +44,25 @@ _LARGEST_NPLS = 2**22
 _NPLS_IS_SLOW = (
     "npls is left out: it loads X, and is slow on so many entries or targets. Name it to fit it."
 )
-_FAMILIES: dict[str, tuple[Any, ...]] = {
-    "classification": (
-        TensorClassifier,
-        TraceNormClassifierCV,
-        CPClassifierCV,
-        TuckerClassifierCV,
-        FlatLogistic,
-    ),
-    "regression": (
-        TensorRegressor,
-        TraceNormRegressorCV,
-        CPRegressorCV,
-        TuckerRegressorCV,
-        FlatRidge,
-    ),
+INNER_FOLDS = 3
+"""How many folds tune every model but the default one, which has its own number."""
+_NORM_GRID = {"norm": "scaled_latent", "alphas": 15, "cv": INNER_FOLDS}
+_FACTOR_GRID = {"ranks": (1, 2, 4), "alphas": 5, "tol": 1e-4, "cv": INNER_FOLDS}
+# Each family's classifier and regressor, and the settings with which they are compared.
+_FAMILIES: dict[str, tuple[Any, Any, dict[str, Any]]] = {
+    "default": (TensorClassifier, TensorRegressor, {}),
+    "trace-norm": (TraceNormClassifierCV, TraceNormRegressorCV, _NORM_GRID),
+    "cp": (CPClassifierCV, CPRegressorCV, _FACTOR_GRID),
+    "tucker": (TuckerClassifierCV, TuckerRegressorCV, _FACTOR_GRID),
+    "flat": (FlatLogistic, FlatRidge, {"cv": INNER_FOLDS}),
 }
+
+
+def tuned_model(family: str, task: str, **parameters: Any) -> Any:
+    """Return a family's estimator for the task. A parameter that is None keeps its default."""
+    classifier, regressor, settings = _FAMILIES[family]
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return (classifier if task == "classification" else regressor)(**(settings | given))
 
 
 @dataclass(frozen=True)
@@ -134,10 +137,13 @@ def catalogue(
     **tuning: Any,
 ) -> dict[str, Contender]:
     """Return every named model that applies. `tuning` holds the parameters that all share."""
-    default, trace_norm, cp, tucker, flat = _FAMILIES[task]
     # That score is defined for positive predictions only.
     counts = task == "regression" and tuning["scoring"] == POISSON_SCORE
     options = tuning | {"device": device} | ({"loss": "poisson"} if counts else {})
+
+    tensor_model = partial(tuned_model, task=task, **options)
+    tuning["cv"] = INNER_FOLDS if tuning["cv"] is None else tuning["cv"]
+    flat = partial(tuned_model, "flat", task)
 
     def convex(*norms: str | int) -> Contender:
         penalties = [build_penalty(norm, None, shape, n_outputs) for norm in norms]
@@ -145,14 +151,13 @@ def catalogue(
             fingerprint(penalty, (1, n_outputs, *shape), max(term.weight for term in penalty.terms))
             for penalty in penalties
         )
-        return Contender(trace_norm(15, norm=norms, **options), key)
+        return Contender(tensor_model("trace-norm", norm=norms), key)
 
     modes = penalised_modes(shape, None)
-    known = {"recipe": Contender(default(**options), "recipe")}
+    known = {"default": Contender(tensor_model("default"), "default")}
     known |= {norm: convex(norm) for norm in NORMS}
     known |= {f"mode_{mode}": convex(mode) for mode in modes} | {"mode_wise": convex(*modes)}
-    known["cp"] = Contender(cp((1, 2, 4), alphas=5, tol=1e-4, **options), "cp")
-    known["tucker"] = Contender(tucker((1, 2, 4), alphas=5, tol=1e-4, **options), "tucker")
+    known |= {name: Contender(tensor_model(name), name) for name in ("cp", "tucker")}
     known["flat"] = Contender(flat(**tuning), "flat", flat_view)
     known["pca"] = Contender(flat(variance=0.95, **tuning), "pca", flat_view)
     if task == "classification":

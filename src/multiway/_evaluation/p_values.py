@@ -37,7 +37,6 @@ def with_p_values(
     count: int,
     refit_all: bool,
     random_state: Any,
-    null_scores: bool = False,
 ) -> Evaluation:
     """Rank the true labelling among `count` shuffles, which are dealt into equal blocks."""
     result, scorer = judge.evaluation(held), procedure.scorer
@@ -61,7 +60,7 @@ def with_p_values(
         return not at_least(scores(own), true).any()
 
     true = scores(held)
-    stops_early = n_blocks > 1 and judge.scoring in BEST_AT_TRUTH and not null_scores
+    stops_early = n_blocks > 1 and judge.scoring in BEST_AT_TRUTH
     refits = procedure.run(labellings[1:size], "Permutations", is_beaten if stops_early else None)
     table = np.array([true, *map(scores, refits)])
     p_value, *others = (blocked_p_value(column, evidence) for column in table.T)

@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
 from sklearn.pipeline import Pipeline, make_pipeline
 
-import multiway
 from multiway._base.warnings import warn
 from multiway._data.axes import sampling_rate
 from multiway._estimators.pipelines import unwrap
+from multiway._evaluation.contenders import tuned_model
 from multiway._objective.named_losses import LOSSES
 from multiway.io._dataset import Dataset
 from multiway.io._stored import some
@@ -26,7 +26,7 @@ from multiway.preprocessing import (
     TensorScaler,
 )
 
-_FAMILIES = {"trace-norm": "TraceNorm", "cp": "CP", "tucker": "Tucker"}
+_TRACE_NORM_OPTIONS = ("norm", "l1_ratio", "ridge", "low_rank_outputs")
 
 Step = TypeVar("Step")
 
@@ -121,7 +121,7 @@ class Validation:
     """The folds that score and tune, and how many fits run at once."""
 
     folds: int = 5
-    inner_folds: int = 3
+    inner_folds: int | None = None
     scoring: str | None = None
     shuffle: bool = False
     seed: int = 0
@@ -141,9 +141,23 @@ class Validation:
 class ModelChoice:
     """An estimator that tunes itself, which is built once the labels have told the task."""
 
-    family: str = "trace-norm"
+    family: str = "default"
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    """Keywords of the family's CV classes."""
+    """Keywords of the family's estimators."""
+
+    @classmethod
+    def of(cls, family: str | None, parameters: Mapping[str, Any]) -> ModelChoice:
+        """Check that the parameters suit the family. Those of a trace norm imply it."""
+        for_norms = [name for name in _TRACE_NORM_OPTIONS if name in parameters]
+        family = family or ("trace-norm" if for_norms else "default")
+        if for_norms and family != "trace-norm":
+            flag = for_norms[0].replace("_", "-")
+            raise ValueError(f"--{flag} is for trace norms, not for --model {family}.")
+        if "ranks" in parameters and family not in ("cp", "tucker"):
+            raise ValueError(f"--rank needs --model cp or tucker; {family} finds its own ranks.")
+        if "delta" in parameters and parameters.get("loss") != "huber":
+            raise ValueError("--delta has no effect without --loss huber.")
+        return cls(family, parameters)
 
     @property
     def task(self) -> str | None:
@@ -162,8 +176,8 @@ class ModelChoice:
         return LOSSES[loss].task
 
     def build(self, data: Dataset, validation: Validation) -> BaseEstimator:
-        """Return the estimator. By default its grid is that of `compare`."""
-        given = self.parameters
+        """Return the estimator, which is by default the one that `compare` fits."""
+        given = dict(self.parameters)
         if self.task not in (None, data.task):
             raise ValueError(
                 f"--loss {given['loss']} is for {self.task}, but the task is {data.task}."
@@ -175,12 +189,11 @@ class ModelChoice:
                 "--low-rank-outputs needs three or more classes; one output has no rank."
             )
         for name in ("alphas", "eps"):
-            if name in given and self.family == "trace-norm" and "norm" not in given:
-                warn(f"--{name} has no effect without --norm: the default model has its own grid.")
-        grid = {"alphas": 15} if self.family == "trace-norm" else {"alphas": 5, "ranks": (1, 2, 4)}
-        kind = "Classifier" if data.task == "classification" else "Regressor"
-        estimator = getattr(multiway, f"{_FAMILIES[self.family]}{kind}CV")
-        return estimator(**{**grid, **given}, cv=validation.inner_folds, scoring=validation.scoring)
+            if self.family == "default" and given.pop(name, None):
+                warn(f"--{name} has no effect on the default model, which has its own grid.")
+        return tuned_model(
+            self.family, data.task, cv=validation.inner_folds, scoring=validation.scoring, **given
+        )
 
 
 def find_step(model: BaseEstimator, kind: type[Step]) -> Step | None:

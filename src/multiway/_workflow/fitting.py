@@ -1,11 +1,11 @@
-"""The commands that fit models to labelled samples: fit, compare, permute and the demo."""
+"""The commands that fit models to labelled samples: fit, compare and the demo."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,14 +31,12 @@ from multiway._workflow.records import (
     noted_warnings,
     with_intervals,
 )
-from multiway._workflow.score_text import test_text
 from multiway._workflow.scoring import Scored, Shuffles
 from multiway._workflow.study import Run, Study, opened
 from multiway._workflow.summary import headline
 from multiway._workflow.write_up import WriteUp
 from multiway.inspection import OutlierDetector, covariate_effects
 from multiway.io._dataset import Dataset, describe_labels
-from multiway.io._names import split
 from multiway.preprocessing import TensorImputer
 
 _DEMO_SAMPLES = 300
@@ -84,7 +82,7 @@ def demo(report: Path | None, *, command: str | None = None) -> Result:
     """Fit handwritten digits."""
     from sklearn.datasets import load_digits
 
-    outputs = Outputs(report=report, mode_names=["row", "column"])
+    outputs = Outputs(report=report)
     outputs.check([])
     digits = load_digits()
     X, y = digits.images[:_DEMO_SAMPLES], digits.target[:_DEMO_SAMPLES]
@@ -96,11 +94,11 @@ def demo(report: Path | None, *, command: str | None = None) -> Result:
         "covariates": {},
         **dict.fromkeys(("sample_axis", "groups", "n_groups")),
     }
+    X = labelled(X, Labelling((Axis("row"), Axis("column"))))
     data = Dataset(X=X, y=y, task="classification", description=description, reading={})
     with noted_warnings() as warned:
         run = Run(data, None, Validation(), None, command, warned)
-        choice = ModelChoice(parameters={"norm": "scaled_latent"})
-        return _fit_and_write(run, choice, outputs, _UNTESTED)
+        return _fit_and_write(run, ModelChoice(), outputs, _UNTESTED)
 
 
 def compare(
@@ -124,62 +122,6 @@ def compare(
         return write_all(record, (report, write_up.write_page))
 
 
-def permute(study: Study, shuffles: Shuffles) -> Result:
-    """Test whether the score that `fit` reports beats those of shuffled labels."""
-    with opened(study) as run:
-        choice = ModelChoice()
-        estimator = _build(run, choice)
-        log.info(f"Permuting {headline(run.data.description)}")
-        shuffles = replace(shuffles, null_scores=True)
-        scored = scoring.tested(run, scoring.beside_baselines(run, choice, estimator), shuffles)
-        found, score = scored.evaluation, scored.record()
-        assert found is not None
-        test = {
-            **{key: getattr(found, key) for key in ("score", "null_scores", "p_value", "scoring")},
-            "scheme": scoring.labellings(run, estimator).scheme,
-            "smallest_p": found.smallest_p,
-            "summary": test_text(score),
-        }
-        return Result(run.record(score=score, test=test))
-
-
-def permute_norm(study: Study, shuffles: Shuffles, norm: str | int, alpha: float | None) -> Result:
-    """Test one trace norm at one alpha, whose fits to all the shuffles share their work."""
-    source = study.source
-    if study.within:
-        raise ValueError("--within tests the model of fit; leave out --norm and --alpha.")
-    if not source.covariates and split(source.categorical) == [source.groups]:
-        # Exchanging labels within the groups is that adjustment.
-        study = replace(study, source=replace(source, categorical=None))
-    with opened(study) as run:
-        data, validation = run.data, run.validation
-        if validation.inner_folds != Validation.inner_folds:
-            warn("--inner-folds has no effect: with --norm or --alpha, permute tunes nothing.")
-        # The transformers never see labels, so fitting them once leaves the test valid.
-        X = data.X if run.steps is None else run.steps.fit_transform(data.X)
-        classifying = data.task == "classification"
-        kind = multiway.TraceNormClassifier if classifying else multiway.TraceNormRegressor
-        estimator = kind(alpha, norm=norm, device=run.device)
-        log.info(f"Permuting {headline(data.description)}")
-        test = multiway.permutation_test(
-            estimator,
-            X,
-            data.y,
-            groups=data.groups,
-            covariates=data.covariates,
-            n_permutations=shuffles.count,
-            cv=validation.folds,
-            scoring=validation.scoring,
-            random_state=validation.seed,
-            n_jobs=validation.jobs,
-            verbose=verbosity(),
-        )
-        smallest = scoring.labellings(run, estimator).smallest_p(shuffles.count)
-        return Result(
-            run.record(test=asdict(test) | {"smallest_p": smallest, "summary": str(test)})
-        )
-
-
 def _warn_of_seed(validation: Validation) -> None:
     if validation.seed != Validation.seed and not validation.shuffle:
         warn("--seed has no effect without --shuffle: the folds are not random.")
@@ -196,7 +138,7 @@ def _fit_and_write(
     data, estimator = run.data, _build(run, choice)
     start = time.perf_counter()
     model, complete = _fit(run, clone(estimator), outputs)
-    described = model_record(model, time.perf_counter() - start, outputs.mode_names)
+    described = model_record(model, time.perf_counter() - start)
     detector = _detector(complete, data.groups)
     del complete
     scored = None if shuffles is None else _score(run, choice, estimator, shuffles)
@@ -248,7 +190,7 @@ def _fit(run: Run, estimator: BaseEstimator, outputs: Outputs) -> tuple[BaseEsti
             X = step.fit_transform(X, data.y)
             complete = X if isinstance(step, TensorImputer) else complete
         model = make_pipeline(*first, last, estimator)
-    outputs.check_model(model, np.ndim(X) - 1, data.reading)
+    outputs.check_model(model, data.reading)
     log.info(f"Tuning on {headline(data.description)}")
     estimator.set_params(verbose=verbosity(), n_jobs=run.validation.jobs)
     # The model keeps the names of y's columns, for its figures and its tables.

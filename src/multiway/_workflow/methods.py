@@ -131,7 +131,7 @@ def _validation(record: Record) -> list[str]:
         steps = "the preprocessing was fitted, and " if has_steps else ""
         found.append(
             f"Within each training part, {steps}"
-            f"the model was tuned on up to {choices['inner_folds']} inner folds."
+            f"the model was tuned on up to {choices['inner_folds'] or 5} inner folds."
         )
     if score.get("interval") is not None:
         found.append(_interval(score))

@@ -67,7 +67,6 @@ class Outputs:
     report: Path | None = None
     coefficients: Path | None = None
     results: Path | None = None
-    mode_names: Sequence[str] = ()
     n_resamples: int = 0
 
     def check(self, inputs: Sequence[Path]) -> None:
@@ -83,10 +82,8 @@ class Outputs:
         if self.n_resamples and self.report is None and self.results is None:
             raise ValueError("--stability is for a figure; add --report or --results.")
 
-    def check_model(self, model: BaseEstimator, n_modes: int, reading: Record) -> None:
-        """Refuse names that do not match the modes, and NIfTI that would not lie on the voxels."""
-        if (count := len(self.mode_names)) not in (0, n_modes):
-            raise ValueError(f"--mode-names has {count} names, but the model has {n_modes} modes.")
+    def check_model(self, model: BaseEstimator, reading: Record) -> None:
+        """Refuse NIfTI that would not lie on the voxels."""
         as_image = self.coefficients is not None and suffix(self.coefficients) in _NIFTI
         if as_image and (reading.get("space") is None or not keeps_entries(model)):
             raise ValueError(

@@ -163,8 +163,8 @@ def inspect(path: Path, outputs: Outputs) -> Result:
     """Return the record that a model file keeps, with the spectra, and repeat its warnings."""
     outputs.check([path])
     model, run, reading = open_model(path)
-    outputs.check_model(model, len(unwrap(model)[1].sample_shape_), reading)
-    record = saved_record(model, run, outputs.mode_names)
+    outputs.check_model(model, reading)
+    record = saved_record(model, run, ())
     record["spectra"] = [
         {"mode": own.mode, "name": name, "rank": own.rank, "values": plain(own.values[: own.rank])}
         for own, name in zip(mode_spectra(model), record["model"]["mode_names"], strict=True)

@@ -5,19 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
 import multiway
 from multiway._base.warnings import warn
-from multiway._data.wrapping import wrap
-from multiway._estimators.linear import model_of
 from multiway._evaluation.baselines import NO_FLAT_MODELS, suits_flat_models
 from multiway._evaluation.comparison import Comparison
 from multiway._evaluation.evaluation import Evaluation
-from multiway._evaluation.labellings import Labellings
-from multiway._fitting.blend.search import BlendSearch
-from multiway._fitting.observations import Observations
 from multiway._workflow import log, verbosity
 from multiway._workflow.choices import ModelChoice
 from multiway._workflow.records import Record, held_out, score_record
@@ -33,7 +27,6 @@ class Shuffles:
 
     count: int = 0
     refit_all: bool = False
-    null_scores: bool = False
 
     def __post_init__(self) -> None:
         if self.refit_all and not self.count:
@@ -47,11 +40,9 @@ class Scored:
     comparison: Comparison
     model: str
     evaluation: Evaluation | None
-    is_default: bool = False
 
     def record(self) -> Record:
-        found = score_record(self.comparison, self.model, self.evaluation)
-        return found | {"is_default": self.is_default}
+        return score_record(self.comparison, self.model, self.evaluation)
 
 
 def beside_baselines(run: Run, choice: ModelChoice, estimator: BaseEstimator) -> Scored:
@@ -67,8 +58,7 @@ def beside_baselines(run: Run, choice: ModelChoice, estimator: BaseEstimator) ->
         warn(NO_FLAT_MODELS)
     models = [(choice.family, estimator), *baselines]
     result = nested_scores(run, models=models, class_weight=class_weight)
-    is_default = isinstance(model_of(estimator), BlendSearch)
-    return Scored(result, choice.family, held_out(result, choice.family), is_default)
+    return Scored(result, choice.family, held_out(result, choice.family))
 
 
 def tested(run: Run, scored: Scored, shuffles: Shuffles) -> Scored:
@@ -79,23 +69,12 @@ def tested(run: Run, scored: Scored, shuffles: Shuffles) -> Scored:
         run.data.X,
         permutations=shuffles.count,
         refit_all=shuffles.refit_all,
-        null_scores=shuffles.null_scores,
         random_state=run.validation.seed,
         n_jobs=run.validation.jobs,
         verbose=verbosity(),
     )
     notes = tuple(note.replace("refit_all=True", "--refit-all") for note in found.notes)
     return replace(scored, evaluation=replace(found, notes=notes))
-
-
-def labellings(run: Run, estimator: BaseEstimator) -> Labellings:
-    """Return the shuffles that the run's design allows."""
-    data = run.data
-    without_X = wrap(np.zeros((len(data.y), 1)))
-    observed = Observations.read(
-        without_X, data.y, data.task, covariates=data.covariates, groups=data.groups
-    )
-    return Labellings.of(observed, estimator, run.within)
 
 
 def nested_scores(run: Run, **options: Any) -> Comparison:

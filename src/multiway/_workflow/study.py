@@ -1,4 +1,4 @@
-"""What fit, compare and permute start with: reading and checking the user's files."""
+"""What fit and compare start with: reading and checking the user's files."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ from multiway.preprocessing._imputer import are_empty, empty_text
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """The files, and the choices that fit, compare and permute have in common."""
+    """The files, and the choices that fit and compare have in common."""
 
     source: Source
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
@@ -62,6 +62,8 @@ class Run:
 
     def record(self, **sections: object) -> Record:
         choices = {name: vars(self.validation)[name] for name in ("inner_folds", "shuffle", "seed")}
+        if (model := sections.get("model")) and choices["inner_folds"] is None:
+            choices["inner_folds"] = 5 if model["blend"] else 3  # type: ignore[index]
         record = run_record(
             self.command, self.warned, data=self.data.description, validation=choices, **sections
         )
