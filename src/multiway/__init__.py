@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from multiway._base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from multiway import datasets, inspection, io, metrics, norms, plot, preprocessing, theory
     from multiway._base.warnings import AlphaGridWarning
@@ -33,9 +35,7 @@ if TYPE_CHECKING:
     from multiway._evaluation.evaluation import Evaluation
     from multiway._evaluation.measures import Measure, score_predictions
     from multiway._workflow.reporting import report
-    from multiway.io._models import load, save
-
-__version__ = "0.1.0"
+    from multiway.io._model_files.saving import load, save
 
 __all__ = [
     "AlphaGridWarning",
@@ -94,7 +94,7 @@ _HOMES = {
     "_evaluation.evaluation": ["Evaluation"],
     "_evaluation.measures": ["Measure", "score_predictions"],
     "_workflow.reporting": ["report"],
-    "io._models": ["load", "save"],
+    "io._model_files.saving": ["load", "save"],
 }
 
 

@@ -12,14 +12,14 @@ from multiway._base import memory
 from multiway._data import blocks
 from multiway._data.samples import Samples
 from multiway._workflow import figures
-from multiway.io import _stored
+from multiway.io._formats import stored
 
 QUICK = "--alphas 2 --eps 0.3 --tol 1e-7 --folds 2 --inner-folds 2"
 
 
 @pytest.fixture(autouse=True)
 def _everything_is_large(monkeypatch):
-    monkeypatch.setattr(_stored, "IN_PLACE_BYTES", 0)
+    monkeypatch.setattr(stored, "IN_PLACE_BYTES", 0)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from sklearn.base import clone
 
 import multiway
-from multiway.io._model_archive import VERSION
+from multiway.io._model_files.archive import VERSION
 from tests.released import cases, describe
 
 FILES = Path(__file__).parent / "files"

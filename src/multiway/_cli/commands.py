@@ -216,14 +216,14 @@ def compare(
     average_mode
         Add a model of the samples averaged over this mode, counting from 0.
     """
+    from multiway._base.names import split_names
     from multiway._cli.parsing import parse_study
     from multiway._workflow import fitting
-    from multiway.io._names import split
 
     work = partial(
         fitting.compare,
         replace(parse_study(x, labels, study, typed), within=within),
-        models=[name.replace("-", "_") for name in split(models)] or None,
+        models=[name.replace("-", "_") for name in split_names(models)] or None,
         average_mode=average_mode,
         report=report,
     )

@@ -8,12 +8,12 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from multiway._base.names import split_names
 from multiway._cli.flags import ModelFlags, StudyFlags
 from multiway._workflow.choices import ModelChoice, Preprocessing, Validation
 from multiway._workflow.study import Study
-from multiway.io._epoching import Epoching
-from multiway.io._names import split
-from multiway.io._source import Source
+from multiway.io._eeg.settings import Epoching
+from multiway.io._study.source import Source
 
 
 def parse_source(x: Path, labels: Path | None, *groups: Any, **more: Any) -> Source:
@@ -24,10 +24,10 @@ def parse_source(x: Path, labels: Path | None, *groups: Any, **more: Any) -> Sou
 
 def parse_study(x: Path, labels: Path | None, flags: StudyFlags, command: str) -> Study:
     steps = asdict(flags.preprocessing)
-    steps["bands"] = [_band(band) for band in split(steps["bands"])]
+    steps["bands"] = [_band(band) for band in split_names(steps["bands"])]
     if steps["frame_size"] is not None:
         steps["frame_size"] = _sizes("--frame-size", steps["frame_size"], "24 or 24x32")
-    steps["morlet"] = [own for item in split(steps["morlet"]) for own in _frequencies(item)]
+    steps["morlet"] = [own for item in split_names(steps["morlet"]) for own in _frequencies(item)]
     reading = flags.layout, flags.region, flags.recording, flags.columns, flags.table
     return Study(
         source=parse_source(x, labels, *reading),
@@ -40,8 +40,8 @@ def parse_study(x: Path, labels: Path | None, flags: StudyFlags, command: str) -
 
 
 def parse_model(flags: ModelFlags) -> ModelChoice:
-    ranks = tuple(_sizes("--rank", rank, "2 or 3x3x2") for rank in split(flags.rank))
-    norms = tuple(map(_norm, split(flags.norm)))
+    ranks = tuple(_sizes("--rank", rank, "2 or 3x3x2") for rank in split_names(flags.rank))
+    norms = tuple(map(_norm, split_names(flags.norm)))
     parameters: dict[str, Any] = {
         "norm": norms[0] if len(norms) == 1 else norms or None,
         "l1_ratio": _weights("--l1-ratio", flags.l1_ratio, 1),
@@ -69,13 +69,14 @@ def _sizes(flag: str, text: str, example: str) -> int | tuple[int, ...]:
 
 def _weights(flag: str, given: list[str] | None, most: float) -> float | tuple[float, ...] | None:
     try:
-        values = tuple(map(float, split(given)))
+        values = tuple(map(float, split_names(given)))
     except ValueError:
         values = (math.nan,)
     if not all(math.isfinite(value) and 0 <= value <= most for value in values):
         bounds = f"from 0 to {most:g}" if math.isfinite(most) else "of 0 or more"
         raise ValueError(
-            f"{flag} takes numbers {bounds}, as in 0.5 or 0,0.5; got {','.join(split(given))!r}."
+            f"{flag} takes numbers {bounds}, as in 0.5 or 0,0.5; got "
+            f"{','.join(split_names(given))!r}."
         )
     return values[0] if len(values) == 1 else values or None
 

@@ -17,8 +17,8 @@ from multiway._data.wrapping import in_memory, in_place, wrap
 from multiway._estimators.pipelines import reads_in_place, transformed_parts, unwrap
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
-from multiway.io._eeg import is_recording
-from multiway.io._epocher import Epocher
+from multiway.io._eeg.epocher import Epocher
+from multiway.io._formats.recordings import is_recording
 
 
 def read_samples(X: Any, preprocessing: object) -> tuple[Samples, Any]:

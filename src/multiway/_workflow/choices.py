@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from multiway._base.names import first_few
 from multiway._base.warnings import warn
 from multiway._data.axes import sampling_rate
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.contenders import tuned_model
 from multiway._objective.named_losses import LOSSES
-from multiway.io._dataset import Dataset
-from multiway.io._stored import some
+from multiway.io._study.dataset import Dataset
 from multiway.preprocessing import (
     BandCovariances,
     FrameSampler,
@@ -109,7 +109,7 @@ class Preprocessing:
     def _check_passband(self, flag: str, low: float, high: float) -> None:
         spans = self.bands or [(own, own) for own in self.morlet]
         if lost := [span for span in spans if span[1] < low or span[0] > high]:
-            listed = some("-".join(f"{edge:g}" for edge in dict.fromkeys(own)) for own in lost)
+            listed = first_few("-".join(f"{edge:g}" for edge in dict.fromkeys(own)) for own in lost)
             warn(
                 f"{flag} asks for {listed} Hz, but the filters and the sampling rate leave only "
                 f"{low:g} to {high:g} Hz. See --filter and --resample."

@@ -36,7 +36,7 @@ from multiway._workflow.study import Run, Study, opened
 from multiway._workflow.summary import headline
 from multiway._workflow.write_up import WriteUp
 from multiway.inspection import OutlierDetector, covariate_effects
-from multiway.io._dataset import Dataset, describe_labels
+from multiway.io._study.dataset import Dataset, describe_labels
 from multiway.preprocessing import TensorImputer
 
 _DEMO_SAMPLES = 300

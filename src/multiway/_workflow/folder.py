@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from multiway._base.names import first_few
 from multiway._workflow.outputs import table_bytes
 from multiway.io._atomic import write_bytes
-from multiway.io._stored import some
 
 CONTENTS, PAGE, METHODS, FIGURES = "contents.csv", "report.html", "methods.txt", "figures"
 _HEADER = ["file", "about", "sha256"]
@@ -89,8 +89,8 @@ def _earlier(folder: Path) -> dict[str, list[str]]:
     foreign += [name for name in present if not _is_unchanged(folder / name, rows.get(name))]
     if foreign:
         raise ValueError(
-            f"--results {folder} holds {some(foreign)}, which multiway did not write, or which "
-            "changed since. Move that away, or choose another folder."
+            f"--results {folder} holds {first_few(foreign)}, which multiway did not write, or "
+            "which changed since. Move that away, or choose another folder."
         )
     return {name: rows[name] for name in present}
 

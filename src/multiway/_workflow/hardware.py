@@ -14,8 +14,8 @@ from multiway._base import memory
 from multiway._data.device import check_device
 from multiway._data.samples import Samples
 from multiway._workflow import log
-from multiway.io._in_place import FileSamples
-from multiway.io._samples import LoadedSamples
+from multiway.io._arrays.in_place import FileSamples
+from multiway.io._arrays.samples import LoadedSamples
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -100,7 +100,7 @@ def _check_workers(client: Client, address: str) -> None:
 
 
 def _shard(X: FileSamples, client: Client, n_workers: int) -> Samples:
-    from multiway.io._shards import FileShards
+    from multiway.io._arrays.shards import FileShards
 
     if lacking := _failing(client, X.path.exists):
         raise ValueError(

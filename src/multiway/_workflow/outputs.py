@@ -18,9 +18,9 @@ from sklearn.base import BaseEstimator
 from multiway._workflow.records import Record
 from multiway.inspection._model import effective_coefficients, keeps_entries
 from multiway.io._atomic import write_bytes
-from multiway.io._formats import FORMATS, TEXT_SUFFIXES
-from multiway.io._nifti import write_nifti
-from multiway.io._stored import require, suffix
+from multiway.io._formats.files import require, suffix
+from multiway.io._formats.nifti import write_nifti
+from multiway.io._formats.variables import FORMATS, TEXT_SUFFIXES
 
 Writer: TypeAlias = Callable[[Path], object]
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from multiway._base.names import first_few
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._data.covariates import Columns
@@ -26,14 +27,13 @@ from multiway._workflow.rereading import as_input, read_like
 from multiway._workflow.study import warn_of_empty
 from multiway._workflow.true_labels import fitted_groups, score_record, true_labels
 from multiway.inspection import OutlierDetector
-from multiway.io._dataset import PLACES
-from multiway.io._epocher import Epocher
-from multiway.io._labels import complete_rows
-from multiway.io._models import read_metadata
-from multiway.io._samples import LoadedSamples
-from multiway.io._source import Source
-from multiway.io._stored import some
-from multiway.io._table import Table, cells, take
+from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._eeg.epocher import Epocher
+from multiway.io._model_files.saving import read_metadata
+from multiway.io._study.columns import complete_rows
+from multiway.io._study.dataset import PLACES
+from multiway.io._study.source import Source
+from multiway.io._tables.table import Table, cells, take
 from multiway.preprocessing import Mask, TensorImputer
 
 
@@ -159,7 +159,9 @@ def _diagnose(
     reasons = detector.reasons(X)
     if rows := [row for row, reason in enumerate(reasons) if reason]:
         names = _files(samples)
-        listed = some((f"{names[k] if names else f'row {k + 1}'} ({reasons[k]})" for k in rows), 5)
+        listed = first_few(
+            (f"{names[k] if names else f'row {k + 1}'} ({reasons[k]})" for k in rows), 5
+        )
         warn(
             f"{len(rows)} of {len(reasons)} samples are unlike the training samples, so their "
             f"predictions may be far off: {listed}. About {detector.false_alarms:.0%} of ordinary "
@@ -181,7 +183,7 @@ def _read(
             raise ValueError(f"--covariates: {path} was fitted without any.")
         return source, *read_like(model, reading, source), None
     needed = (
-        f"{path} was fitted with the covariates {some(levels, 40)}. Give a table with those "
+        f"{path} was fitted with the covariates {first_few(levels, 40)}. Give a table with those "
         "columns after X, and use --covariates if it calls them something else."
     )
     source = replace(source, covariates=source.covariates or list(levels)).with_own_labels()
@@ -201,7 +203,7 @@ def _read(
     if len(names) != len(levels):
         raise ValueError(
             f"--covariates names {len(names)} column(s), but the model has {len(levels)}: "
-            f"{some(levels, 40)}. Give one for each, in that order."
+            f"{first_few(levels, 40)}. Give one for each, in that order."
         )
     if samples.is_study:
         # The predictions name their files, so those that are left out shift nothing.

@@ -24,8 +24,8 @@ from multiway._evaluation.evaluation import Evaluation
 from multiway._evaluation.measures import are_unequal
 from multiway._workflow.steps import step_text
 from multiway.inspection._model import model_axes
-from multiway.io._epocher import Epocher
-from multiway.io._models import load, read_metadata
+from multiway.io._eeg.epocher import Epocher
+from multiway.io._model_files.saving import load, read_metadata
 from multiway.preprocessing import Mask
 from multiway.preprocessing._imputer import NOTHING_OBSERVED
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from multiway._base.names import split_names
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
 from multiway._estimators.pipelines import unwrap
@@ -34,8 +35,7 @@ from multiway._workflow.records import (
 from multiway._workflow.write_up import WriteUp
 from multiway.inspection import Stability, covariate_effects, mode_spectra
 from multiway.inspection._model import features, final_estimator
-from multiway.io._dataset import Dataset
-from multiway.io._names import split
+from multiway.io._study.dataset import Dataset
 
 _BASELINES = ("flat", "pca", "pls", "npls", "lda", "svm", "averaged", "covariates", "chance")
 
@@ -103,7 +103,10 @@ def report(
     run: Record = {}
     if isinstance(model, str | os.PathLike):
         model, run, _ = open_model(Path(model))
-    names, n_modes = split(mode_names, unique=False), len(final_estimator(model).sample_shape_)
+    names, n_modes = (
+        split_names(mode_names, unique=False),
+        len(final_estimator(model).sample_shape_),
+    )
     if len(names) not in (0, n_modes):
         raise ValueError(f"mode_names has {len(names)} names, but the model has {n_modes} modes.")
 

@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from multiway._base.names import split_names
 from multiway._data.axes import Axes, is_channel, is_time, label_key, sampling_rate
 from multiway._estimators.pipelines import unwrap
 from multiway._workflow.choices import find_step
 from multiway._workflow.records import Record
-from multiway.io._dataset import carrying
-from multiway.io._epocher import Epocher, check_knows_channels, unpack
-from multiway.io._epoching import Epoching, Layout
-from multiway.io._labels import EVENTS
-from multiway.io._names import split
-from multiway.io._samples import LoadedSamples
-from multiway.io._source import Fitted, Source
-from multiway.io._study import read_source
-from multiway.io._table import Table, name_key
+from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._eeg.epocher import Epocher, check_knows_channels, unpack
+from multiway.io._eeg.settings import Epoching, Layout
+from multiway.io._formats.cells import name_key
+from multiway.io._study.columns import EVENTS
+from multiway.io._study.dataset import carrying
+from multiway.io._study.reading import read_source
+from multiway.io._study.source import Fitted, Source
+from multiway.io._tables.table import Table
 from multiway.preprocessing import BandCovariances, FrameSampler, Mask, TangentSpace
 
 
@@ -105,7 +106,9 @@ def as_input(model: BaseEstimator, samples: LoadedSamples, table: Table | None) 
         check_knows_channels(epocher)
     column = getattr(find_step(model, TangentSpace), "recentre", None)
     known = set(map(name_key, table.columns if table else ()))
-    if isinstance(column, str) and (column in known or known >= set(map(name_key, split(column)))):
+    if isinstance(column, str) and (
+        column in known or known >= set(map(name_key, split_names(column)))
+    ):
         return carrying(samples, table, column)
     # A step that recentres warns of the missing column itself.
     return carrying(samples, None, None)

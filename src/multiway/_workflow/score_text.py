@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from multiway._base.names import first_few
 from multiway._evaluation.measures import form_of, interval_text, number
 from multiway._workflow.records import Record
 from multiway._workflow.steps import listed
-from multiway.io._stored import some
 
 _LEVEL = 0.05
 _MOST_TARGETS, _MOST_DOMINANT = 20, 4
@@ -146,7 +146,7 @@ def _of_targets(rows: list[Record]) -> str:
     text = (
         f"The whole interval lies above chance for {len(clear) or 'none'} of {len(rows)} targets."
     )
-    return f"{text} No better than chance: {some(failed, 6)}." if failed else text
+    return f"{text} No better than chance: {first_few(failed, 6)}." if failed else text
 
 
 def _against_baselines(score: Record) -> list[str]:

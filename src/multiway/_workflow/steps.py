@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from multiway.io._epocher import Epocher
-from multiway.io._names import split
+from multiway._base.names import split_names
+from multiway.io._eeg.epocher import Epocher
 from multiway.preprocessing import (
     BandCovariances,
     FrameSampler,
@@ -59,7 +59,7 @@ def _epoching(step: Epocher) -> str:
         done.append(f"band-pass filtered from {low:g} to {high:g} Hz")
     elif low or high:
         done.append(f"{'high' if low else 'low'}-pass filtered at {low or high:g} Hz")
-    if reference := split(step.reference):
+    if reference := split_names(step.reference):
         channels = "the average" if reference == ["average"] else ", ".join(reference)
         done.append(f"referenced to {channels}")
     if step.resample:

@@ -15,6 +15,7 @@ import numpy as np
 from joblib import parallel_config
 from sklearn.pipeline import Pipeline
 
+from multiway._base.names import first_few, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.covariates import find_levels
@@ -24,12 +25,11 @@ from multiway._workflow import score_text
 from multiway._workflow.choices import Preprocessing, Validation
 from multiway._workflow.hardware import connected, place
 from multiway._workflow.records import Record, noted_warnings, run_record, with_origins
-from multiway.io._dataset import Dataset, load_dataset
-from multiway.io._names import split
-from multiway.io._samples import LoadedSamples
-from multiway.io._source import Source
-from multiway.io._stored import InputError, some
-from multiway.io._table import name_key
+from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._formats.cells import name_key
+from multiway.io._formats.files import InputError
+from multiway.io._study.dataset import Dataset, load_dataset
+from multiway.io._study.source import Source
 from multiway.preprocessing._imputer import are_empty, empty_text
 
 
@@ -86,7 +86,7 @@ def opened(study: Study) -> Iterator[Run]:
         load = partial(
             load_dataset, shuffle_seed=seed, recentre=preprocessing.recentre, prepare=prepare
         )
-        data, within = _with_subjects(load, source, split(study.within))
+        data, within = _with_subjects(load, source, split_names(study.within))
         _check_labels(data, validation.scoring)
         if preprocessing.impute and not isinstance(data.X, list):
             warn_of_empty(data.X, data.reading.get("mask"), data.origins)
@@ -105,7 +105,7 @@ def warn_of_empty(X: object, entries: Values | None, origins: Mapping[str, Any])
     """Name the samples that have no value in these entries, by their files or rows."""
     if len(rows := np.flatnonzero(are_empty(wrap(X, finite=False), entries))):
         found = ({"sample": k} | {key: own[k] for key, own in origins.items()} for k in rows)
-        warn(empty_text(f"the sample in {some(map(score_text.place, found))}"))
+        warn(empty_text(f"the sample in {first_few(map(score_text.place, found))}"))
 
 
 def _with_subjects(
@@ -116,18 +116,20 @@ def _with_subjects(
         return load(source), None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", f".* a column {re.escape(columns[0])} that is not used")
-        data = load(replace(source, categorical=[*split(source.categorical), *columns]))
+        data = load(replace(source, categorical=[*split_names(source.categorical), *columns]))
     read = data.covariates or {}
-    named = {name_key(name) for name in split(source.covariates) + split(source.categorical)}
+    named = {
+        name_key(name) for name in split_names(source.covariates) + split_names(source.categorical)
+    }
     subjects = list(read)[len(named) :]
     if len(subjects) < len(columns):
         raise ValueError(
-            f"--within {some(columns)} is constant in each of its models, so it cannot be a "
+            f"--within {first_few(columns)} is constant in each of its models, so it cannot be a "
             "covariate too."
         )
     within = np.array(["/".join(row) for row in zip(*(read[n] for n in subjects), strict=True)])
     if len(np.unique(within)) < 2:
-        raise ValueError(f"--within {some(columns)} has only one value; leave the flag out.")
+        raise ValueError(f"--within {first_few(columns)} has only one value; leave the flag out.")
     kept = {name: column for name, column in read.items() if name not in subjects}
     facts = {"covariates": find_levels(kept), "within": ",".join(subjects)}
     return replace(data, covariates=kept or None, description=data.description | facts), within
@@ -154,7 +156,7 @@ def _check_labels(data: Dataset, scoring: str | None) -> None:
     where, classes = f"{facts['target']} of {facts['labels'] or facts['file']}", facts["classes"]
     if classes and len(classes) < 2:
         raise ValueError(
-            f"Only one class, {some(classes)}, is left in {where}; a classifier needs "
+            f"Only one class, {first_few(classes)}, is left in {where}; a classifier needs "
             "two or more. See --target and --classes."
         )
     if classes and 2 * list(classes.values()).count(1) > len(classes):

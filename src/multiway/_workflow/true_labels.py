@@ -8,16 +8,17 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from multiway._base.names import first_few
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._evaluation.measures import measure
 from multiway._evaluation.metrics import Predictions, metric_of, usual_metrics
 from multiway._workflow.records import Record
-from multiway.io._labels import EVENTS, read_ids
-from multiway.io._samples import LoadedSamples
-from multiway.io._source import Source
-from multiway.io._stored import some
-from multiway.io._table import MISSING, Table, candidates, cells, take
+from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._formats.cells import MISSING
+from multiway.io._study.columns import EVENTS, read_ids
+from multiway.io._study.source import Source
+from multiway.io._tables.table import Table, candidates, cells, take
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,14 @@ def true_labels(
     if classes is None:
         return Truth(rows, np.column_stack([table.numbers(name) for name in targets]))
     if len(targets) > 1:
-        raise ValueError(f"Classes come from one column, but --target names {some(targets)}.")
+        raise ValueError(f"Classes come from one column, but --target names {first_few(targets)}.")
     is_numeric = classes.dtype.kind in "iuf" and table.is_numeric(targets[0])
     given = table.numbers(targets[0]) if is_numeric else table.text(targets[0])
     matches = given[:, np.newaxis] == classes.astype(float if is_numeric else str)
     if not (known := matches.any(axis=1)).all():
         warn(
             f"The score leaves out {np.sum(~known)} samples of classes that the model does not "
-            f"have: {some(np.unique(given[~known]).tolist())}."
+            f"have: {first_few(np.unique(given[~known]).tolist())}."
         )
     return Truth(rows[known], classes[matches[known].argmax(axis=1)]) if known.any() else None
 

@@ -6,21 +6,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from multiway.io._dataset import read_dataset
-    from multiway.io._epocher import Epocher
-    from multiway.io._models import read_metadata
-    from multiway.io._samples import read_tensor
-    from multiway.io._tables import Table, read_table
+    from multiway.io._arrays.samples import read_tensor
+    from multiway.io._eeg.epocher import Epocher
+    from multiway.io._model_files.saving import read_metadata
+    from multiway.io._study.dataset import read_dataset
+    from multiway.io._tables.reading import read_table
+    from multiway.io._tables.table import Table
 
 __all__ = ["Epocher", "Table", "read_dataset", "read_metadata", "read_table", "read_tensor"]
 
 _HOMES = {
-    "Epocher": "_epocher",
-    "Table": "_tables",
-    "read_dataset": "_dataset",
-    "read_metadata": "_models",
-    "read_table": "_tables",
-    "read_tensor": "_samples",
+    "Epocher": "_eeg.epocher",
+    "Table": "_tables.table",
+    "read_dataset": "_study.dataset",
+    "read_metadata": "_model_files.saving",
+    "read_table": "_tables.reading",
+    "read_tensor": "_arrays.samples",
 }
 
 

@@ -1,0 +1,25 @@
+"""Lists of names, as users type them and as messages show them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any, TypeAlias
+
+Names: TypeAlias = str | int | Iterable[str | int] | None
+"""One name, several, or several in one string with commas between them."""
+
+
+def split_names(names: Names, *, whole: Collection[str] = (), unique: bool = True) -> list[str]:
+    """Return the single names. Those in `whole` keep their commas."""
+    if names is None:
+        return []
+    given = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
+    pieces = ([name] if name in whole else name.split(",") for name in map(str, given))
+    items = [item.strip() for piece in pieces for item in piece if item.strip()]
+    return list(dict.fromkeys(items)) if unique else items
+
+
+def first_few(items: Iterable[Any], most: int = 8) -> str:
+    """List the first few items."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")

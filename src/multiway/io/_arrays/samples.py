@@ -1,0 +1,397 @@
+"""From a file or a folder to an array of samples, with an account of how it was read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from multiway._base.threads import single_threaded_blas
+from multiway._base.types import Shape, Values
+from multiway._base.warnings import warn
+from multiway._data.axes import Arrangement, Axes, Axis
+from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, without
+from multiway.io._arrays.folders import Reader, read_folder
+from multiway.io._arrays.in_place import FileSamples
+from multiway.io._arrays.masks import MaskSource, read_mask
+from multiway.io._arrays.mode_order import arrangement, pair_modes
+from multiway.io._arrays.named_axes import NamedAxis, name_axes, parse_axes
+from multiway.io._arrays.neighbours import Neighbours
+from multiway.io._eeg.epocher import Epocher, list_epochs
+from multiway.io._formats.files import InputError, existing, reading, suffix
+from multiway.io._formats.nifti import arranged_space
+from multiway.io._formats.recordings import EEG_SUFFIXES, Window
+from multiway.io._formats.stored import Stored, stack
+from multiway.io._formats.text_matrix import WHOLE
+from multiway.io._formats.variables import is_zarr, open_variables
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedSamples:
+    """Samples, and what their file says of them; `None` where it does not apply."""
+
+    X: Any  # samples first: an array, `FileSamples`, or a list if they differ in shape
+    how: tuple[str, ...]  # sentences for the user
+    variable: str | None = None
+    sample_axis: int | None = None  # in the stored array
+    sfreq: float | None = None
+    ch_names: tuple[str, ...] | None = None
+    labels: Values | None = None  # each epoch's event name
+    names: tuple[str, ...] | None = None  # each sample's file
+    mask: Values | None = None
+    space: dict[str, Any] | None = None  # for `write_nifti`
+    window: Window | None = None  # to cut another recording in the same way
+    in_place: bool = False  # X is not in memory
+    axes: Axes | None = None  # of a sample's modes
+    epocher: Epocher | None = None  # that made them of recordings
+    is_study: bool = False  # found in a tree of files, not listed in a folder
+
+    @property
+    def shape(self) -> Shape | None:
+        """The shape of a sample, unless they differ."""
+        return None if isinstance(self.X, list) else self.X.shape[1:]
+
+
+@single_threaded_blas
+def read_tensor(
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    sample_axis: int | None = None,
+    n_samples: int | None = None,
+    sample_shape: Sequence[int | None] | None = None,
+) -> Values:
+    """Read an array, with its modes in the order in which they were saved.
+
+    Modes of size 1 and the dtype are kept. If `sample_axis`, `n_samples` or `sample_shape` is
+    given, the sample axis is moved first. Nothing is ever unpickled.
+
+    Parameters
+    ----------
+    path : str or path
+        A NumPy (`.npy`, `.npz`), MATLAB (`.mat`, version 7.3 too), HDF5, netCDF, Zarr, NIfTI,
+        Analyze, image, CSV or MNE epochs file; or a folder with one file or one folder of frames
+        per sample, taken in natural order.
+    variable : str, optional
+        The array's name, such as `"X"`, `"data.trial"` in a struct or `"eeg/X"` in a group. By
+        default, the only array of real numbers that fits the other arguments; tensors are preferred
+        to matrices, and matrices to vectors.
+    sample_axis : int, optional
+        The axis of the stored array that runs over samples; -1 is the last.
+    n_samples : int, optional
+        The number of samples, such as `len(y)`. The sample axis is the one of this length.
+    sample_shape : sequence of int or None, optional
+        The shape of one sample, such as a model's `sample_shape_`, with `None` for an axis of any
+        size. The sample axis is the one that leaves this shape. An array of exactly this shape is
+        one sample.
+
+    Returns
+    -------
+    ndarray
+        Cell arrays of trials, epochs and folders always have their samples first.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or too large, or if not exactly one array and one axis fit.
+    OSError
+        If the file cannot be opened.
+    ImportError
+        If the format needs an extra that is not installed.
+
+    Notes
+    -----
+    **Variables.** `subjects{2}` is one cell, counted from 1, and `trials.x` is a field of a struct
+    array, with one sample per element. A struct or a group stands for the only array in it that
+    fits. If several axes match, the one that the file names as trials, epochs, samples, subjects or
+    volumes is the sample axis.
+
+    **HDF5, netCDF and Zarr.** The shape is h5py's, so MATLAB's `h5write` gives reversed axes. Soft
+    and external links are followed, and a missing Zarr chunk reads as the fill value.
+    `scale_factor`, `add_offset` and `_Unsigned` are applied, and what `_FillValue`, `missing_value`
+    or the valid range marks as missing becomes NaN. Such an array is read as floats.
+
+    **Images** are `(height, width)` or `(height, width, colour)`, upright by the EXIF tag; several
+    pages add a last axis. PNG and TIFF keep all 16 bits of a colour image, and a 16-bit layout that
+    would lose bits, such as PPM's, is refused. NIfTI's slope and intercept are applied, and a brain
+    image that declares no orientation is taken as radiological.
+
+    **A matrix as text** has its titles, a row of units and any notes below it skipped. Empty cells
+    and `NA` are NaN. Words above columns of numbers are a header. A first column labels the rows if
+    it holds text or evenly spaced numbers, or is headed by nothing, `id`, `time`, `wavelength` or
+    the like. Beside a header of wavelengths, columns with names are left out. Among numbers only, a
+    first row or column that runs along a scale is guessed to be labels. The guess stands if the
+    number of labels, the model or a folder's other files bear it out, and is undone if they
+    contradict it. Otherwise there is a warning, and `variable="all"` keeps every number.
+
+    **Folders.** Hidden files, unknown endings and text files beside other samples are ignored.
+    Frames are stacked along the last axis, by the numbers in their names (`t-0.5`, `t0.25`).
+
+    **Limits** are checked before any data are read: 128 GiB for an array or a folder and, above
+    1 GiB, 10,000 times the size on disk (gzip packs at most about 1,000 to 1). In MATLAB files
+    older than 7.3, structs and cell arrays are read whole before their shapes are known, and so is
+    all of such a file if it holds a MATLAB object.
+
+    Examples
+    --------
+    >>> from scipy.io import savemat
+    >>> savemat("gait.mat", {"fea3D": np.zeros((32, 22, 10, 50)), "gnd": np.ones((50, 1))})
+    >>> read_tensor("gait.mat").shape  # as saved
+    (32, 22, 10, 50)
+    >>> read_tensor("gait.mat", n_samples=50).shape  # samples first
+    (50, 32, 22, 10)
+    """
+    path, hints = existing(path), _hints(sample_axis, n_samples, sample_shape)
+    with _open(path, variable, hints, Reader()) as (name, stored):
+        samples = _read(path, name, stored, hints or Hints(axis=0))
+    return _uniform(path, samples)
+
+
+def load_samples(
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    sample_axis: int | None = None,
+    n_samples: int | None = None,
+    sample_shape: Sequence[int | None] | None = None,
+    names: Sequence[str] | None = None,
+    mask: MaskSource | None = None,
+    in_place: bool | None = False,
+    axes: str | Sequence[str] | None = None,
+    fitted: Axes | None = None,
+    rescale: bool = True,
+) -> LoadedSamples:
+    """Read samples as `read_tensor` does, and put them first even without a hint.
+
+    Parameters
+    ----------
+    path, variable, sample_axis, n_samples, sample_shape
+        As in `read_tensor`. Without a hint the sample axis is the last of a NIfTI image or a MATLAB
+        tensor, and otherwise the first.
+    names : sequence of str, optional
+        For a folder: each sample's file or folder, with or without its ending.
+    mask : path or array, optional
+        Entries outside it become zero.
+    in_place : bool or None, default=False
+        Whether to leave the samples in their file; None does so if they are large and it can.
+    axes : sequence of str, optional
+        For each mode NAME, NAME=VECTOR or NAME=START..STOP, with an optional :UNIT. VECTOR is in
+        the file, or is a text file of labels. Items with the names of `fitted`, in that order,
+        count as those of the fit: they follow the model's modes, and their vectors may be absent.
+    fitted : sequence of Axis, optional
+        The axes of a model's input. The samples come back in that order, which is also that of
+        `sample_shape`; if their own axes differ in more than order, the error names both.
+    rescale : bool, default=True
+        False reads packed values and 16-bit colour as models of format 1 knew them.
+    """
+    path, hints = existing(path), _hints(sample_axis, n_samples, sample_shape)
+    hints, reader = replace(hints, fitted=fitted or None), Reader(parse_axes(axes), rescale)
+    with _open(path, variable, hints, reader, names) as (name, stored):
+        if in_place and stored.opener is None:
+            raise InputError(
+                f"{path} cannot be read in place (--in-place). Save the samples as one array in "
+                "a .npy, HDF5, Zarr or MATLAB 7.3 file."
+            )
+        in_place = stored.is_large if in_place is None else in_place
+        samples = _read(path, name, stored, hints, in_place, reader.items)
+    return masked(path, samples, mask)
+
+
+def masked(path: Path, samples: LoadedSamples, mask: MaskSource | None) -> LoadedSamples:
+    """Set the entries outside any mask to zero, in the samples' own memory."""
+    if mask is None:
+        return samples
+    X: Any = _uniform(path, samples)
+    inside = read_mask(mask, path, X.shape[1:], samples.space, samples.axes)
+    if samples.in_place:
+        X = samples.X.reopen(mask=inside)
+    else:
+        X = np.require(X, requirements="W")
+        np.copyto(X, X.dtype.type(0), where=~inside)
+    note = f"The mask keeps {inside.sum():,} of {inside.size:,} entries; the rest are set to zero."
+    return replace(samples, X=X, mask=inside, how=(*samples.how, note))
+
+
+def _hints(axis: int | None, count: int | None, shape: Sequence[int | None] | None) -> Hints:
+    sizes = None if shape is None else tuple(None if n is None else int(n) for n in shape)
+    return Hints(axis, count, sizes)
+
+
+@contextmanager
+def _open(
+    path: Path,
+    variable: str | None,
+    hints: Hints,
+    reader: Reader,
+    names: Sequence[str] | None = None,
+) -> Iterator[tuple[str, Stored]]:
+    is_folder = path.is_dir() and not is_zarr(path) and suffix(path) != ".zarr"
+    is_eeg = not is_folder and suffix(path) in EEG_SUFFIXES
+    if names is not None and not is_folder:
+        raise InputError(f"{path} is not a folder of samples, so leave out their file names.")
+    if is_folder:
+        with reading(path, "a folder of samples"):
+            yield "", read_folder(path, names, variable, hints, reader)
+    elif is_eeg:
+        variables = {"": list_epochs(path)}
+        yield choose_variable(path, variables, variable, hints), variables[""]
+    else:
+        with open_variables(path) as variables:
+            name = choose_variable(path, _with_axes(path, variables, hints), variable, hints)
+            stored = reader.on_scale(Neighbours(path, variables, name).described())
+            yield name, replace(_with_or_without_margins(path, stored, hints), beside=variables)
+
+
+def _with_axes(path: Path, variables: dict[str, Stored], hints: Hints) -> dict[str, Stored]:
+    """Give the arrays their axes, by which a model knows its samples in any order of modes."""
+    if hints.fitted is None:
+        return variables
+    described = dict(variables)
+    for name, stored in variables.items():
+        if stored.is_real and stored.order > 1 and not stored.part:
+            axes = Neighbours(path, variables, name).likely_axes(hints.axis)
+            described[name] = replace(stored, axes=axes)
+    return described
+
+
+def _with_or_without_margins(path: Path, stored: Stored, hints: Hints) -> Stored:
+    """Put the guess that a matrix's first numbers are labels to the test of what is known."""
+    if stored.whole is None:
+        return stored
+    guess = f"{path}: the first row or column looks like a header, such as wavelengths or times."
+    fits, whole_fits = (hints.axes(s) or hints.is_one_sample(s) for s in (stored, stored.whole))
+    if whole_fits and not fits and not hints.alike(stored):
+        warn(f"{guess} It is kept as data, since only then does the file hold {hints}.")
+        return stored.whole
+    if whole_fits and not hints.alike(stored):
+        warn(f"{guess} It is left out. If it is data, set variable (--variable) to {WHOLE!r}.")
+    return stored
+
+
+def _read(
+    path: Path,
+    name: str,
+    stored: Stored,
+    hints: Hints,
+    in_place: bool = False,
+    items: Sequence[NamedAxis] = (),
+) -> LoadedSamples:
+    where = f"{path} (variable {name})" if name else str(path)
+    if not stored.shape:
+        raise InputError(f"{where} is a single number. Save an array of samples.")
+    neighbours = Neighbours(path, {**stored.beside, name: stored}, name)
+    whole = neighbours.likely_axes(hints.axis) if name and hints.fitted else stored.axes
+    axis, reason = choose_axis(where, replace(stored, axes=whole), hints)
+    shape, notes = without(stored.shape, axis), list(stored.notes)
+    axes = stored.axes and without(stored.axes, axis)
+    if name:
+        axes, by_length = neighbours.by_length(axes, shape, advise=not items)
+        notes += by_length
+    if name and hints.fitted and not items:
+        axes, by_model = neighbours.by_model(axes, shape, hints.fitted)
+        notes += by_model
+    axes, order = _arrange(path, where, stored, axes, shape, items, hints.fitted, notes)
+    if axis is None:
+        notes.append(f"Took it as a single sample, since {reason}.")
+    elif not stored.stacked or axis != 0:
+        notes.append(f"The sample axis is axis {axis} ({reason}).")
+    facts = _facts(stored, axis, axes, order, notes)
+    facts |= {"variable": name or None, "axes": axes}
+
+    stays = in_place and stored.opener and axis is not None and len(stored.shape) > 1
+    if stays and all(entries is None for entries in order.orders):
+        assert stored.opener is not None
+        assert axis is not None
+        stored.check_size(path, loaded=False)
+        others, last = without(tuple(range(len(stored.shape))), axis), len(stored.shape) - 1
+        moved = [axis, *(others[mode] for mode in order.modes)]
+        X: Any = FileSamples(
+            path, stored.opener, [last - k if stored.reversed_axes else k for k in moved]
+        )
+        how = f"Opened {where}: shape {stored.shape}, {X.dtype}."
+        return LoadedSamples(X, (how, *notes), sample_axis=axis, in_place=True, **facts)
+    if stays:
+        notes.append("Loaded the samples, since their entries cannot be reordered in place.")
+    values = stored.load(path)
+    values = stack(path, values) if isinstance(values, list) else values
+    if isinstance(values, list):
+        X = [order.apply(sample[np.newaxis])[0] for sample in values]
+        how = f"Read {len(X):,} samples of different shapes from {where}."
+        samples = LoadedSamples(X, (how, *notes), **facts)
+        if axis != 0 or not all(hints.allow(len(X), sample.shape) for sample in X):
+            _uniform(path, samples)
+        return samples
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{where} is complex or sparse. Save a full array of real numbers, such as magnitudes."
+        )
+    X = values[np.newaxis] if axis is None else np.moveaxis(values, axis, 0)
+    X = order.apply(X.astype(X.dtype.newbyteorder("="), copy=False))
+    how = f"Read {where}: shape {values.shape}, {X.dtype}."
+    return LoadedSamples(X, (how, *notes), sample_axis=axis, **facts)
+
+
+def _arrange(
+    path: Path,
+    where: str,
+    stored: Stored,
+    axes: Axes | None,
+    shape: Shape,
+    items: Sequence[NamedAxis],
+    fitted: Axes | None,
+    notes: list[str],
+) -> tuple[Axes | None, Arrangement]:
+    """Return the axes of the samples, and how to put them in the model's order if there is one."""
+    modes = tuple(range(len(shape)))
+    if items:
+        again = [item.name for item in items] == [axis.name for axis in fitted or ()]
+        if again and fitted and axes and len(axes) == len(fitted):
+            modes = pair_modes(fitted, axes)[0]
+            axes, shape = tuple(axes[k] for k in modes), tuple(shape[k] for k in modes)
+        axes, named = name_axes(path, items, axes, shape, stored.beside, again=again)
+        notes += named
+    if axes is None or all(axis.name is None and axis.labels is None for axis in axes):
+        axes = None
+    if axes is None or fitted is None:
+        return axes, Arrangement(modes, (None,) * len(modes))
+    order = arrangement(fitted, axes, "the model", where)
+    axes, order = order.axes(axes), replace(order, modes=tuple(modes[k] for k in order.modes))
+    if not order.changes_nothing:
+        how = "orientation" if axes[0].direction is not None else "order, by their names and labels"
+        notes.append(f"Put the samples in the model's {how}.")
+    return axes, order
+
+
+def _facts(
+    stored: Stored, axis: int | None, axes: Axes | None, order: Arrangement, notes: list[str]
+) -> dict[str, Any]:
+    """Return the fields of `LoadedSamples` that the file gave, true of the arranged samples."""
+    facts = {key: value for key, value in stored.facts.items() if key != "bits"}
+    channels = next((own for own in axes or () if own.name == "channel"), Axis())
+    if channels.labels is not None and not channels.is_numeric:
+        facts["ch_names"] = tuple(channels.labels.tolist())
+    if space := facts.pop("space", None):
+        if not stored.stacked and axis is not None and axis < 3:
+            notes.append("That is an axis of space in a NIfTI image, so no map can be written.")
+        elif max(order.modes[:3]) < 3:
+            space = {**space, "shape": list(without(stored.shape, axis))}
+            facts["space"] = space if order.changes_nothing else arranged_space(space, order)
+    return facts
+
+
+def _uniform(path: Path, samples: LoadedSamples) -> Values:
+    """Return the samples as one array, or name the first whose shape differs."""
+    X: Values | list[Values] = samples.X
+    if not isinstance(X, list):
+        return X
+    odd = next(index for index, sample in enumerate(X) if sample.shape != X[0].shape)
+    first, other = (samples.names[k] if samples.names else f"sample {k}" for k in (0, odd))
+    raise InputError(
+        f"{path} has samples of different shapes: {other} has {X[odd].shape}, but {first} has "
+        f"{X[0].shape}. Crop or resample them to one shape."
+    )

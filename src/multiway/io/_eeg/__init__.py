@@ -1,0 +1,1 @@
+"""From an EEG or MEG recording to its epochs."""

@@ -1,0 +1,334 @@
+"""A recording's events: where they are kept, which are conditions, and which the user asks for."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from multiway._base.names import Names, first_few, split_names
+from multiway._base.types import Values
+from multiway._base.warnings import warn
+from multiway.io._eeg.channels import channel_types
+from multiway.io._formats.cells import MISSING, cell_from
+from multiway.io._formats.files import InputError, reading, suffix
+from multiway.io._formats.recordings import Recording
+from multiway.io._tables.reading import read_labels
+from multiway.io._tables.table import Table, cells, take
+
+Wanted: TypeAlias = Names | Mapping[str | int, str]
+"""The names or codes of events. `"CODE=NAME"`, or a dict, gives them new names."""
+
+# Where the signal jumps: in EEGLAB, ERPLAB, BrainVision and MNE.
+# MNE exports all its annotations to BrainVision as comments.
+_CUT = re.compile(
+    r"(comment/)?(boundary$|-99(\.0)?$|new segment|dc correction|edge|bad[ _](boundary|acq_skip)"
+    r"|(recording )?(paused?|resumed?)$)",
+    re.IGNORECASE,
+)
+_BAD = re.compile("(comment/)?bad", re.IGNORECASE)
+_REMARK = re.compile(
+    r"n/a$|$|comment|syncstatus|time 0/|impedance|(start|end|stop) (of )?recording"
+    r"|recording (start|end|stop)",
+    re.IGNORECASE,
+)
+# GDF has numbers for a new run, for a trial with artefacts, and for the start of any trial.
+_GDF_MARKS = {"32766": "New Segment", "1023": "BAD_trial", "768": "Comment/start of a trial"}
+# BioSemi's Status channel keeps the state of the amplifier above its 16 trigger lines.
+_TRIGGER_LINES = 2**16 - 1
+_FILES = ("events table", "event file")
+# These hold all the trigger channels of a Neuromag system as one code.
+_SUMS_OF_LINES = ("STI101", "STI 014")
+# A trigger channel rests at a level that it holds for this share of the time.
+_RESTING_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Events:
+    """Everything that one source marks, conditions or not, in the source's order."""
+
+    origin: str
+    names: Values
+    codes: Values
+    """The number behind each name, as text; empty if it has none."""
+    onsets: Values
+    """In seconds from the start of the recording."""
+    durations: Values
+    columns: Mapping[str, Values] = field(default_factory=dict)
+    """What else the source says of each event, as the cells of a table."""
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """The usual words for the codes that a format reserves."""
+
+    def matching(self, pattern: re.Pattern[str]) -> Values:
+        words = (self.meanings.get(name, name) for name in self.names.tolist())
+        return np.array([pattern.match(word) is not None for word in words], dtype=bool)
+
+    @property
+    def is_cut(self) -> Values:
+        return self.matching(_CUT)
+
+    @property
+    def is_bad(self) -> Values:
+        return self.matching(_BAD)
+
+    @property
+    def is_condition(self) -> Values:
+        return ~(self.is_cut | self.is_bad | self.matching(_REMARK))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The events to cut epochs at."""
+
+    events: Events
+    labels: Values
+    """The class of each event; empty for one that is not chosen."""
+    absent: tuple[str, ...] = ()
+    """What was asked for and is not there."""
+
+    @property
+    def rows(self) -> Values:
+        return np.flatnonzero(self.labels != "")
+
+
+def find_events(recording: Recording) -> list[Events]:
+    """Return each source of events that the recording has, the most deliberate first."""
+    if not recording.is_continuous:
+        events = _of_epochs(recording.signal)
+        return [replace(events, columns={**_columns_beside(recording), **events.columns})]
+    found = [_annotations(recording), *_triggers(recording.signal)]
+    if recording.event_file is not None:
+        found.insert(int(recording.is_annotated), _from_file(recording, recording.event_file))
+    return [events for events in found if len(events.names)]
+
+
+def segments(recording: Recording, seconds: float) -> Choice:
+    """Return an event at the start of each whole segment."""
+    raw = recording.signal
+    onsets = seconds * np.arange(int((raw.n_times + 0.5) / raw.info["sfreq"] / seconds))
+    names = np.full(len(onsets), "segment")
+    durations = np.full(len(onsets), seconds)
+    return Choice(Events("regular times", names, np.full(len(names), ""), onsets, durations), names)
+
+
+def choose(sources: list[Events], wanted: Wanted, known: Collection[str] = ()) -> Choice:
+    """Take the source that has most of the wanted events, or by default the most telling one.
+
+    `known` are the conditions of other recordings.
+    """
+    names = {name for events in sources for name in events.names.tolist()}
+    if (asked := _asked(wanted, names)) is not None:
+        first, *others = (_named(events, asked) for events in sources)
+        best = min([first, *others], key=lambda own: len(own.absent))
+        if best is not first and first.events.origin in _FILES and len(first.rows):
+            warn(
+                f"The {first.events.origin} of a recording lacks {first_few(first.absent)}, so all "
+                f"its events are taken from its {best.events.origin} instead."
+            )
+        return best
+    choices = [_conditions(events, known) for events in sources]
+    # One remark among the annotations must not hide the trials on the trigger channel.
+    return max(choices, key=lambda own: (len(set(own.labels[own.rows])) < len(own.rows),
+                                         len(own.rows) > 0))  # fmt: skip
+
+
+def _asked(wanted: Wanted, names: Collection[str]) -> dict[str, str] | None:
+    """Return the class for each name or code, or None for every condition."""
+    if isinstance(wanted, Mapping):
+        return {str(old): str(new) for old, new in wanted.items()}
+    items = split_names(wanted, whole=names)
+    if not items or (items == ["all"] and "all" not in names):
+        return None
+    pairs = ((item, "", "") if item in names else item.partition("=") for item in items)
+    return {old.strip(): new.strip() or old.strip() for old, _, new in pairs}
+
+
+def _conditions(events: Events, known: Collection[str]) -> Choice:
+    chosen = events.is_condition
+    counts = Counter(events.names[chosen].tolist())
+    if events.origin != "epochs" and max(counts.values(), default=0) > 2:
+        # Among repeated trials, what is marked once is a remark.
+        chosen &= np.isin(events.names, [n for n in counts if counts[n] > 1 or n in known])
+    elif events.origin == "epochs":
+        # Whoever saved the epochs meant each of them.
+        chosen = np.ones(len(chosen), bool)
+    return Choice(events, np.where(chosen, events.names, ""))
+
+
+def _named(events: Events, asked: Mapping[str, str]) -> Choice:
+    labels, absent = np.full(len(events.names), "", dtype=object), []
+    for old, new in asked.items():
+        found = _find(events, old)
+        found = found if found.any() else (events.names == new) & (new not in asked)
+        if not found.any():
+            absent.append(old)
+        if (clash := found & (labels != "") & (labels != new)).any():
+            raise InputError(
+                f"The event {events.names[clash][0]} is both {labels[clash][0]} and {new}. Give "
+                "events (--events) that exclude each other."
+            )
+        labels[found] = new
+    return Choice(events, labels.astype(str), tuple(absent))
+
+
+def _find(events: Events, name: str) -> Values:
+    """Find a name as it is spelt, in another case, as a code, or as a part between slashes."""
+    if (found := events.names == name).any():
+        return np.asarray(found)
+    key, keys = _key(name), [_key(own) for own in events.names.tolist()]
+    if key in keys:
+        return np.asarray(np.array(keys) == key)
+    # A name that is a number would be mistaken for the code of another.
+    coded = [_key(code) == key and not own.isdecimal() for code, own in zip(events.codes, keys)]  # noqa: B905
+    tagged = [set(key.split("/")) <= set(own.split("/")) for own in keys]
+    return np.array(coded if any(coded) else tagged, dtype=bool)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"^(\d+)\.0*$", r"\1", "".join(name.split()).casefold())
+
+
+def _of_epochs(epochs: Any) -> Events:
+    known = {code: name for name, code in epochs.event_id.items()}
+    codes = epochs.events[:, 2]
+    names = np.array([known.get(code, str(code)) for code in codes], dtype=str)
+    # Without pandas, MNE gives the metadata as a list of rows.
+    table = [] if epochs.metadata is None else epochs.metadata
+    rows = table if isinstance(table, list) else table.to_dict("records")
+    unknown = np.full(len(names), np.nan)
+    return Events("epochs", names, codes.astype(str), unknown, unknown, _as_columns(rows))
+
+
+def _columns_beside(recording: Recording) -> dict[str, Values]:
+    """Return the columns of an events.tsv that has a row for each epoch of the file."""
+    path, epochs = recording.event_file, recording.signal
+    if path is None or suffix(path) != ".tsv" or _is_empty(path):
+        return {}
+    table = read_event_table(path)
+    if len(table) != len(epochs.drop_log) or np.any(np.diff(epochs.selection) <= 0):
+        return {}
+    return {name: cells(table, name)[epochs.selection] for name in table.columns}
+
+
+def _is_empty(table: Path) -> bool:
+    return len(table.read_bytes().strip().splitlines()) < 2
+
+
+def _as_columns(rows: list[Mapping[str, Any]]) -> dict[str, Values]:
+    def cell(value: object) -> str:
+        text = cell_from(value)
+        return MISSING if text in ("", "<NA>", "NaT") else text
+
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {str(name): np.array([cell(row.get(name)) for row in rows], object) for name in names}
+
+
+def _annotations(recording: Recording) -> Events:
+    raw = recording.signal
+    marks, files = raw.annotations, [Path(name) for name in raw.filenames if name is not None]
+    names = np.array(list(marks.description), dtype=str)
+    return Events(
+        "annotations",
+        names,
+        np.array([_brainvision_code(name) for name in names], dtype=str),
+        marks.onset - raw.first_time,
+        np.nan_to_num(marks.duration),
+        _as_columns([dict(row) for row in getattr(marks, "extras", ())]),
+        _GDF_MARKS if ".gdf" in map(suffix, files) else {},
+    )
+
+
+def _brainvision_code(name: str) -> str:
+    return found[1] if (found := re.fullmatch(r"Stimulus/S *(\d+)", name)) else ""
+
+
+def _triggers(raw: Any) -> list[Events]:
+    lines = [name for name, kind in channel_types(raw).items() if kind == "stim"]
+    if not (lines := [name for name in _SUMS_OF_LINES if name in lines][:1] or lines):
+        return []
+    lines_of: dict[tuple[int, int], str] = {}
+    for line in lines:
+        for point, _, code in _steps(raw, line).tolist():
+            # A second channel may only repeat the first.
+            lines_of.setdefault((point, code), line)
+    found = sorted(lines_of)
+    points, codes = np.array(found, dtype=int).reshape(-1, 2).T
+    events = _coded("triggers", codes, (points - raw.first_samp) / raw.info["sfreq"])
+    names = [f"{lines_of[point, code]}/{code}" for point, code in found]
+    # Where each kind of trial has a channel of its own, all may have the code 1.
+    is_shared = len(set(names)) > len(set(codes))
+    return [replace(events, names=np.array(names)) if is_shared else events]
+
+
+def _steps(raw: Any, line: str) -> Values:
+    import mne
+
+    mask = _TRIGGER_LINES if line == "Status" else None
+    steps = mne.find_events(raw, line, consecutive=True, shortest_event=1, mask=mask)
+    steps = _without_rest(steps, raw.last_samp)
+    # Lines that do not switch at the same instant show another code for one point.
+    return np.delete(steps, np.flatnonzero(np.diff(steps[:, 0]) == 1), axis=0)
+
+
+def _without_rest(steps: Values, end: int) -> Values:
+    """Drop the returns to a resting level other than zero, and take its lines out of the codes."""
+    if len(steps) < 2 or not steps[1:, 1].all():
+        return steps
+    levels, which = np.unique(steps[:, 2], return_inverse=True)
+    held = np.bincount(which, np.diff(steps[:, 0], append=end))
+    rest = levels[held.argmax()]
+    pulses = steps[steps[:, 2] != rest]
+    if held.max() < _RESTING_SHARE * held.sum() or np.mean(pulses[:, 1] == rest) < 0.5:
+        return steps
+    if (pulses[:, 2] & rest == rest).all():
+        pulses[:, 2] -= rest
+    return np.asarray(pulses)
+
+
+def _coded(origin: str, codes: Values, onsets: Values) -> Events:
+    return Events(origin, codes.astype(str), codes.astype(str), onsets, np.zeros(len(codes)))
+
+
+def read_event_table(path: Path) -> Table:
+    """Return a BIDS table of events, or MNE's file of them with the columns sample and event."""
+    if suffix(path) == ".tsv":
+        return read_labels(path, header=True, delimiter="\t", decimal=".")
+    import mne
+
+    with reading(path, "a file of MNE events"):
+        steps = mne.read_events(path, verbose="error")
+    columns = [steps[:, column].astype(str).tolist() for column in (0, 2)]
+    return Table(str(path), ["sample", "event"], columns, range(1, len(steps) + 1))
+
+
+def _from_file(recording: Recording, path: Path) -> Events:
+    if suffix(path) == ".tsv" and _is_empty(path):
+        return _coded(path.name, np.empty(0), np.empty(0))
+    table = read_event_table(path)
+    if suffix(path) != ".tsv":
+        raw = recording.signal
+        seconds = table.numbers("sample") / (recording.file_rate or raw.info["sfreq"])
+        return _coded("event file", table.text("event"), seconds - raw.first_time)
+    table = take(table, np.flatnonzero(cells(table, "onset") != MISSING))
+    columns = {name: cells(table, name) for name in table.columns if name != "onset"}
+    unknown = np.full(len(table), MISSING)
+    kinds, codes, lengths = (
+        columns.get(key, unknown) for key in ("trial_type", "value", "duration")
+    )
+    names = codes if (kinds == MISSING).all() else kinds
+    durations, timed = np.zeros(len(table)), np.flatnonzero((lengths != MISSING) & (lengths != ""))
+    if len(timed):
+        durations[timed] = take(table, timed).numbers("duration")
+    return Events(
+        "events table",
+        np.full(len(table), "event") if (names == MISSING).all() else names.astype(str),
+        codes.astype(str),
+        table.numbers("onset") - recording.start,
+        durations,
+        columns,
+    )

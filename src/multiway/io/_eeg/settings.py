@@ -1,0 +1,109 @@
+"""How recordings become epochs: what the user asks for, and what the first recording settles."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from multiway._base.names import Names, first_few, split_names
+from multiway._base.types import Values
+from multiway.io._eeg.events import Wanted
+from multiway.io._formats.recordings import Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Epoching:
+    """What the user asks for. `Epocher` documents each field."""
+
+    events: Wanted = None
+    window: Window | None = None
+    segments: float | None = None
+    channels: Names = None
+    filter: tuple[float | None, float | None] | None = None
+    resample: float | None = None
+    reference: Names = None
+    baseline: Window | None = None
+    reject: float | None = None
+    bads: str | None = None
+    projectors: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("window", "baseline"):
+            pair = getattr(self, name)
+            if pair is not None and not (
+                np.shape(pair) == (2,) and 0 < pair[1] - pair[0] < math.inf
+            ):
+                raise ValueError(
+                    f"{name} (--{name}) must be a start and a later stop in seconds, not {pair}."
+                )
+        for name, unit in ("segments", "seconds"), ("resample", "Hz"), ("reject", "microvolts"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise ValueError(f"{name} (--{name}) must be positive, in {unit}, not {value!r}.")
+        if self.filter is not None:
+            low, high = self.band if len(self.filter) == 2 else (None, None)
+            if not (low or high) or not 0 <= (low or 0) < (high or math.inf):
+                raise ValueError(
+                    "filter (--filter) must be a low and a higher edge in Hz, with 0 for an open "
+                    f"end, not {self.filter}."
+                )
+        if self.segments and (self.events or self.window):
+            raise ValueError("--segments cuts at regular times: leave out --events and --window.")
+        if self.bads not in (None, "keep", "interpolate"):
+            raise ValueError(f"bads (--bads) is keep or interpolate, not {self.bads!r}.")
+
+    @property
+    def band(self) -> tuple[float | None, float | None]:
+        low, high = self.filter or (None, None)
+        return low or None, None if high == math.inf else high or None
+
+    @property
+    def flags(self) -> list[str]:
+        """The flags that were given."""
+        given = vars(self).items()
+        return [f"--{name}" for name, own in given if own is not None and own is not False]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """What the first recording settles for all later ones. `Epocher` documents each field."""
+
+    ch_names: tuple[str, ...]
+    ch_types: tuple[str, ...] | None = None
+    reference: tuple[str, ...] = ()
+    sfreq: float
+    window: Window | None = None
+    span: Window | None = None
+    scales: Values | None = None
+    passband: tuple[float, float] | None = None
+    conditions: tuple[str, ...] = ()
+    projected: bool | None = None
+    from_epochs: bool = False
+
+
+def window_points(window: Window, sfreq: float) -> tuple[int, int]:
+    """Return an epoch's first point, counted from its event, and its number of points."""
+    return round(window[0] * sfreq), max(1, round((window[1] - window[0]) * sfreq))
+
+
+def describe_steps(steps: Epoching, layout: Layout) -> list[str]:
+    """Say what was done to every recording."""
+    (start, stop), (low, high) = layout.span or (0, 0), steps.band
+    said = [f"Epochs run from {start:g} to {stop:g} s, at {layout.sfreq:g} Hz."]
+    if layout.reference:
+        is_average = split_names(steps.reference) == ["average"]
+        said.append(
+            f"Re-referenced to {'the average' if is_average else first_few(layout.reference)}."
+        )
+    if steps.filter:
+        band = [f"{word} {edge:g} Hz" for word, edge in (("from", low), ("up to", high)) if edge]
+        said.append(f"Filtered {' '.join(band)}, with MNE's zero-phase FIR filter.")
+    if steps.baseline:
+        said.append(f"Subtracted the mean from {steps.baseline[0]:g} to {steps.baseline[1]:g} s.")
+    if layout.scales is not None:
+        kinds = first_few(dict.fromkeys(layout.ch_types or ()))
+        said.append(f"Divided each channel type by its own standard deviation: {kinds}.")
+    return said

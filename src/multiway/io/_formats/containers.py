@@ -1,0 +1,223 @@
+"""HDF5, netCDF and Zarr: groups of arrays with attributes and named dimensions."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from multiway._base.types import Values
+from multiway._data.axes import Axis
+from multiway.io._formats.files import require
+from multiway.io._formats.packing import unpacked
+from multiway.io._formats.stored import PICKLED, Stored, open_hdf5, vector_labels
+
+_NO_NAME = re.compile(r"(phony_)?dim_\d+|")
+# How netCDF-4 marks the placeholder of a dimension that has no coordinates.
+_NO_COORDINATES = "This is a netCDF dimension but not a netCDF variable"
+_SECONDS = dict.fromkeys(("second", "seconds", "sec"), "s") | {"milliseconds": "ms"}
+
+
+def is_zarr(path: Path) -> bool:
+    return path.is_dir() and any((path / f).exists() for f in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def list_hdf5(path: Path, files: ExitStack) -> dict[str, Stored]:
+    import h5py
+
+    found: dict[str, Stored] = {}
+    first_names: dict[Any, str] = {}
+    for name, node in _walk(files.enter_context(h5py.File(path, "r"))):
+        if isinstance(node, str):
+            found[name] = replace(Stored.unreadable(node), is_lost=True)
+        elif node.shape is not None and not _is_placeholder(node):
+            first = first_names.setdefault(node.id, name)
+            found[name] = replace(_dataset(path, name, node), same_as=first)
+    return dict(sorted(found.items(), key=lambda item: item[0].split("/")))
+
+
+def _walk(root: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the data sets, or what is wrong with a link. h5py's own walk skips links."""
+    import h5py
+
+    seen, waiting = set(), deque([("", root)])
+    while waiting:
+        name, node = waiting.popleft()
+        if not isinstance(node, h5py.Group):
+            yield name, node
+        elif node.id not in seen:
+            seen.add(node.id)
+            for key in node:
+                link, child = node.get(key, getlink=True), _target(node, key)
+                if child is None:
+                    place = f" in {link.filename}" if isinstance(link, h5py.ExternalLink) else ""
+                    child = f"a link to {link.path}{place}, which is missing"
+                if not isinstance(child, h5py.Datatype):
+                    # Links wait, so that whatever has a name of its own is known by that.
+                    add = waiting.appendleft if isinstance(link, h5py.HardLink) else waiting.append
+                    add((f"{name}/{key}".lstrip("/"), child))
+
+
+def _target(group: Any, key: str) -> Any:
+    try:
+        return group[key]
+    except (KeyError, RuntimeError):  # the second is for links that lead to each other
+        return None
+
+
+def _is_placeholder(node: Any) -> bool:
+    return "NAME" in node.attrs and _NO_COORDINATES in _text(node.attrs["NAME"])
+
+
+def _dataset(path: Path, name: str, node: Any) -> Stored:
+    home = Path(node.file.filename)
+    # HDF5 reads the part of a virtual data set whose file is missing as fill values.
+    parts = {source.file_name for source in node.virtual_sources()} if node.is_virtual else set()
+    sources = [home.parent / part for part in sorted(parts - {"."}) if "%" not in part]
+    if lost := [source.name for source in sources if not source.exists()]:
+        problem = f"made of other files, of which {lost[0]} is missing"
+        return replace(Stored.unreadable(problem, node.shape), is_lost=True)
+    stored = replace(_values(name, node), data_files=(home, *sources))
+    if len(stored.shape) < 2 or not {"DIMENSION_LIST", "DIMENSION_LABELS"} & set(node.attrs):
+        return stored
+    axes = []
+    for dimension in node.dims:
+        if (scale := _scale(dimension)) is None:
+            axes.append(_axis(path, dimension.label))
+        else:
+            vector = None if _is_placeholder(scale) else _values(scale.name, scale)
+            own = dimension.label or scale.name.rpartition("/")[2]
+            axes.append(_axis(path, own, vector, scale.attrs))
+    return _with_axes(stored, axes)
+
+
+def _scale(dimension: Any) -> Any:
+    # A data set that was copied out of its file still refers to the scales that it left there.
+    with suppress(RuntimeError, ValueError, OSError):
+        return next((scale for scale in dimension.values() if scale.is_scale), None)
+    return None
+
+
+def _values(name: str, node: Any) -> Stored:
+    import h5py
+
+    if node.dtype == "S1" and node.ndim == 2 and "DIMENSION_LIST" in node.attrs:
+        return Stored(node.shape[:1], np.dtype(f"S{node.shape[1]}"), lambda: _joined(node[...]))
+    if h5py.check_string_dtype(node.dtype):
+        text = node.asstr("utf-8", "replace")
+        dtype = np.dtype(f"U{node.dtype.itemsize}")
+        return Stored(node.shape, dtype, lambda: np.array(text[()], dtype=str))
+    opener = partial(open_hdf5, name)
+    return unpacked(Stored(node.shape, node.dtype, lambda: node[...], opener=opener), node.attrs)
+
+
+def _joined(characters: Values) -> Values:
+    """netCDF keeps a vector of strings as a matrix of characters."""
+    return np.array([b"".join(row) for row in characters.tolist()])
+
+
+def list_netcdf(path: Path, files: ExitStack) -> dict[str, Stored]:
+    with path.open("rb") as file:
+        if file.read(4) not in (b"CDF\x01", b"CDF\x02"):  # version 4 is HDF5
+            return list_hdf5(path, files)
+    from scipy.io import netcdf_file
+
+    source = files.enter_context(path.open("rb"))
+    variables = files.enter_context(netcdf_file(source, mmap=False)).variables
+    arrays = {}
+    for name, variable in variables.items():
+        is_text = variable.data.dtype == "S1" and variable.data.ndim == 2
+        stored = Stored.of(_joined(variable.data) if is_text else variable.data)
+        arrays[name] = stored, vars(variable), variable.dimensions[: len(stored.shape)]
+    return _with_coordinates(path, arrays)
+
+
+def list_zarr(path: Path, files: ExitStack) -> dict[str, Stored]:
+    zarr = require("zarr", "zarr", path)
+
+    def describe(array: Any) -> tuple[Stored, Mapping[str, Any], Sequence[str | None]]:
+        # A store names its own codecs, and one of those on offer is pickle.
+        if "pickle" in repr((array.filters, array.serializer, array.compressors)).lower():
+            return Stored.unreadable(PICKLED, array.shape), {}, ()
+        opener, attributes = partial(_open_zarr, array.path), dict(array.attrs)
+        stored = Stored(array.shape, array.dtype, lambda: np.asarray(array[...]), opener=opener)
+        # xarray keeps `_FillValue` as the fill value of Zarr 2, and in Zarr 3 a float's in base 64.
+        if (names := attributes.get("_ARRAY_DIMENSIONS")) and array.metadata.zarr_format == 2:
+            attributes.setdefault("_FillValue", array.fill_value)
+        if array.dtype.kind == "f" and isinstance(fill := attributes.get("_FillValue"), str):
+            attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
+        return stored, attributes, names or getattr(array.metadata, "dimension_names", None) or ()
+
+    if not is_zarr(path):
+        raise ValueError("it is not a folder with zarr.json, .zarray or .zgroup")
+    root = zarr.open(path, mode="r")
+    nodes = [("", root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
+    arrays = {name: describe(node) for name, node in sorted(nodes) if isinstance(node, zarr.Array)}
+    return _with_coordinates(path, arrays)
+
+
+def _open_zarr(name: str, path: Path) -> Any:
+    return require("zarr", "zarr", path).open_array(path, path=name, mode="r")
+
+
+def _with_coordinates(
+    path: Path, arrays: Mapping[str, tuple[Stored, Mapping[str, Any], Sequence[str | None]]]
+) -> dict[str, Stored]:
+    """Take each array with its attributes and dimensions, whose labels are arrays of that name."""
+    found = {name: unpacked(stored, attributes) for name, (stored, attributes, _) in arrays.items()}
+
+    def axis(name: str, dimension: str | None) -> Axis:
+        for group in Path(name).parents:
+            key = (group / (dimension or "")).as_posix()
+            if key in arrays and list(arrays[key][2]) == [dimension]:
+                return _axis(path, dimension, found[key], arrays[key][1])
+        return _axis(path, dimension)
+
+    return {
+        name: _with_axes(found[name], [axis(name, own) for own in dimensions])
+        if len(dimensions) > 1
+        else found[name]
+        for name, (_, _, dimensions) in arrays.items()
+    }
+
+
+def _axis(
+    path: Path,
+    name: str | None,
+    vector: Stored | None = None,
+    attributes: Mapping[str, Any] | None = None,
+) -> Axis:
+    name = None if _NO_NAME.fullmatch(name or "") else name
+    if vector is None or len(vector.shape) != 1 or not (vector.is_real or vector.is_text):
+        return Axis(name)
+    attributes = attributes or {}
+    unit = _text(attributes.get("units", attributes.get("unit")))
+    direction = np.ravel(attributes.get("direction", ()))
+    is_direction = direction.shape == (3,) and direction.dtype.kind in "iuf"
+    labels, unit = vector_labels(path, vector), _SECONDS.get(unit, unit)
+    return Axis(name, labels, unit or None, direction.astype(float) if is_direction else None)
+
+
+def _with_axes(stored: Stored, axes: Sequence[Axis]) -> Stored:
+    if len(axes) != len(stored.shape) or all(a.name is None and a.labels is None for a in axes):
+        return stored
+    # HDF5 lets a scale have any length, as that of the edges of bins has.
+    kept = tuple(
+        axis if axis.labels is None or len(axis.labels) == size else Axis(axis.name)
+        for axis, size in zip(axes, stored.shape, strict=True)
+    )
+    return replace(stored, axes=kept)
+
+
+def _text(attribute: Any) -> str:
+    value = next(iter(np.ravel(attribute).tolist()), None)
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return value.strip() if isinstance(value, str) else ""

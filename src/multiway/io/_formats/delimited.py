@@ -1,0 +1,220 @@
+"""Splitting a text file into rows of cells: its encoding, comments and delimiter."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from itertools import dropwhile, islice
+from pathlib import Path
+
+import clevercsv
+from charset_normalizer import from_bytes
+
+from multiway.io._formats.cells import Row, TableClues, commonest, is_number, make_row, name_key
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NO_DELIMITER = "\x1f"
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_DECIMAL_COMMA = re.compile(r"[-+\u2212]?(0|[1-9]\d*)(,\d+)?([eE][-+]?\d+)?")
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_COMMENT = re.compile(r"# (?!\d+\b(?! ))")
+_GAP = re.compile(r"\s{2,}|\t")
+
+
+def text_rows(
+    path: Path, clues: TableClues, encoding: str | None, delimiter: str | None
+) -> tuple[list[Row], str]:
+    """Return the rows, and the delimiter that was given or found."""
+    lines = re.split(r"\r*\n|\r", _decode(path, encoding).rstrip("\x1a"))
+    if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE):
+        lines[0], delimiter = "", delimiter or declared[1]
+    if delimiter is not None:
+        delimiter = (_NAMED | {"none": _NO_DELIMITER}).get(delimiter.lower(), delimiter)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise ValueError(
+                f"{path}: --delimiter must be one character, tab, space or none; got {delimiter!r}."
+            )
+    lines = ["" if line.startswith("```") else line for line in lines]
+    _blank_comments(lines)
+    delimiter, quote = _dialect(path, lines, clues, delimiter)
+    rows = _aligned(lines) if delimiter == " " else _split(path, lines, delimiter, quote)
+    return rows, delimiter
+
+
+def _decode(path: Path, encoding: str | None) -> str:
+    data = path.read_bytes()
+    if encoding is None:
+        # Labels are not prose, so scoring them as such turns short UTF-8 tables into Big5 or
+        # Windows-1252. With next to nothing to score, the first encoding that is valid wins.
+        match = from_bytes(data, steps=1, chunk_size=1, threshold=9, cp_isolation=_ENCODINGS).best()
+        text = None if match is None else str(match)
+    else:
+        try:
+            text = data.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(
+                f"{path} cannot be read as {encoding!r} ({error}). Give another --encoding."
+            ) from None
+    if text is None or re.search(r"[\x00-\x08]", text):
+        raise ValueError(
+            f"{path} is not a table in {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. "
+            "Save it as CSV or .xlsx, or name its encoding with --encoding."
+        )
+    return text.removeprefix("\ufeff")
+
+
+def _blank_comments(lines: list[str]) -> None:
+    """Empty the lines that start with "# ", unless they are the header or the labels."""
+    comments = [index for index, line in enumerate(lines) if _COMMENT.match(line)]
+    first = next((line for line in lines if line.strip() and not _COMMENT.match(line)), None)
+    if first is None:
+        return
+    above, values = lines.index(first) - 1, re.split(r"[\s,;]+", first.strip())
+    for index in comments:
+        line, lines[index] = lines[index], ""
+        if index != above:
+            continue
+        # `numpy.savetxt` writes its header as a comment, directly above rows of numbers.
+        if (
+            all(map(is_number, values))
+            and len(re.split(r"[\s,;]+", line.strip())) == len(values) + 1
+        ):
+            lines[index] = line[2:]
+        elif any(line.count(mark) == first.count(mark) > 0 for mark in ",;\t"):
+            lines[index] = line
+
+
+def _dialect(path: Path, lines: list[str], clues: TableClues, given: str | None) -> tuple[str, str]:
+    """Return the delimiter and the quotation mark."""
+    lines = list(islice(dropwhile(lambda line: not line.strip(), lines), 1000))
+    sample = [line for line in lines if line.strip()]
+    # Titles and notes follow no dialect, so a paragraph with most of the lines speaks for all.
+    body = max(re.split(r"\n\s*\n", "\n".join(lines)), key=lambda text: text.count("\n"))
+    body = body.strip("\n") if 2 * body.count("\n") >= len(sample) > 0 else "\n".join(sample)
+    marks = (
+        [given] if given else _marks(path, body, sample, clues) or [_spaces(path, sample, clues)]
+    )
+    if len(marks) == 1 and "'" not in body:  # Nothing is left to detect, which is slow.
+        return marks[0], '"'
+    dialect = clevercsv.Detector().detect(body[:50_000], marks)
+    delimiter = marks[0] if len(marks) == 1 else dialect and dialect.delimiter
+    if not delimiter:
+        raise _two_delimiters(path, marks)
+    return delimiter, "'" if dialect and dialect.quotechar == "'" else '"'
+
+
+def _marks(path: Path, body: str, sample: list[str], clues: TableClues) -> list[str]:
+    """List the possible delimiters: those in the most lines, outside quotes and numbers."""
+    lines = re.sub(r'"[^"]*"', '""', body).split("\n")
+    counts = {mark: [n for line in lines if (n := line.count(mark))] for mark in "\t;,|"}
+    if 2 * len(counts[","]) >= len(lines) and _commas_are_decimal(path, lines, sample[0], clues):
+        del counts[","]
+    most = max(map(len, counts.values()))
+    marks = [mark for mark in counts if len(counts[mark]) == most >= len(lines) / 2]
+    if "\t" in marks:  # People type commas and semicolons inside a cell, but never tabs.
+        return ["\t"]
+    if len(even := [mark for mark in marks if len(set(counts[mark])) == 1]) > 1:
+        raise _two_delimiters(path, even)
+    return even or marks
+
+
+def _two_delimiters(path: Path, marks: list[str]) -> ValueError:
+    return ValueError(
+        f"{path}: both {marks[0]!r} and {marks[1]!r} split the rows. "
+        "Say which one separates the columns with --delimiter."
+    )
+
+
+def _commas_are_decimal(path: Path, lines: list[str], top: str, clues: TableClues) -> bool:
+    """Tell whether every comma below the header, which may be the `top` line, is in a number."""
+    rows = [re.split(r"[\s;|]+", line.strip()) for line in lines[1:] or lines]
+    words = [word for row in rows for word in row if "," in word]
+    if clues.decimal == "." or not words or not all(map(_DECIMAL_COMMA.fullmatch, words)):
+        return False
+    header = top if _DECIMAL_COMMA.fullmatch(lines[0].strip()) else lines[0]
+    if all(len(row) > 1 for row in rows) or "," not in header:
+        return True
+    if not _DECIMAL_COMMA.fullmatch(header.strip()):
+        return False
+    if clues.decimal is None:
+        raise ValueError(
+            f"{path}: a row such as {words[0]!r} can be two columns or one number. "
+            "Use --delimiter , for two columns, or --decimal , for one number."
+        )
+    return True
+
+
+def _spaces(path: Path, sample: list[str], clues: TableClues) -> str:
+    """Decide whether spaces separate columns, or belong to labels such as "left hand"."""
+    rows = [_words(line) for line in sample]
+    if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
+        return _NO_DELIMITER
+    if 2 * sum(bool(_GAP.search(line.strip())) for line in sample) > len(rows):
+        return " "
+    if name_key(sample[0]) in clues.wanted:
+        return _NO_DELIMITER
+    if len(rows[0]) > 1 and clues.wanted.intersection(map(name_key, rows[0])):
+        return " "
+    even = len({len(row) for row in rows}) == 1
+    body = [row for row in rows if any(map(is_number, row))]
+    numbered = bool(body) and 2 * len(body) >= len(rows)
+    # "class 1" and "class 2" are labels, while "rest 1" and "face 1" are a label and a run.
+    names = {tuple(word for word in row if not is_number(word)) for row in body}
+    columns = numbered and (len(names) > 1 or names == {()})
+    if columns and (len(rows[0]) > 1 or sample[0].startswith('"')):
+        return " "
+    if path.suffix.lower() in (".csv", ".tsv") or not (even or columns):
+        return _NO_DELIMITER
+    raise ValueError(
+        f"{path}: a row such as {sample[-1].strip()[:60]!r} can be one label or several columns. "
+        "Use --delimiter none for one label a line, or --delimiter space for columns."
+    )
+
+
+def _words(line: str) -> list[str]:
+    return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
+
+
+def _between_gaps(line: str) -> list[str]:
+    return [cell.strip('"') for cell in _GAP.split(line.strip())]
+
+
+def _aligned(lines: list[str]) -> list[Row]:
+    """Split at runs of spaces if that gives even rows, since cells may then hold single ones."""
+    sample = [line for line in lines if line.strip()][:1000]
+
+    def even_rows(split: Callable[[str], list[str]]) -> int:
+        widths = [len(cells) for cells in map(split, sample) if len(cells) > 1]
+        return widths.count(commonest(widths))
+
+    numbers = all(is_number(word) for line in sample[-1:] for word in _words(line))
+    split = _words if numbers else max(_between_gaps, _words, key=even_rows)
+    rows = [make_row(number, split(line)) for number, line in enumerate(lines, 1)]
+    return [row for row in rows if not re.fullmatch(r"[-=]{3,}", "".join(row.cells))]
+
+
+def _split(path: Path, lines: list[str], delimiter: str, quote: str) -> list[Row]:
+    # Spaces after a closing quote are common, and strict parsing would refuse them.
+    stray = re.compile(rf"(?<={quote}) +(?={re.escape(delimiter)}|$)", re.MULTILINE)
+    reader = csv.reader(
+        io.StringIO(stray.sub("", "\n".join(lines))),
+        delimiter=delimiter,
+        quotechar=quote,
+        skipinitialspace=True,
+        strict=True,
+    )
+    rows, number = [], 1
+    try:
+        for cells in reader:
+            # A lone pair of quotes is how a missing label is written in a single column.
+            missing = delimiter == _NO_DELIMITER and lines[number - 1] == '""'
+            rows.append(Row(number, [""]) if missing else make_row(number, cells))
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"{path}, row {number}: a quotation mark is unclosed or misplaced ({error}). "
+            "Correct that row, or set --delimiter."
+        ) from None
+    return rows

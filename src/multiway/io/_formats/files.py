@@ -1,0 +1,88 @@
+"""What every reader needs: the ending of a file, limits on its size, and errors that name it."""
+
+from __future__ import annotations
+
+import errno
+import importlib
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from multiway._base.types import Shape
+from multiway.io._formats.unsupported import unread_kind
+
+MAX_BYTES = 128 * 2**30
+# Beyond FREE_BYTES an array must be backed by its file. Deflate packs at most 1,032 to 1, and
+# MATLAB may first narrow doubles to bytes.
+FREE_BYTES = 2**30
+MAX_EXPANSION = 10_000
+
+
+class InputError(ValueError):
+    """A fault whose message already names the file, the cause and the remedy."""
+
+
+def existing(path: str | os.PathLike[str]) -> Path:
+    if not Path(path).exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+    return Path(path)
+
+
+def suffix(path: Path) -> str:
+    """Return the ending in lower case, such as `.npy` or `.nii.gz`."""
+    return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
+
+
+def require(module: str, extra: str, path: Path) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'{path} needs {module.partition(".")[0]}: pip install "multiway[{extra}]"'
+        ) from error
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in whatever a library raises on it: each has exceptions of its own."""
+    try:
+        yield
+    except (InputError, ImportError, FileNotFoundError, PermissionError):
+        raise
+    except MemoryError as error:
+        raise InputError(
+            f"{path} does not fit in memory ({error}). Save fewer or smaller samples."
+        ) from error
+    except Exception as error:
+        if message := unread_kind(path):
+            raise InputError(message) from error
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise InputError(
+            f"{path} cannot be read as {kind}: {cause}. It may be truncated or in another format: "
+            "check its ending, and copy or export it again."
+        ) from error
+
+
+def check_size(
+    path: Path, shape: Shape, dtype: Any, *, loaded: bool = True, data_files: Iterable[Path] = ()
+) -> None:
+    """Refuse an array that is too large to be loaded, or far too large for its file."""
+    n_bytes = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
+    if n_bytes <= FREE_BYTES:
+        return
+    # A BrainVision or EEGLAB header keeps its data in a file of the same stem.
+    files = path.rglob("*") if path.is_dir() else path.parent.glob("*")
+    own = {f for f in files if path.is_dir() or f.stem == path.stem}
+    on_disk = sum(f.stat().st_size for f in own.union(data_files))
+    limit = min(MAX_BYTES if loaded else math.inf, max(FREE_BYTES, MAX_EXPANSION * on_disk))
+    if n_bytes > limit:
+        raise InputError(
+            f"{path} declares an array of shape {shape}, which takes {n_bytes / 2**30:,.1f} GiB. "
+            f"The limit for {on_disk:,} bytes on disk is {limit / 2**30:,.1f} GiB. "
+            "If the file is not damaged, save fewer or smaller samples."
+        )

@@ -1,0 +1,135 @@
+"""NIfTI, Analyze and MGH images in, and coefficients out in the same space."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from multiway._data.axes import Arrangement, Axes, Axis
+from multiway._data.from_nibabel import affine_axes
+from multiway.io._atomic import atomic_path
+from multiway.io._formats.files import InputError, require, suffix
+from multiway.io._formats.stored import Stored
+from multiway.io._formats.unsupported import unread_kind
+
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".img", ".img.gz", ".hdr", ".hdr.gz", ".mgh", ".mgz")
+
+# NIfTI's codes: the lower three bits of `xyzt_units` are for space, and the next three for time.
+_SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
+_MM, _ALIGNED = 2, 2
+
+
+def list_volume(path: Path, files: ExitStack) -> dict[str, Stored]:
+    nibabel = require("nibabel", "nifti", path)
+    try:
+        image = nibabel.load(path, mmap=False)
+        data_file = Path(image.file_map["image"].filename)
+        data_file.stat()
+    except (FileNotFoundError, nibabel.filebasedimages.ImageFileError):
+        _check_pair(path)
+        raise
+    header, data = image.header, image.dataobj
+    shape = tuple(map(int, data.shape))
+    dtype = data.dtype if (data.slope, data.inter) == (1, 0) else np.dtype(float)
+    stored = Stored(shape, dtype, lambda: np.asarray(data), data_files=(data_file,))
+    if not hasattr(image, "affine"):  # CIFTI: a matrix of maps by places, and no grid
+        return {"": stored}
+    affine, notes = image.affine.tolist(), []
+    space = {"affine": affine, "sform_code": _ALIGNED, "qform": affine, "qform_code": 0}
+    units = int(header["xyzt_units"]) if "xyzt_units" in header else _MM
+    if "sform_code" in header:
+        qform, code = header.get_qform(coded=True)
+        space["qform"] = affine if qform is None else qform.tolist()
+        space |= {"sform_code": int(header["sform_code"]), "qform_code": int(code)}
+        has_orientation = bool(space["sform_code"] or code)
+    else:
+        has_orientation = suffix(path) in (".mgh", ".mgz") or _partner(path, ".mat").exists()
+    if not has_orientation:
+        notes.append("An image that declares no orientation is taken as radiological (LAS).")
+    space["spatial_unit"] = units & 0b111
+    axes = space_axes({**space, "shape": shape})
+    if axes and len(shape) == 4:
+        step = _SECONDS.get(units & 0b111000, 0) * float(header.get_zooms()[3])
+        volumes = Axis("volume", step * np.arange(shape[3]), "s") if step > 0 else Axis("volume")
+        axes = (*axes[:3], volumes)
+    facts = {"space": space}
+    return {
+        "": replace(stored, usual_axis=len(shape) - 1, facts=facts, notes=tuple(notes), axes=axes)
+    }
+
+
+def _partner(path: Path, ending: str) -> Path:
+    stem, own = path.name[: -len(suffix(path))], path.name[-len(suffix(path)) :]
+    return path.with_name(stem + (ending.upper() if own.isupper() else ending))
+
+
+def _check_pair(path: Path) -> None:
+    own = suffix(path)
+    other = own.replace(".img", ".hdr") if ".img" in own else own.replace(".hdr", ".img")
+    if other != own and not _partner(path, other).exists():
+        remedy = f"put {_partner(path, other).name} beside it"
+        raise InputError(unread_kind(path) or f"{path} is half of an Analyze pair: {remedy}.")
+
+
+def is_sidecar(path: Path) -> bool:
+    """Tell whether the file belongs to an Analyze image: its header, or SPM's affine."""
+    is_part = suffix(path) in (".hdr", ".hdr.gz", ".mat")
+    return is_part and any(_partner(path, ending).exists() for ending in (".img", ".img.gz"))
+
+
+def space_axes(space: Mapping[str, Any]) -> Axes | None:
+    """Return the axes of images of this `space`, unless their affine is degenerate."""
+    return affine_axes(np.array(space["affine"]), tuple(space["shape"]), space["spatial_unit"])
+
+
+def arranged_space(space: Mapping[str, Any], order: Arrangement) -> dict[str, Any]:
+    """Return the space of images whose axes were swapped and flipped."""
+    to_stored = np.eye(4)
+    for k, (mode, entries) in enumerate(zip(order.modes[:3], order.orders, strict=False)):
+        to_stored[:3, k] = np.eye(3)[mode] * (1 if entries is None else -1)
+        to_stored[mode, 3] = 0 if entries is None else entries[0]
+    moved = {key: (np.array(space[key]) @ to_stored).tolist() for key in ("affine", "qform")}
+    return {**space, **moved, "shape": [space["shape"][mode] for mode in order.modes]}
+
+
+def same_space(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    return bool(np.allclose(first["affine"], second["affine"], atol=1e-3))
+
+
+def write_nifti(array: ArrayLike, space: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """Write coefficients as an image in the space of the samples.
+
+    Parameters
+    ----------
+    array : array of the sample's shape, or `(n_outputs, *sample_shape)`
+        Several outputs become the volumes of one image.
+    space : dict
+        The `space` of the samples.
+    path : path
+        Ends in `.nii` or `.nii.gz`.
+    """
+    path, values, shape = Path(path), np.asarray(array, dtype=float), tuple(space["shape"])
+    if suffix(path) not in (".nii", ".nii.gz"):
+        raise InputError(f"{path} is not the name of a NIfTI image: end it in .nii or .nii.gz.")
+    if values.shape[1:] == shape:
+        values = np.moveaxis(values, 0, -1)
+    elif values.shape != shape:
+        raise InputError(
+            f"{path} cannot be written: the array has shape {values.shape}, but the images had "
+            f"shape {shape}. Fit the model to the images without changing their shape."
+        )
+    nibabel = require("nibabel", "nifti", path)
+    kind = nibabel.Nifti1Image if max(values.shape) < 2**15 else nibabel.Nifti2Image
+    image = kind(values, None)
+    image.set_qform(np.array(space["qform"]), space["qform_code"])
+    image.set_sform(np.array(space["affine"]), space["sform_code"])
+    image.header["xyzt_units"] = space["spatial_unit"]
+    with atomic_path(path) as temporary:
+        nibabel.save(image, temporary)

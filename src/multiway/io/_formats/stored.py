@@ -1,0 +1,135 @@
+"""An array that a file declares, and that is not yet read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from multiway._base.names import first_few
+from multiway._base.types import Shape, Values
+from multiway._data.axes import Axes
+from multiway.io._formats.files import (
+    check_size,
+)
+
+IN_PLACE_BYTES = 2**29
+PICKLED = "pickled Python objects, which are never loaded; save numbers or text, as by .astype(str)"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array as its file declares it.
+
+    `read` returns the array, or a list of samples that may differ in shape; `shape` then holds
+    their number and their largest size along each axis.
+    """
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    read: Callable[[], Any]
+    stacked: bool = False  # made of separate samples, so axis 0 is known to be theirs
+    usual_axis: int = 0  # of the samples, when nothing else tells
+    part: bool = False  # of another array in the list, so used only when it is named
+    problem: str | None = None  # why it cannot be read, to follow "it holds"
+    facts: Mapping[str, Any] = field(default_factory=dict)  # fields of `LoadedSamples`
+    notes: tuple[str, ...] = ()
+    opener: Callable[[Path], Any] | None = None  # of an array that outlives the listing, unread
+    reversed_axes: bool = False  # in what `opener` returns
+    axes: Axes | None = None  # one for each entry of `shape`, the samples' own included
+    beside: Mapping[str, Stored] = field(default_factory=dict)  # the variables of its file
+    whole: Stored | None = None  # the same with its margins, if it is a guess that they are labels
+    unscaled: Stored | None = None  # the same on the scale that models of format 1 were fitted on
+    same_as: str | None = None  # the name that it shares with any links to it
+    is_lost: bool = False  # behind a broken link
+    data_files: tuple[Path, ...] = ()  # where it lies, if that may not be in the file that lists it
+
+    @classmethod
+    def of(cls, array: Values) -> Stored:
+        return cls(array.shape, array.dtype, lambda: array)
+
+    @classmethod
+    def unreadable(cls, problem: str, shape: Shape = ()) -> Stored:
+        return cls(shape, np.dtype(object), list, problem=problem)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def order(self) -> int:
+        """The number of axes longer than 1."""
+        return sum(n > 1 for n in self.shape)
+
+    @property
+    def is_real(self) -> bool:
+        return self.dtype.kind in "biuf"
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype.kind in "SUT"
+
+    @property
+    def is_large(self) -> bool:
+        return self.size * self.dtype.itemsize >= IN_PLACE_BYTES
+
+    def load(self, path: Path) -> Any:
+        """Read the array, if the limits allow it."""
+        self.check_size(path)
+        return self.read()
+
+    def check_size(self, path: Path, *, loaded: bool = True) -> None:
+        check_size(path, self.shape, self.dtype, loaded=loaded, data_files=self.data_files)
+
+
+def stack(path: Path, samples: list[Values]) -> Values | list[Values]:
+    """Stack samples of one shape, emptying the list on the way so that nothing is held twice."""
+    if len({sample.shape for sample in samples}) > 1:
+        return samples
+    shape, dtype = (len(samples), *samples[0].shape), np.result_type(*{s.dtype for s in samples})
+    check_size(path, shape, dtype)
+    stacked = np.empty(shape, dtype)
+    while samples:
+        stacked[len(samples)] = samples.pop()
+    return stacked
+
+
+def words(text: Values) -> tuple[str, ...]:
+    """Return bytes or strings as `str`, without the spaces that pad a MATLAB char matrix."""
+    items = text.ravel().tolist()
+    return tuple((w.decode(errors="replace") if isinstance(w, bytes) else w).strip() for w in items)
+
+
+def open_hdf5(name: str, path: Path) -> Any:
+    """Return a data set, whose file stays open for as long as it is used."""
+    import h5py
+
+    return h5py.File(path, "r")[name]
+
+
+def vector_labels(path: Path, vector: Stored) -> Values:
+    values = np.ravel(vector.load(path))
+    return np.array(words(values)) if vector.is_text else values
+
+
+def distinct(variables: dict[str, Stored]) -> dict[str, Stored]:
+    """Return the arrays with one name each, since links may give them several."""
+    first = {own.same_as or name: name for name, own in reversed(variables.items())}
+    kept = {key if key in variables else name for key, name in first.items()}
+    return {name: own for name, own in variables.items() if name in kept}
+
+
+def list_arrays(variables: dict[str, Stored]) -> str:
+    """List names and shapes, the largest first."""
+
+    def describe(name: str, stored: Stored) -> str:
+        kind = "" if stored.is_real else "text" if stored.is_text else str(stored.dtype)
+        kind = stored.problem or kind
+        return f"{name or 'an array'} {stored.shape}" + (f" [{kind}]" if kind else "")
+
+    ordered = sorted(variables.items(), key=lambda item: -item[1].size)
+    return first_few((describe(*item) for item in ordered), 12) or "it is empty"

@@ -1,0 +1,337 @@
+"""A matrix in a text file or a workbook, with any labels along its top and its side."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from multiway._base.names import first_few
+from multiway._base.types import Values
+from multiway._base.warnings import warn
+from multiway._data.axes import Axes, Axis
+from multiway.io._formats.cells import (
+    Row,
+    TableClues,
+    check_table_size,
+    commonest,
+    is_number,
+    name_key,
+    quoted,
+    read_numbers,
+)
+from multiway.io._formats.delimited import text_rows
+from multiway.io._formats.files import InputError, suffix
+from multiway.io._formats.stored import Stored
+from multiway.io._formats.workbooks import filled_sheets
+
+WHOLE = "all"
+"""The variable that holds a matrix of numbers together with what seemed to be its labels."""
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."}
+_UNIT = r"nm|[uµ]m|cm-1|1/cm|ppm|k?Hz|m?s|min|h"
+_WITH_UNIT = re.compile(rf"(\S+?) ?({_UNIT})")
+_SCALE_NAME = re.compile(
+    r"(?P<time>t|time|times|time ?stamp|date|datetime)|(?P<wavelength>wave ?lengths?|wl|nm|lambda)"
+    r"|(?P<wavenumber>wave ?numbers?|raman shift|cm-1)|(?P<frequency>freq|frequency|hz)"
+)
+_ROW_NAME = re.compile(
+    r"|unnamed: 0|(id|index|row|name|file|frame|sample|subject|participant|trial|channel|region)s?"
+    r"([ _.]?(id|name|no|number))?"
+)
+
+
+def list_text(path: Path, files: ExitStack) -> dict[str, Stored]:
+    values = _plain_numbers(path)
+    stored = _guess_margins(values) if values is not None else _read_cells(path, _rows(path))
+    if stored.axes is None:
+        _check_first_row(path, stored.read())
+    return {"": stored} | ({WHOLE: replace(stored.whole, part=True)} if stored.whole else {})
+
+
+def read_axis_labels(path: Path, size: int) -> Values:
+    """Return the labels in a file of one row or one column, which may have a heading."""
+    rows = [row.cells for row in _rows(path, delimiter=None) if row.cells]
+    if len(rows) > 1 and any(any(cells[1:]) for cells in rows):
+        rows = [row.cells for row in _rows(path, delimiter="none") if row.cells]
+    cells = [cell for row in rows for cell in row if cell]
+    if len(cells) == size + 1 and not is_number(cells[0]) and all(map(is_number, cells[1:])):
+        cells = cells[1:]
+    labels = _axis(str(path), cells).labels
+    return np.array(cells) if labels is None else labels
+
+
+def check_target_is_apart(path: Path, axes: Axes | None, target: str) -> None:
+    """Refuse a table of samples that still has the target among its columns."""
+    labels = axes[0].labels if axes and len(axes) == 1 and not is_number(target) else None
+    if labels is not None and name_key(target) in map(name_key, labels.astype(str).tolist()):
+        raise InputError(
+            f"{path} has the target {target} among its columns, so a model would only copy it. "
+            "Save the samples without that column."
+        )
+
+
+def _plain_numbers(path: Path) -> Values | None:
+    """Read a file of nothing but numbers, which NumPy does many times faster and at any size."""
+    delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix(path))
+    # NumPy only warns of an empty file.
+    with suppress(ValueError, UserWarning), warnings.catch_warnings(action="error"):
+        return np.loadtxt(path, delimiter=delimiter, encoding="utf-8-sig", ndmin=2)
+    return None
+
+
+def _rows(path: Path, delimiter: str | None = None) -> list[Row]:
+    try:
+        return read_rows(path, delimiter)
+    except ValueError as error:
+        # The remedies that follow name flags that are for the table of labels.
+        cause = re.split(r"(?<=\.) (?=[A-Z])", str(error))[0]
+        raise InputError(f"{cause} Save the matrix as CSV in UTF-8, or as .npy.") from None
+
+
+def _read_cells(path: Path, rows: list[Row]) -> Stored:
+    rows, notes = _without_prose(path, rows)
+    cells = _rectangle(path, rows)
+    values, is_word = _numbers(str(path), cells)
+    is_text = 2 * is_word[1:].sum(axis=0) > len(cells) - 1
+    corner = name_key(cells[0][0])
+    has_top = len(cells) > 1 and _is_header(values, is_word[0] & ~is_text, is_text, corner)
+    top = int(has_top)
+    kept = ~is_text
+    if has_top and 2 * is_word[0, 1:].sum() < len(kept) - 1:
+        # Beside wavelengths, a column with a name is something else, such as the target.
+        _check_header(path, cells[0], np.isfinite(values[0]), kept)
+        kept &= np.isfinite(values[0])
+    elif has_top and len(kept) > 1:
+        kept[0] &= not (_names_side(corner) or _is_scale(values[1:, 0], values[1:, 1:].T))
+    if (slips := np.argwhere(is_word[top:] & kept)).size or not kept.any():
+        row, column = slips[0] + (top, 0) if slips.size else (top, 0)
+        raise InputError(
+            f"{path}, row {rows[row].number}, column {column + 1}: {cells[row][column][:60]!r} is "
+            "not a number. A matrix may have labels in its first row and column, and no other text."
+        )
+    if not has_top and kept.all():
+        stored = _guess_margins(values)
+        return replace(stored, notes=(*notes, *stored.notes))
+
+    side_axis = top_axis = Axis()
+    if has_top:
+        top_axis = _axis(str(path), [c for c, keep in zip(cells[0], kept, strict=True) if keep])
+    if not kept[0]:
+        side_axis = _axis(str(path), [row[0] for row in cells[top:]], cells[0][0] if top else "")
+    notes.append(f"Took the first {_margins(has_top, not kept[0])} as labels.")
+    if others := [cells[0][k] if top else k + 1 for k in np.flatnonzero(~kept) if k]:
+        notes.append(f"Left out the columns that are not part of the matrix: {first_few(others)}.")
+    return replace(Stored.of(values[top:, kept]), axes=(side_axis, top_axis), notes=tuple(notes))
+
+
+def _check_header(path: Path, header: list[str], is_label: Values, has_numbers: Values) -> None:
+    """Warn of headings that lie among the numbers of a header, or nearly spell one."""
+    places = np.flatnonzero(is_label)
+    damaged = [
+        f"{k + 1} ({header[k][:20]!r})"
+        for k in np.flatnonzero(has_numbers & ~is_label).tolist()
+        if (places < k).any() & (places > k).any()
+        or 2 * sum(map(str.isdigit, header[k])) > len(header[k])
+        or (header[k].startswith("#") and k > 0)
+    ]
+    if damaged:
+        warn(
+            f"{path}: the header holds numbers, such as wavelengths, but not in the columns "
+            f"{first_few(damaged)}, which are left out. If they belong to the matrix, mend those "
+            "cells."
+        )
+
+
+def _check_first_row(path: Path, values: Values) -> None:
+    """Warn of a first row that would be taken for a header, were it not for a few gaps."""
+    known = np.isfinite(values[0])
+    gaps = np.flatnonzero(~known) + 1
+    if 0 < 4 * len(gaps) <= len(known) and _is_scale(
+        values[0, known], values[1:, known], loosely=True
+    ):
+        warn(
+            f"{path}: the first row looks like a header, such as wavelengths, but has no number in "
+            f"the columns {first_few(gaps)}. It is kept as data; if it is a header, mend those "
+            "cells."
+        )
+
+
+def _without_prose(path: Path, rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """Set aside empty rows, titles and settings above the matrix, and notes below it."""
+    rows = [row for row in rows if row.cells]
+    if not any(is_number(cell) for row in rows for cell in row.cells):
+        raise InputError(f"{path} holds no numbers. Give a matrix, with a row on each line.")
+    usual = commonest(row.filled for row in rows if any(map(is_number, row.cells)))
+
+    def is_prose(row: Row, *, below: bool) -> bool:
+        first = next(filter(None, row.cells))
+        if is_number(first) or row.filled > 2:
+            return False
+        if first.endswith(":"):
+            return True
+        # A row of full width may be a sample whose values are missing, but for one at most.
+        is_full = len(row.cells) >= usual
+        if row.filled == 2:
+            return usual > 3 and not (is_full and any(map(is_number, row.cells)))
+        return not is_full or " " in first or (usual > 2 and not below)
+
+    start = next((k for k, row in enumerate(rows) if not is_prose(row, below=False)), 0)
+    stop = max((k for k, row in enumerate(rows) if not is_prose(row, below=True)), default=start)
+    kept = rows[start : stop + 1]
+    if len(kept) > 2 and name_key(kept[-1].cells[0]).rstrip(":") in ("total", "sum", "mean"):
+        kept = kept[:-1]
+    if len(kept) > 2 and _is_units(kept[1].cells) and any(map(is_number, kept[2].cells)):
+        del kept[1]
+    if not all(map(is_number, kept[0].cells)):
+        kept = [kept[0], *(row for row in kept[1:] if row.cells != kept[0].cells)]
+    skipped = sorted({row.number for row in rows} - {row.number for row in kept})
+    return kept, [f"Skipped the rows outside the matrix: {first_few(skipped)}."] if skipped else []
+
+
+def _is_units(cells: list[str]) -> bool:
+    """Tell a row of units from a sample whose values are all missing."""
+    has_words = sum(cell.casefold() not in _MISSING for cell in cells[1:]) > 0
+    return not any(map(is_number, cells)) and (has_words or not cells[0])
+
+
+def _rectangle(path: Path, rows: list[Row]) -> list[list[str]]:
+    """Return the cells without empty columns at either edge."""
+    cells = [row.cells for row in rows]
+    extra = len(cells[0]) - len(cells[-1])
+    if extra > 0 and not any(map(is_number, cells[0][: extra + 1])) and is_number(cells[0][-1]):
+        cells[0] = [" ".join(cells[0][: extra + 1]), *cells[0][extra + 1 :]]  # Wavelength (nm)
+    width = max(len(own) - next(k for k, c in enumerate(own[::-1]) if c) for own in cells)
+    if len(cells) > 1 and len(cells[0]) == width - 1:
+        cells[0] = ["", *cells[0]]  # R, and any text that is aligned by spaces, omit the corner
+    for row, own in zip(rows, cells, strict=True):
+        if len(own) < width:
+            raise InputError(
+                f"{path}, row {row.number}: found {len(own)} cell(s), where other rows have "
+                f"{width}. Give every row the same number, with NaN for what is missing."
+            )
+    start = min(next(k for k, cell in enumerate(own) if cell) for own in cells)
+    return [own[start:width] for own in cells]
+
+
+def _numbers(source: str, cells: list[list[str]]) -> tuple[Values, Values]:
+    """Return the cells as numbers or NaN, and which of them are words."""
+    flat, shape = [cell for row in cells for cell in row], (len(cells), len(cells[0]))
+    try:
+        values = read_numbers(flat)
+    except ValueError as error:
+        raise InputError(f"{source}: {error} Save the numbers with a decimal point only.") from None
+    is_word = np.isnan(values)
+    is_word[is_word] = [flat[k].casefold() not in _MISSING for k in np.flatnonzero(is_word)]
+    return values.reshape(shape), is_word.reshape(shape)
+
+
+def _names_side(corner: str) -> bool:
+    return bool(
+        _ROW_NAME.fullmatch(corner) or _scale_name(corner)[0] or re.search(r"[/\\]", corner)
+    )
+
+
+def _scale_name(heading: str) -> tuple[str | None, str | None]:
+    """Return the name and the unit in a heading such as "Wavelength (nm)"."""
+    parts = re.fullmatch(rf"(.+?)(?:[ _/(\[]+({_UNIT})[)\]]?)?", heading)
+    found = parts and _SCALE_NAME.fullmatch(name_key(parts[1]))
+    return (found.lastgroup, parts[2]) if parts and found else (None, None)
+
+
+def _is_header(values: Values, is_name: Values, is_text: Values, corner: str) -> bool:
+    """Tell whether the first row holds labels. `is_name` marks its words above numbers."""
+    numbers = np.isfinite(values[0]) & ~is_text
+    line, rest = values[0, numbers], values[1:, numbers]
+    if is_name[0] or is_name.sum() > numbers.sum():
+        return True
+    if is_name.any():
+        return len(line) > 2 and _is_monotonic(line)
+    if is_text[0]:
+        return _names_side(corner) or _is_scale(line, rest, loosely=True)
+    # An empty corner may also be a missing value.
+    is_ordered = _is_monotonic(line) and _is_monotonic(values[1:, 0]) and min(rest.shape) > 1
+    return not corner and (is_ordered or _is_scale(line, rest, loosely=True))
+
+
+def _axis(source: str, cells: list[str], heading: str = "") -> Axis:
+    name, unit = _scale_name(heading)
+    if len(cells) < 2:  # a lone label, such as that of a spectrum's one column, names the sample
+        return Axis(name)
+    parts = [found for cell in cells if (found := _WITH_UNIT.fullmatch(cell))]
+    has_unit = len(parts) == len(cells) and len({found[2] for found in parts}) == 1
+    numbers = _numbers(source, [[found[1] for found in parts] if has_unit else cells])[0][0]
+    if not np.isfinite(numbers).all():
+        return Axis(name, np.array(cells))
+    return Axis(name, numbers, parts[0][2] if has_unit else unit)
+
+
+def _margins(top: bool, side: bool) -> str:
+    return " and ".join(name for name, has in (("row", top), ("column", side)) if has)
+
+
+def _guess_margins(values: Values) -> Stored:
+    """Return a matrix of numbers without a first row or column that is a scale, unlike the rest."""
+    whole, inner, corner = Stored.of(values), values[1:, 1:], values[0, 0]
+    top = side = _is_scale(values[0, 1:], inner, loosely=True)
+    if top and not _is_scale(values[1:, 0], inner.T):
+        # MATLAB's users fill the corner with 0 or NaN.
+        is_apart = abs(values[0, 1]) > 5 * np.abs(np.diff(values[0, 1:])).max()
+        top = side = bool(not np.isfinite(corner) or (corner == 0 and is_apart))
+    if not top:
+        top = _is_scale(values[0], values[1:], loosely=True)
+        side = not top and _is_scale(values[:, 0], values[:, 1:].T)
+    if not (top or side):
+        return whole
+    rows, columns = slice(int(top), None), slice(int(side), None)
+    axes = (
+        Axis(labels=values[rows, 0] if side else None),
+        Axis(labels=values[0, columns] if top else None),
+    )
+    note = f"Took the first {_margins(top, side)} as labels, such as wavelengths or times."
+    return replace(Stored.of(values[rows, columns]), axes=axes, notes=(note,), whole=whole)
+
+
+def _is_scale(line: Values, rest: Values, *, loosely: bool = False) -> bool:
+    """Tell whether a line of numbers runs along a scale, as the rows of `rest` do not.
+
+    `loosely` accepts uneven steps. Those of a column may only show how its table was sorted.
+    """
+    if len(line) < 3 or not np.isfinite(line).all() or not np.isfinite(rest).any():
+        return False
+    lowest, highest = np.nanmin(rest), np.nanmax(rest)
+    is_far = max(line.min() - highest, lowest - line.max()) > highest - lowest
+    if len(line) < 4 and not is_far:
+        return False
+    own, others = _unevenness(np.sort(line) if is_far else line), _unevenness(rest[:100])
+    if own <= (0.02 if len(line) < 8 else 0.5):
+        return bool(10 * own + 1e-9 < np.median(others))
+    is_alone = len(line) >= 6 and np.isinf(others).all()
+    return bool(loosely and _is_monotonic(line) and (is_far or is_alone))
+
+
+def _is_monotonic(line: Values) -> bool:
+    steps = np.diff(line)
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _unevenness(lines: Values) -> Values:
+    """Return the largest change of step, as a share of the mean step; infinite where they turn."""
+    with np.errstate(all="ignore"):
+        steps = np.diff(lines)
+        steps = steps / steps.mean(axis=-1, keepdims=True)
+        return np.where((steps > 0).all(axis=-1), np.abs(np.diff(steps)).max(axis=-1), np.inf)
+
+
+def read_rows(path: Path, delimiter: str | None = None) -> list[Row]:
+    """Return the cells of a text file, or of a workbook's only sheet, as they stand."""
+    check_table_size(path)
+    if path.suffix.lower() != ".xlsx":
+        return text_rows(path, TableClues(None, None, (), frozenset()), None, delimiter)[0]
+    if len(sheets := filled_sheets(path, None)) > 1:
+        raise ValueError(f"{path} has several sheets: {quoted(list(sheets))}.")
+    return next(iter(sheets.values()), [])

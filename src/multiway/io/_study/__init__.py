@@ -1,0 +1,1 @@
+"""Samples together with their labels, from one file or from a study of many."""

@@ -1,0 +1,206 @@
+"""From the columns of a table to y, groups and covariates, with warnings of likely slips."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+import numpy as np
+
+from multiway._base.names import Names, first_few, split_names
+from multiway._base.types import Indices, Values
+from multiway._base.warnings import warn
+from multiway._data.covariates import Columns
+from multiway._fitting.task import infer_task
+from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._formats.cells import MISSING, is_number, name_key
+from multiway.io._study.matching import SUBJECT_NAMES
+from multiway.io._study.source import Source, find_columns
+from multiway.io._tables.table import Table, candidates, cells
+
+EVENTS = "events"
+"""What the target is called if it is the recordings' own column "event"."""
+
+_SESSION_NAMES = ("session", "session_id")
+# From the coarsest to the finest.
+_GROUP_NAMES = (*SUBJECT_NAMES, "group", "groups", *_SESSION_NAMES, "run", "recording")
+_CATEGORY_NAMES = ("site", "centre", "center", "scanner", "batch", "cohort", "subject", "session")
+_QUANTITY = re.compile(r"dos(e|age)|conc|\bage\b|score|rating|count|amount", re.IGNORECASE)
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+_SCIENTIFIC = re.compile(r"-?\d\.\d+e\+\d+")
+
+
+def find_targets(source: Source, samples: LoadedSamples, table: Table) -> list[str]:
+    """Return the columns to predict: for recordings without any other, their events."""
+    if samples.labels is not None and source.target is None and not source.free_columns(table):
+        return [table.find("event")]
+    return source.target_columns(table)
+
+
+def is_events(samples: LoadedSamples, table: Table, targets: list[str]) -> bool:
+    return samples.labels is not None and targets == ["event"] and "event" not in candidates(table)
+
+
+def complete_rows(source: Source, table: Table, columns: list[str]) -> Indices:
+    """Return the rows in which none of these columns is missing."""
+    complete = np.ones(len(table), bool)
+    for name in columns:
+        missing = cells(table, name) == MISSING
+        complete &= ~missing
+        where = f"the column {name} of {source.labels or source.x}"
+        if not complete.any():
+            raise ValueError(f"No sample is left, since {where} is {MISSING}, which means missing.")
+        if missing.any():
+            warn(f"Left out {missing.sum()} samples for which {where} is {MISSING}: missing.")
+    return np.flatnonzero(complete)
+
+
+def read_targets(
+    source: Source, table: Table, targets: list[str], *, named: bool
+) -> tuple[str, Values]:
+    """Return the task and y. Numbers that are `named`, as events are, are classes by default."""
+    if source.task not in (None, "classification", "regression"):
+        raise ValueError(f"--task is classification or regression; got {source.task!r}.")
+    if split_names(source.classes) and source.task == "regression":
+        raise ValueError("--classes keeps some classes, so it cannot go with --task regression.")
+    if len(targets) > 1:
+        return "regression", _several_targets(source, table, targets)
+    target, task = targets[0], source.task or "classification"
+    if not (source.task or split_names(source.classes) or named) and table.is_numeric(target):
+        task = infer_task(numbers := table.numbers(target))
+        levels = np.unique(numbers)
+        is_uneven = np.ptp(levels) >= len(levels)
+        if task == "classification" and len(levels) > 2 and (is_uneven or _QUANTITY.search(target)):
+            warn(
+                f"The numbers in {target}, {first_few(f'{own:g}' for own in levels)}, are taken as "
+                "classes. If they are quantities, such as doses, add --task regression; if not, "
+                "--task classification."
+            )
+    y = _as_classes(_names(table, target)) if task == "classification" else table.numbers(target)
+    return task, y
+
+
+def _several_targets(source: Source, table: Table, targets: list[str]) -> Values:
+    if source.task == "classification" or split_names(source.classes):
+        raise ValueError(f"Classes come from one column, but --target names {first_few(targets)}.")
+    y = np.column_stack([table.numbers(name) for name in targets])
+    codes = [name for name, own in zip(targets, y.T, strict=True) if set(own) <= {-1, 0, 1, 2, 3}]
+    if codes and source.task is None:
+        warn(
+            f"Several targets are all taken as quantities, {first_few(codes)} too. If that holds "
+            "classes, name it alone as --target; if not, add --task regression."
+        )
+    return y
+
+
+def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> Values | None:
+    """Return the groups, and warn if related samples could fall on both sides of a split."""
+    named = {name_key(name): name for name in table.columns if name not in targets}
+    likely = [named[name] for name in _GROUP_NAMES if name in named]
+    likely = [name for name in likely if 1 < len(set(cells(table, name))) < len(table)]
+    if source.groups is None:
+        for name in likely[:1]:
+            warn(
+                f"{source.labels or source.x} has a column {name} that is not used. If its samples "
+                f"are related, the score is too high without --groups {name}."
+            )
+        return None
+    if both := [name for name in find_columns(table, source.groups) if name in targets]:
+        raise ValueError(f"--groups and --target both name {first_few(both)}; they must differ.")
+    groups = _as_classes(read_ids(table, source.groups))
+    for name in (name for name in likely[:1] if name_key(name) in SUBJECT_NAMES):
+        people = cells(table, name).tolist()
+        labels, places = ({*zip(people, map(str, own), strict=True)} for own in (y, groups))
+        if len(labels) == len(set(people)) < len(places):
+            warn(
+                f"Each {name} has one value of {first_few(targets)}, but lies in several of the "
+                f"groups. A model can score by knowing the person: give --groups {name}."
+            )
+    return groups
+
+
+def read_ids(table: Table, columns: Names) -> Values:
+    """Return a name for each combination of the columns' values."""
+    parts = (_names(table, name) for name in find_columns(table, columns))
+    return np.array(["/".join(row) for row in zip(*parts, strict=True)])
+
+
+def read_centres(table: Table, columns: Names) -> Values:
+    """Return the sets of samples to recentre. Two people's first sessions are not one."""
+    names = find_columns(table, columns)
+    for finer, coarser in (("run",), _SESSION_NAMES), (("run", *_SESSION_NAMES), SUBJECT_NAMES):
+        if name_key(names[0]) in finer:
+            names[:0] = [name for name in table.columns if name_key(name) in coarser][:1]
+    return read_ids(table, names)
+
+
+def check_one_task(source: Source, table: Table, used: list[str]) -> None:
+    """Warn of a study whose files are of several tasks, unless the user has shown to know it."""
+    if "task" not in table.columns or "task" in (*used, *candidates(table)):
+        return
+    if len(tasks := sorted(set(cells(table, "task")))) > 1 and "task" not in str(source.select):
+        warn(
+            f"The samples of the tasks {first_few(tasks)} are pooled. Choose one with --select "
+            f"task={tasks[0]}, or name all that are meant."
+        )
+
+
+def read_covariates(source: Source, table: Table, targets: list[str]) -> Columns:
+    forced = find_columns(table, source.categorical)
+    columns: Columns = {}
+    for name in source.covariate_columns(table):
+        if name in targets:
+            raise ValueError(f"{name} is the target, so it cannot be a covariate too.")
+        numeric = name not in forced and table.is_numeric(name)
+        columns[name] = table.numbers(name) if numeric else _names(table, name)
+        values = np.unique(columns[name]).tolist()
+        if numeric and name.lower() in _CATEGORY_NAMES and len(values) > 2:
+            warn(
+                f"The covariate {name} is taken as a quantity. If its numbers are only names, "
+                f"add --categorical {name}."
+            )
+        elif not numeric and 2 * len(values) > len(table):
+            raise ValueError(
+                f"The covariate {name} has {len(values)} categories for {len(table)} samples, too "
+                "many to estimate an effect for each. Leave it out, or see --groups."
+            )
+        elif not numeric and name not in forced and 0 < sum(map(is_number, values)) < len(values):
+            warn(
+                f"The covariate {name} mixes numbers with text, so all are taken as categories: "
+                f"{first_few(values)}. If some stand for missing values, fill them in."
+            )
+    return columns
+
+
+def _names(table: Table, column: str) -> Values:
+    """Return a column of classes, groups or categories, and point out likely slips in it."""
+    text, seen = table.text(column), dict[str, str]()
+    for name in np.unique(text).tolist():
+        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(".")
+        if seen.setdefault(key, name) != name:
+            warn(
+                f"The column {column} has both {seen[key]!r} and {name!r}, which are kept apart. "
+                "If they mean the same, spell them alike."
+            )
+            break
+    return text
+
+
+def _as_classes(text: Values) -> Values:
+    """Return the labels as written, but integers as integers, so that 2 sorts before 10."""
+    labels = [str(label) for label in text]
+    # `numpy.savetxt` and MATLAB's `save -ascii` write 2 as 2.0000000e+00.
+    if all(map(_SCIENTIFIC.fullmatch, labels)) and all(float(n).is_integer() for n in labels):
+        labels = [f"{float(label):.0f}" for label in labels]
+    return np.array(list(map(int, labels)) if all(map(_INTEGER.fullmatch, labels)) else labels)
+
+
+def rows_of_classes(y: Values, source: Source, target: str) -> Indices:
+    known = list(map(str, np.unique(y)))
+    wanted = split_names(source.classes, whole=known)
+    if absent := [name for name in wanted if name not in known]:
+        raise ValueError(
+            f"--classes: {target} of {source.labels or source.x} has no class {first_few(absent)}. "
+            f"Choose among {first_few(known, 40)}."
+        )
+    return np.flatnonzero(np.isin(y.astype(str), wanted))

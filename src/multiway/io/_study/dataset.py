@@ -1,0 +1,372 @@
+"""From the user's files to X, y, groups and covariates."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from multiway._base.names import Names, split_names
+from multiway._base.threads import single_threaded_blas
+from multiway._base.types import Indices, Values
+from multiway._data.axes import Axes
+from multiway._data.covariates import Columns, find_levels
+from multiway._data.labelled import Labelling, labelled
+from multiway._data.samples import Samples
+from multiway._estimators.prefixed import prefixed
+from multiway.io._arrays.masks import MaskSource
+from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._eeg.epocher import Epocher
+from multiway.io._eeg.events import Wanted
+from multiway.io._eeg.settings import Epoching
+from multiway.io._formats.recordings import Window
+from multiway.io._formats.text_matrix import check_target_is_apart
+from multiway.io._study import columns
+from multiway.io._study.members import Selection
+from multiway.io._study.reading import read_source
+from multiway.io._study.source import Source, find_columns
+from multiway.io._tables.table import Table, cells, take
+from multiway.io._tables.vectors import column_titles
+from multiway.preprocessing._mask import with_mask
+
+PLACES = ("subject", "session", "run", "onset")
+"""The columns that tell where a study's sample comes from."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dataset:
+    """Samples and their labels, ready for `fit(X, y, groups=groups, covariates=covariates)`.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_samples, n_0, ...)
+        It carries its axes to whatever is fitted to it, and is zero outside the mask. If it is read
+        in place, a view that the estimators read in blocks and `np.asarray` loads. A list if the
+        samples differ in shape.
+    y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+    groups : ndarray of shape (n_samples,), or None
+    covariates : dict of ndarray, or None
+        Numbers, or text for a categorical column.
+    task : {"classification", "regression"}
+    description : dict
+        What was read, and under "how", in sentences.
+    reading : dict
+        What a model needs to read new samples alike, such as "sample_shape", "sample_axis",
+        "target", "events", "window", "mask", "space", "sfreq" and "ch_names"; None where one does
+        not apply.
+    axes : tuple of Axis, or None
+        What each mode of a sample means.
+    epocher : Epocher or None
+        The fitted step that made X of recordings.
+    origins : dict of ndarray
+        Where each sample is from, whatever was shuffled or left out: its "row" among those read,
+        from 1; the "name" of its file; and in a study its "subject", "session", "run" and "onset".
+    """
+
+    X: Values | Samples | list[Values]
+    y: Values
+    groups: Values | None = None
+    covariates: Columns | None = None
+    task: str
+    description: dict[str, Any]
+    reading: dict[str, Any]
+    axes: Axes | None = None
+    epocher: Epocher | None = None
+    origins: Columns = field(default_factory=dict)
+
+    def attach(self, model: BaseEstimator) -> BaseEstimator:
+        """Put the epoching and the mask in front of a model that was fitted to X.
+
+        The result treats new samples as these were treated, and takes whole recordings.
+        """
+        if (mask := self.reading.get("mask")) is not None:
+            model = with_mask(model, mask, self.axes)
+        return model if self.epocher is None else prefixed(self.epocher, model)
+
+    def __repr__(self) -> str:
+        shape = self.description["sample_shape"]
+        samples = f"{len(self.y)} samples of {f'shape {tuple(shape)}' if shape else 'many shapes'}"
+        return f"<Dataset of {samples}: {self.task} of {self.description['target']}>"
+
+
+@single_threaded_blas
+def read_dataset(
+    X: str | os.PathLike[str],
+    labels: str | os.PathLike[str] | None = None,
+    *,
+    variable: str | None = None,
+    sample_axis: int | None = None,
+    files: str | None = None,
+    select: Selection = None,
+    axes: Names = None,
+    events: Wanted = None,
+    window: Window | None = None,
+    segments: float | None = None,
+    channels: Names = None,
+    filter: tuple[float | None, float | None] | None = None,
+    resample: float | None = None,
+    reference: Names = None,
+    baseline: Window | None = None,
+    reject: float | None = None,
+    bads: Literal["keep", "interpolate"] | None = None,
+    projectors: bool = False,
+    mask: MaskSource | None = None,
+    in_place: bool | None = None,
+    target: Names = None,
+    groups: str | int | None = None,
+    covariates: Names = None,
+    categorical: Names = None,
+    classes: Names = None,
+    recentre: str | None = None,
+    task: Literal["classification", "regression"] | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+) -> Dataset:
+    """Read samples with their labels, groups and covariates, as the command line does.
+
+    Each keyword is the flag of the same name, and errors call it so: `sample_axis` is
+    `--sample-axis`. A column is named in any case, or by its number from 1. NaN in X is kept.
+
+    Parameters
+    ----------
+    X : str or path
+        A file that `read_tensor` reads, a recording, a folder with an entry per sample, or a study:
+        a BIDS root, a folder of recordings or a pattern.
+    labels : str or path, optional
+        A table with a row per sample, or in a study per subject or file; or a recording's event
+        file. By default the vectors of X, the events, and a study's table of participants.
+    variable, sample_axis : optional
+        As in `read_tensor`. By default, those that fit the number of labels.
+    files : str, optional
+        For a folder: the column that names each sample's file. By default the only one that does.
+    select : str or dict, optional
+        The part of a study to read, such as `"subject=01,02,task=p300"`.
+    axes : sequence of str, optional
+        For each mode NAME, NAME=VECTOR or NAME=START..STOP, each with an optional :UNIT.
+    events, window, segments, channels, filter, resample, reference, baseline, reject : optional
+        For recordings, as in `Epocher`.
+    bads, projectors : optional
+        Likewise. Bad channels are by default kept in a single file, and interpolated in a study.
+    mask : str, path or array, optional
+        Of a sample's shape. Entries where it is zero or NaN become zero. To mask new samples too,
+        see `Dataset.attach`.
+    in_place : bool, optional
+        Whether X stays in its file. By default it does from 512 MiB, if the format allows.
+    target : str, int or sequence of them, optional
+        The column to predict. By default one with a usual name, such as y, or the only free one.
+        Several columns, or a matrix, give a regression with several targets.
+    groups : str or int, optional
+        The column of runs, sessions or people, or several, as in "subject,session".
+    covariates, categorical : sequence of str, optional
+        Columns to adjust for. Text is categorical, and so are the numbers in `categorical`.
+    classes : sequence, optional
+        Keep only the samples of these classes.
+    recentre : str, optional
+        The column of subjects or sessions that X carries for `TangentSpace(recentre=...)`.
+    task : {"classification", "regression"}, optional
+        By default, text and repeated whole numbers are classes.
+    shuffle : bool, default=False
+        Put the samples in a random order.
+    seed : int, default=0
+        Seeds that order.
+    header, delimiter, decimal, encoding, sheet : optional
+        The table's format, as in `read_table`.
+
+    Returns
+    -------
+    Dataset
+        Frozen, with `X`, `y`, `groups`, `covariates`, `task`, `description` and `reading`.
+
+    Raises
+    ------
+    ValueError
+        If a file is damaged, the files do not match, or they can be read in two ways.
+
+    Notes
+    -----
+    X has its samples first. It is a view if it is read in place, and a list if the samples differ
+    in shape. `description` is what `fit --json` prints as "data". `reading` has `sfreq`,
+    `ch_names`, `events`, `window`, `mask`, the NIfTI `space`, `sample_shape`, `sample_axis` and
+    `target`. `attach(model)` joins the mask, or the `Epocher`, to a model that was fitted to X, so
+    that it takes new files as they are.
+
+    Classes, groups and categories are kept as written. Two that differ only in case or a final
+    period get a warning.
+
+    Where a format declares no axes, a vector in the file labels a mode if it has a usual name, and
+    only that mode, or two symmetric ones, have its length. The names are `ch_names`, `chanList`,
+    `channels`, `times`, `time`, `freqs`, `frequencies`, `wavelengths` and `wavelength`. A sampling
+    rate is taken from `sfreq`, `fsample`, `srate`, `fs` or `Fs`.
+
+    Examples
+    --------
+    >>> np.save("scans.npy", np.zeros((5, 6, 4)))
+    >>> np.savetxt("people.csv", ["diagnosis,age", "ill,61", "well,58", "ill,70", "well,66"], "%s")
+    >>> data = read_dataset("scans.npy", "people.csv", target="diagnosis", covariates="age")
+    >>> data.X.shape, data.task, list(data.covariates)
+    ((4, 5, 6), 'classification', ['age'])
+    """
+    for name, path in (("X", X), ("labels", "" if labels is None else labels)):
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"{name} must be the path of a file; got {type(path).__name__}.")
+    source = Source(
+        Path(X),
+        None if labels is None else Path(labels),
+        variable=variable,
+        sample_axis=sample_axis,
+        files=files,
+        select=select,
+        axes=axes,
+        epoching=Epoching(
+            events=events,
+            window=window,
+            segments=segments,
+            channels=channels,
+            filter=filter,
+            resample=resample,
+            reference=reference,
+            baseline=baseline,
+            reject=reject,
+            bads=bads,
+            projectors=projectors,
+        ),
+        mask=mask,
+        in_place=in_place,
+        target=target,
+        groups=None if groups is None else str(groups),
+        covariates=covariates,
+        categorical=categorical,
+        classes=classes,
+        task=task,
+        header=header,
+        delimiter=delimiter,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    return load_dataset(source, shuffle_seed=seed if shuffle else None, recentre=recentre)
+
+
+def load_dataset(
+    source: Source,
+    *,
+    shuffle_seed: int | None = None,
+    recentre: str | None = None,
+    prepare: Callable[[LoadedSamples], LoadedSamples] = lambda samples: samples,
+) -> Dataset:
+    """Read a source. `prepare` may move or check the samples while they have the file's order."""
+    source = source.with_own_labels()
+    samples, table = read_source(source)
+    if table is None:
+        raise ValueError(f"{source.x} holds no labels; give a table of them after it.")
+    targets = columns.find_targets(source, samples, table)
+    for name in targets:
+        check_target_is_apart(source.x, samples.axes, name)
+    is_events = columns.is_events(samples, table, targets)
+    used = [*targets, *find_columns(table, source.groups), *source.covariate_columns(table)]
+    used += find_columns(table, recentre)
+    if samples.is_study:
+        columns.check_one_task(source, table, used)
+    present = columns.complete_rows(source, table, used)
+    n_read, table = len(table), take(table, present)
+    task, y = columns.read_targets(source, table, targets, named=is_events)
+    groups = columns.read_groups(source, table, targets, y)
+    covariates = columns.read_covariates(source, table, targets)
+    titles = column_titles(source.labels, targets) if source.labels and y.ndim > 1 else targets
+    target = columns.EVENTS if is_events else ", ".join(titles)
+    samples = prepare(samples)
+
+    X, how, rows = samples.X, list(samples.how), np.arange(len(y))
+    if split_names(source.classes):
+        rows = columns.rows_of_classes(y, source, target)
+        how.append(f"--classes keeps {len(rows)} of the {len(y)} samples.")
+    if shuffle_seed is not None:
+        rows = np.random.default_rng(shuffle_seed).permutation(rows)
+        how.append(f"The samples are shuffled with seed {shuffle_seed}.")
+    if not np.array_equal(present[rows], np.arange(n_read)):
+        X = [X[row] for row in present[rows]] if samples.shape is None else X[present[rows]]
+        y, groups = y[rows], None if groups is None else groups[rows]
+        covariates = {name: column[rows] for name, column in covariates.items()}
+    X = carrying(replace(samples, X=X), take(table, rows), recentre)
+
+    description: dict[str, Any] = describe_labels(y, task, target) | {
+        "targets": titles if y.ndim > 1 else None,
+        "file": str(source.x),
+        "labels": source.labels and str(source.labels),
+        "variable": samples.variable,
+        "sample_axis": samples.sample_axis,
+        "sample_shape": samples.shape and list(samples.shape),
+        "in_place": samples.in_place,
+        "how": how,
+        "groups": source.groups,
+        "n_groups": None if groups is None else len(np.unique(groups)),
+        "covariates": find_levels(covariates),
+    }
+    events, epocher = source.epoching.events, samples.epocher
+    if epocher is not None and is_events and not events and split_names(source.classes):
+        events = epocher.events = [str(name) for name in description["classes"]]
+    if isinstance(events, Mapping):
+        events = [f"{old}={new}" for old, new in events.items()]
+    reading = {
+        **{
+            name: description[name] for name in ("sample_shape", "sample_axis", "target", "targets")
+        },
+        "columns": targets if y.ndim > 1 else None,
+        "events": split_names(events, whole=description["classes"] or ()) or None,
+        **{key: getattr(samples, key) for key in ("window", "mask", "space", "sfreq", "ch_names")},
+        "axes": split_names(source.axes, unique=False) or None,
+        "study": samples.is_study,
+    }
+    return Dataset(
+        X=X,
+        y=y,
+        groups=groups,
+        covariates=covariates or None,
+        task=task,
+        description=description,
+        reading=reading,
+        axes=samples.axes,
+        epocher=epocher,
+        origins=_origins(samples, take(table, rows), present[rows]),
+    )
+
+
+def _origins(samples: LoadedSamples, table: Table, rows: Indices) -> Columns:
+    found: Columns = {"row": rows + 1}
+    if samples.names is not None:
+        found["name"] = np.array(samples.names)[rows]
+    if samples.is_study or samples.epocher:
+        found |= {name: cells(table, name) for name in PLACES if name in table.columns}
+    return found
+
+
+def carrying(samples: LoadedSamples, table: Table | None, recentre: str | None) -> Any:
+    """Return X with its axes, and with the column that tells which samples share a centre."""
+    metadata = {recentre: columns.read_centres(table, recentre)} if recentre and table else {}
+    labelling, X = Labelling(samples.axes, metadata), samples.X
+    if samples.shape is None:
+        return X
+    return X.labelled(labelling) if isinstance(X, Samples) else labelled(X, labelling)
+
+
+def describe_labels(y: Values, task: str, target: str) -> dict[str, Any]:
+    """Return the part of a description that follows from y."""
+    labels, counts = np.unique(y, return_counts=True)
+    classes = dict(zip(map(str, labels), counts.tolist(), strict=True))
+    return {
+        "n_samples": len(y),
+        "task": task,
+        "target": target,
+        "classes": classes if task == "classification" else None,
+        "range": [float(y.min()), float(y.max())] if task == "regression" else None,
+    }

@@ -1,0 +1,171 @@
+"""Which rows of a table belong to which file of a study. The order of files is never trusted."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from multiway._base.names import first_few
+from multiway._base.types import Values
+from multiway._base.warnings import warn
+from multiway.io._formats.cells import MISSING, name_key
+from multiway.io._formats.files import InputError, suffix
+from multiway.io._study.members import Member, id_key
+from multiway.io._tables.table import Table, cells
+
+SUBJECT_NAMES = (
+    *(f"{who}{end}" for who in ("participant", "subject") for end in ("_id", "id", " id", "")),
+    *("sub", "subj", "patient", "patient_id", "person"),
+)
+_SUBJECT = re.compile(r"sub-[A-Za-z0-9]+")
+_KEY_NAMES = {
+    "subject": (*SUBJECT_NAMES, "id"),
+    "session": ("session", "session_id", "ses"),
+    "task": ("task",),
+    "run": ("run", "run_id"),
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    keys: tuple[str, ...]
+    """The columns that tell a row's file."""
+    rows: list[list[int]]
+    """For each file."""
+
+
+def match_rows(table: Table, members: Sequence[Member], column: str | None = None) -> Match | None:
+    """Match by a column of file names, or by subject, session and run, or by part of the path."""
+    columns = table.columns if column is None else [table.find(column)]
+    by_file = _by_path(table, columns, [_file_names(member) for member in members])
+    by_entity = _by_entities(table, members) if column is None or by_file is None else None
+    by_part = _by_path(table, columns, [_path_parts(member) for member in members])
+    if by_file and _names_most_rows(by_file, table) and by_file.keys[0] not in _keys(by_entity):
+        # A file that such a column leaves out must not get the row of its subject's other file.
+        return by_file
+    found = [own for own in (by_file, by_entity, by_part) if own is not None]
+    return max(found, key=lambda own: sum(map(bool, own.rows)), default=None)
+
+
+def _keys(match: Match | None) -> tuple[str, ...]:
+    return match.keys if match else ()
+
+
+def _names_most_rows(match: Match, table: Table) -> bool:
+    """Tell whether most rows have a file, and none has several."""
+    rows = [row for own in match.rows for row in own]
+    return len(rows) == len(set(rows)) > len(table) / 2
+
+
+def _file_names(member: Member) -> set[str]:
+    ending = suffix(member.path)
+    names = {member.name, member.path.name, member.path.as_posix()}
+    stems = {name[: -len(ending)] for name in names}
+    return names | stems | {stem + ".hdr" for stem in stems if ending == ".img"}
+
+
+def _path_parts(member: Member) -> set[str]:
+    """Return the folders of a file, and the beginnings of their names and of its own."""
+    parts = member.name[: -len(suffix(member.path))].removesuffix("-epo").split("/")
+    return {start for part in parts for start in accumulate(part.split("_"), "{}_{}".format)}
+
+
+def _by_path(table: Table, columns: Iterable[str], names: list[set[str]]) -> Match | None:
+    best, merit = None, (0, 0)
+    for column in columns:
+        index = _index(cell.replace("\\", "/").removeprefix("./") for cell in cells(table, column))
+        rows = [sorted(row for name in own for row in index.get(name, ())) for own in names]
+        if (own := (sum(map(bool, rows)), len(index))) > merit and own[0]:
+            best, merit = Match((column,), rows), own
+    return best
+
+
+def _by_entities(table: Table, members: Sequence[Member]) -> Match | None:
+    named = {name_key(column): column for column in table.columns}
+    # Whatever its heading, such a column is surer than an "id", which may only count the rows.
+    spelt = (own for own in table.columns if all(map(_SUBJECT.fullmatch, cells(table, own))))
+    if named.keys().isdisjoint(SUBJECT_NAMES) and (column := next(spelt, None)):
+        named["subject"] = column
+    keys = {
+        entity: named[found[0]]
+        for entity, names in _KEY_NAMES.items()
+        if (found := [name for name in names if name in named])
+        and any(entity in member.columns for member in members)
+    }
+    # Without a column for them, one subject's rows would be given to the others.
+    if not keys or ("subject" not in keys and len({m.columns.get("subject") for m in members}) > 1):
+        return None
+    index = _index(zip(*(map(id_key, cells(table, own)) for own in keys.values()), strict=True))
+    wanted = (tuple(id_key(own.columns.get(entity, MISSING)) for entity in keys) for own in members)
+    rows = [index.get(key, []) for key in wanted]
+    return Match(tuple(keys.values()), rows) if any(rows) else None
+
+
+def _index(keys: Iterable[object]) -> dict[object, list[int]]:
+    index = defaultdict(list)
+    for row, key in enumerate(keys):
+        index[key].append(row)
+    return index
+
+
+def with_participants(members: list[Member], table: Table, path: Path) -> list[Member]:
+    """Add each file's row in the table of participants to its columns."""
+    if (found := match_rows(table, members)) is None:
+        warn(f"No row of {path} names a subject or a file of the study, so it is not used.")
+        return members
+    if repeated := next((rows for rows in found.rows if len(rows) > 1), None):
+        who = cells(table, found.keys[0])[repeated[0]]
+        raise InputError(f"{path} has {len(repeated)} rows for {who}. Give each participant one.")
+    columns = {name: cells(table, name) for name in table.columns}
+    if name_key(found.keys[0]) in SUBJECT_NAMES:
+        columns = {"subject": columns[found.keys[0]]} | columns
+    return [
+        replace(
+            member, columns={**{k: own[rows[0]] for k, own in columns.items()}, **member.columns}
+        )
+        if rows
+        else member
+        for member, rows in zip(members, found.rows, strict=True)
+    ]
+
+
+def matched(
+    members: list[Member], table: Table, path: Path, column: str | None, *, is_all: bool
+) -> tuple[list[Member], Match]:
+    """Return the files that have rows, and those rows. `is_all` is false for a selection."""
+    if (found := match_rows(table, members, column)) is None:
+        raise InputError(
+            f"No column of {path} tells which file each row belongs to. Add one with names such "
+            f"as {members[0].name}, or with each file's subject. It has "
+            f"{first_few(table.columns, 12)}."
+        )
+    pairs = list(zip(members, found.rows, strict=True))
+    if unnamed := [member.name for member, rows in pairs if not rows]:
+        warn(f"Left out {len(unnamed)} files that no row of {path} names: {first_few(unnamed)}.")
+    unused = np.delete(cells(table, found.keys[0]), [row for rows in found.rows for row in rows])
+    if len(unused) and is_all:
+        listed = first_few(dict.fromkeys(unused))
+        warn(f"Left out {len(unused)} rows of {path} that have no file: {listed}.")
+    kept = Match(found.keys, [rows for rows in found.rows if rows])
+    return [member for member, rows in pairs if rows], kept
+
+
+def stacked_table(x: Path, parts: Sequence[Mapping[str, Values]]) -> Table:
+    """Join the columns of each file's samples. A column that a file lacks is missing there."""
+    lengths = [len(next(iter(part.values()))) for part in parts]
+    names = list(dict.fromkeys(name for part in parts for name in part))
+    columns = [
+        [
+            cell
+            for part, n in zip(parts, lengths, strict=True)
+            for cell in part.get(name, [MISSING] * n)
+        ]
+        for name in names
+    ]
+    return Table(str(x), names, columns, range(1, sum(lengths) + 1))

@@ -1,0 +1,199 @@
+"""The files of a study: a BIDS root, a folder or a pattern, and whose each file is."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from multiway._base.names import Names, first_few, split_names
+from multiway._base.warnings import warn
+from multiway.io._formats.cells import MISSING, name_key
+from multiway.io._formats.files import InputError, suffix
+from multiway.io._formats.recordings import RECORDING_SUFFIXES
+from multiway.io._formats.variables import FORMATS
+
+Selection: TypeAlias = Names | Mapping[str, Names]
+"""Such as `"subject=01,02,task=p300"`, or a dict."""
+
+ENTITIES = ("subject", "session", "run", "recording")
+"""The columns that tell which file a sample is from."""
+
+_IMAGES = (".nii", ".nii.gz", ".img", ".img.gz")
+_COLUMNS = {"sub": "subject", "ses": "session", "acq": "acquisition", "proc": "processing"}
+_ENTITY = re.compile(r"(?:^|[_/])([a-z]+)-([A-Za-z0-9+]+)(?=[_/.]|-epo|-raw|$)")
+_BIDS_ENTITIES = re.compile(
+    "sub|ses|task|acq|run|proc|space|desc|echo|dir|rec|ce|res|den|hemi|label|split|recording"
+)
+# How people number their files outside BIDS, as in Subject3_run2 or PhysioNet's S001R06.
+_NUMBERED = {
+    column: re.compile(pattern, re.IGNORECASE)
+    for column, pattern in {
+        "subject": r"(?<![a-z])(?:sub(?:j|ject)?[ _-]?|participant[ _-]?|s(?=\d+r\d))(\d+)",
+        "session": r"(?<![a-z])ses(?:s|sion)?[ _-]?(\d+)",
+        "run": r"(?:(?<![a-z])run[ _-]?|(?<=\d)r)(\d+)",
+    }.items()
+}
+_NO_SIGNAL = re.compile(
+    r".*([-_](eve|ave|cov|ica|fwd|inv|trans|proj|bem|src|annot|fiducials)\.fif(\.gz)?$"
+    r"|[-_]markers\.\w+$|acq-(calibration|crosstalk)|sub-emptyroom|split-(?!0*1_))"
+)
+_NOT_RAW_DATA = ("derivatives", "sourcedata", "code", "__MACOSX")
+
+
+@dataclass(frozen=True)
+class Member:
+    """One file of a study."""
+
+    path: Path
+    name: str
+    """Its path within the study."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Such as its subject, session and run."""
+
+    @property
+    def is_recording(self) -> bool:
+        return suffix(self.path) in RECORDING_SUFFIXES
+
+
+def is_pattern(x: Path) -> bool:
+    return not x.exists() and glob.has_magic(str(x))
+
+
+def root_of(x: Path) -> Path:
+    """Return the folder that the names of the files start from."""
+    if not is_pattern(x):
+        return x if x.is_dir() and suffix(x) not in RECORDING_SUFFIXES else x.parent
+    return next(above for above in x.parents if not glob.has_magic(str(above)))
+
+
+def participants_file(x: Path) -> Path | None:
+    """Return the table of participants in the study's folder, or above one subject's folder."""
+    root = root_of(x).absolute()
+    subject = next((p for p in (root, *root.parents[:2]) if p.name.startswith("sub-")), None)
+    folders = [subject.parent] if subject else []
+    if x.is_dir() or is_pattern(x):
+        folders.insert(0, root_of(x))
+    found = (folder / f"participants.{ending}" for folder in folders for ending in ("tsv", "csv"))
+    return next(filter(Path.exists, found), None)
+
+
+def find_members(x: Path) -> list[Member]:
+    """Return the recordings and the brain images in a folder, or all files that fit a pattern."""
+    root = root_of(x)
+    if is_pattern(x):
+        paths = [Path(name) for name in glob.glob(str(x), recursive=True)]
+        paths = [path for path in paths if suffix(path) in (*FORMATS, *RECORDING_SUFFIXES)]
+        if not paths:
+            raise InputError(f"No file that can be read fits the pattern {x}.")
+    else:
+        paths = [x] if root != x else list(_walk(x))
+    if len(paths) > 1:
+        present = set(paths)
+        paths = [path for path in paths if not _is_part(path, present)]
+    members = (Member(path, path.relative_to(root).as_posix()) for path in paths)
+    return [Member(own.path, own.name, _columns(own)) for own in sorted(members, key=_natural)]
+
+
+def _walk(folder: Path) -> Iterable[Path]:
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name in _NOT_RAW_DATA:
+            continue
+        if suffix(path) in (*RECORDING_SUFFIXES, *_IMAGES):
+            yield path
+        elif path.is_dir():
+            yield from _walk(path)
+
+
+def _is_part(path: Path, present: set[Path]) -> bool:
+    """Tell whether a file holds no signal, or is read together with another."""
+    if suffix(path) in RECORDING_SUFFIXES:
+        whole = path.with_name(re.sub(r"-\d+(?=\.fif)", "", path.name))
+        return bool(_NO_SIGNAL.match(path.name)) or (whole != path and whole in present)
+    return suffix(path) == ".hdr" and path.with_suffix(".img") in present
+
+
+def _natural(member: Member) -> list[object]:
+    parts = re.split(r"(\d+)", member.name.casefold())
+    return [int(part) if k % 2 else part for k, part in enumerate(parts)]
+
+
+def _columns(member: Member) -> dict[str, str]:
+    stem = member.name[: -len(suffix(member.path))]
+    entities = {key: own for key, own in _ENTITY.findall(stem) if _BIDS_ENTITIES.fullmatch(key)}
+    columns = {_COLUMNS.get(key, key): value for key, value in entities.items()}
+    if "sub" in entities:
+        if ending := re.search(r"_([A-Za-z0-9]+)$", stem):
+            columns["suffix"] = ending[1]
+    else:
+        found = ((column, pattern.findall(stem)) for column, pattern in _NUMBERED.items())
+        columns = {column: numbers[-1] for column, numbers in found if numbers} | columns
+        if "/" in member.name:
+            columns["folder"] = member.name.rpartition("/")[0]
+    return columns | {"recording" if member.is_recording else "file": member.name}
+
+
+def id_key(text: str) -> str:
+    """Return what is left of an id without its BIDS prefix and the zeros that spreadsheets drop."""
+    bare = re.sub(r"^(sub|ses|run|task)-", "", name_key(text))
+    return str(int(bare)) if bare.isdecimal() else bare
+
+
+def select(x: Path, members: list[Member], selection: Selection) -> list[Member]:
+    """Keep the files that have one of the given values in each of the given columns."""
+    for given, values in _parse(selection).items():
+        known = {name_key(name): name for member in members for name in member.columns}
+        if (column := known.get(name_key(_COLUMNS.get(given, given)))) is None:
+            raise InputError(
+                f"--select: the files of {x} have no {given}, only {first_few(known, 20)}."
+            )
+        own = [member.columns.get(column, MISSING) for member in members]
+        if absent := [value for value in values if id_key(value) not in map(id_key, own)]:
+            raise InputError(
+                f"--select: {x} has no {column} {first_few(absent)}. Choose among "
+                f"{first_few(dict.fromkeys(own), 20)}."
+            )
+        keys = set(map(id_key, values))
+        members = [
+            member for member, cell in zip(members, own, strict=True) if id_key(cell) in keys
+        ]
+    return members
+
+
+def _parse(selection: Selection) -> dict[str, list[str]]:
+    if isinstance(selection, Mapping):
+        return {key: split_names(values) for key, values in selection.items()}
+    found: dict[str, list[str]] = {}
+    key = ""
+    for item in split_names(selection, unique=False):
+        named, _, value = item.rpartition("=")
+        if not (key := named.strip() or key):
+            raise ValueError(f"--select takes COLUMN=VALUE, as in subject=01,02; got {item!r}.")
+        found.setdefault(key, []).append(value.strip())
+    return found
+
+
+def one_kind(x: Path, members: list[Member]) -> list[Member]:
+    """Return the recordings, or else the other files, and refuse a mixture such as T1w and bold."""
+    members = [member for member in members if member.is_recording] or members
+    versions = ("processing", "desc") if members[0].is_recording else ("space", "desc", "label")
+    for column in ("suffix", *versions):
+        kinds = sorted({member.columns.get(column, MISSING) for member in members})
+        if len(kinds) > 1:
+            raise InputError(
+                f"{x} has files of several kinds, whose {column} is {first_few(kinds)}. Choose "
+                f"one, as with --select {column}={kinds[0]}."
+            )
+    first_of: dict[str, Member] = {}
+    for member in members:
+        stem = re.sub(r"[-_](raw|epo)$", "", member.name[: -len(suffix(member.path))])
+        if (first := first_of.setdefault(stem, member)) is not member:
+            warn(
+                f"{x} has both {first.name} and {member.name}. If they hold the same samples, "
+                "those count twice and the score is too high: give a pattern that fits one kind."
+            )
+            break
+    return members

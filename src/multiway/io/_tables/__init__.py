@@ -1,0 +1,1 @@
+"""Tables of labels, from text, a workbook or the vectors of an array file."""

@@ -1,0 +1,231 @@
+"""Finding the header and the samples among the rows of a file."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from multiway.io._formats.cells import (
+    Row,
+    TableClues,
+    commonest,
+    is_number,
+    name_key,
+    quoted,
+)
+from multiway.io._tables.table import Table
+
+_TOP = 30
+"""How many rows can be titles."""
+_SAMPLE = 2000
+"""How many rows show what a column holds."""
+_USUAL_NAME = re.compile(
+    r"(y|(id|label|target|group|run|session|subject|participant|sample|trial|file|path|name|clip"
+    r"|condition|outcome|response)s?|class(es)?|category|diagnosis|filename|sex|age|site)"
+    r"([ _.](id|name|label|type))?"
+)
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "inf", "-inf", "-", "?", "."}
+
+
+def build_table(
+    source: str, rows: list[Row], clues: TableClues, delimiter: str | None = None
+) -> Table:
+    """Set titles, notes and empty rows aside, and name the columns.
+
+    `delimiter` is that of a text file, whose rows must not be longer than its header.
+    """
+    after_gap = {rows[i].number for i in range(1, len(rows)) if not rows[i - 1].cells}
+    kept = [row for row in rows if row.cells]
+    if not kept:
+        raise ValueError(f"{source} is empty. It should hold one row of labels per sample.")
+    if len(kept) == 1 and len(kept[0].cells) in clues.n_rows and 1 not in clues.n_rows:
+        # A row vector, as MATLAB writes it.
+        rows = kept = [Row(kept[0].number, [cell]) for cell in kept[0].cells]
+        clues = replace(clues, header=False)
+    profile = _Profile(kept, clues)
+    kept = _without_notes(kept[profile.start(after_gap) :], after_gap, profile.filled)
+    first = kept[0]
+    has_header = clues.header
+    if has_header is None:
+        has_header = profile.is_header(source, first, len(kept))
+    names, body = (first.cells, kept[1:]) if has_header else ([], kept)
+    if len(names) > 1:
+        body = [row for row in body if row.cells != names]
+    if _ends_with_total(body) and len(body) not in clues.n_rows:
+        body = body[:-1]
+    if not body:
+        raise ValueError(f"{source} has a header but no rows. If that is wrong, use --no-header.")
+    if delimiter in (" ", "\t") and names and all(_has_row_name(row, names) for row in body):
+        names = ["", *names]
+    if delimiter is not None:
+        _check_widths(source, body, len(names) or profile.width, delimiter)
+
+    used = {i for cells in [names, *(r.cells for r in body)] for i, c in enumerate(cells) if c}
+    span = range(min(used, default=0), max(used, default=0) + 1)
+    if len(span) == 1 and len(body) not in clues.n_rows:
+        # In a single column, only the number of samples tells an empty label from an empty row.
+        whole = [row for row in rows if body[0].number <= row.number <= body[-1].number]
+        body = whole if len(whole) in clues.n_rows else body
+    return Table(
+        source,
+        [_cell(names, i) for i in span],
+        [[_cell(row.cells, i) for row in body] for i in span],
+        [row.number for row in body],
+        decimal=clues.decimal,
+        usual_decimal=None if delimiter == ";" else ".",
+    )
+
+
+class _Profile:
+    """What the columns hold, against which a row looks like a header or like a sample."""
+
+    def __init__(self, rows: list[Row], clues: TableClues) -> None:
+        self._rows, self._clues = rows[:_SAMPLE], clues
+        self.width = commonest(len(row.cells) for row in self._rows)
+        self.filled = commonest(row.filled for row in self._rows)
+        self._counts = [Counter(_cell(row.cells, i) for row in rows) for i in range(self.width)]
+        lower = self._rows[min(_TOP, len(self._rows) // 2) :]
+        self._lower = [
+            [cell for row in lower if (cell := _cell(row.cells, i)).casefold() not in _MISSING]
+            for i in range(self.width)
+        ]
+        self._numeric = [sum(map(is_number, cells)) > 0.8 * len(cells) for cells in self._lower]
+
+    def start(self, after_gap: set[int]) -> int:
+        """Return the index of the first row below any titles."""
+        top = self._rows[:_TOP]
+        best, best_score, seen_sample = None, (0, 0, 0, 0, False), False
+        for index, row in enumerate(top if self._clues.header is not False else []):
+            if not self._is_wide(row):
+                continue
+            if not seen_sample or (row.number in after_gap and 2 * index < len(self._rows)):
+                wanted, usual, typed = self._signs_of_header(row)
+                score = (wanted, usual, typed, row.filled, row.number in after_gap)
+                repeated = best is not None and row.cells == top[best].cells
+                clean = (best is None and not seen_sample) or not any(map(is_number, row.cells))
+                if any(score[:3]) and score > best_score and clean and not repeated:
+                    best, best_score = index, score
+            seen_sample = seen_sample or self._is_sample(row)
+        gap = next((i for i, row in enumerate(top) if i and row.number in after_gap), 0)
+        if (best or 0) < gap and not any(best_score[:2]) and self._is_preamble(gap):
+            return gap
+        if best is not None:
+            return best
+        for index, row in enumerate(top[:-1]):
+            apart = top[index + 1].number in after_gap or len(row.cells) < self.width
+            if self._is_wide(row) or not (apart or len(row.cells[0].split()) > 1):
+                return index
+        return len(top) - 1
+
+    def is_header(self, source: str, row: Row, n_rows: int) -> bool:
+        """Decide whether the first of `n_rows` rows holds names."""
+        if any(self._signs_of_header(row)):
+            return True
+        # The expected count comes after the evidence, or a table that is one row too long would
+        # lose its first label and shift all the others.
+        if self._is_sample(row):
+            return False
+        with_header, without = n_rows - 1 in self._clues.n_rows, n_rows in self._clues.n_rows
+        if with_header != without:
+            return with_header
+        for cell, lower in zip(row.cells, self._lower, strict=False):
+            if lower and all(map(_has_digit, lower)):
+                return not _has_digit(cell)
+        if sum(2 * len(counts) <= n_rows + 2 for counts in self._counts) > 1:
+            return True
+        raise ValueError(
+            f"{source}: row {row.number} ({quoted(row.cells)}) can be the column names or the "
+            "first sample. Say which with --header or --no-header."
+        )
+
+    def _is_preamble(self, gap: int) -> bool:
+        """Recognise "Site:, Leiden", or prose above a header, in the rows before an empty one."""
+        above, below = self._rows[:gap], self._rows[gap]
+        if 2 * gap >= len(self._rows) or not self._is_wide(below):
+            return False
+        if all(row.cells[0].endswith(":") and not row.cells[-1].endswith(":") for row in above):
+            return True
+        prose = all(" " in row.cells[0] for row in above)
+        return prose and not any(map(self._is_sample, [*above, below]))
+
+    def _is_wide(self, row: Row) -> bool:
+        if self.width == 1 or self.filled == 1:
+            return True
+        return row.filled >= max(2, self.filled / 2) or self._is_index_header(row)
+
+    def _is_index_header(self, row: Row) -> bool:
+        """Recognise a header that leaves the first column, a data frame's index, unnamed."""
+        counts = self._counts[0]
+        distinct = len(counts) >= len(self._rows) and counts["0"] + counts["1"] > 0
+        return distinct and not row.cells[0] and all(row.cells[1:]) and not self._recurs(row)
+
+    def _recurs(self, row: Row) -> bool:
+        """Tell whether a cell occurs again in its column, other than in a repeated header."""
+        copies = 1
+        if self.width > 1 and any(self._numeric) and not any(map(is_number, row.cells)):
+            copies = max(1, sum(other.cells == row.cells for other in self._rows))
+        pairs = zip(row.cells, self._counts, strict=False)
+        return any(cell and counts[cell] > copies for cell, counts in pairs)
+
+    def _is_sample(self, row: Row) -> bool:
+        pairs = zip(row.cells, self._numeric, strict=False)
+        return self._recurs(row) or any(numeric and is_number(cell) for cell, numeric in pairs)
+
+    def _signs_of_header(self, row: Row) -> tuple[int, int, int]:
+        """Count the wanted names, the usual names, and the words above columns of numbers."""
+        keys = [name_key(cell) for cell in row.cells]
+        wanted = len(self._clues.wanted.intersection(keys))
+        words = Row(row.number, ["" if is_number(cell) else cell for cell in row.cells])
+        if not wanted and self._recurs(words) and words.filled < 2 + sum(self._numeric):
+            return 0, 0, 0
+        typed = sum(
+            numeric and key not in _MISSING and not is_number(key)
+            for key, numeric in zip(keys, self._numeric, strict=False)
+        )
+        usual = sum(bool(_USUAL_NAME.fullmatch(key)) for key in keys)
+        return wanted, usual, typed + (self.width > 1 and self._is_index_header(row))
+
+
+def _without_notes(rows: list[Row], after_gap: set[int], filled: int) -> list[Row]:
+    """Drop the lines of prose that an empty row separates from the end of the table."""
+    for index in range(len(rows) - 1, 0, -1):
+        row = rows[index]
+        if filled < 2 or row.filled > 1 or len(_cell(row.cells, 0).split()) < 2:
+            break
+        if row.number in after_gap:
+            rows = rows[:index]
+    return rows
+
+
+def _ends_with_total(rows: list[Row]) -> bool:
+    if len(rows) < 3 or not any(map(is_number, rows[-1].cells)):
+        return False
+    word = next(filter(None, rows[-1].cells))
+    is_total = name_key(word).rstrip(":") in ("total", "totals", "grand total", "sum")
+    return is_total and not any(word in row.cells for row in rows[:-1])
+
+
+def _check_widths(source: str, rows: list[Row], width: int, delimiter: str) -> None:
+    for row in rows:
+        # Between spaces, nothing shows which cell of a short row is missing.
+        if any(row.cells[width:]) or (delimiter == " " and len(row.cells) < width):
+            raise ValueError(
+                f"{source}, row {row.number}: found {len(row.cells)} cells ({quoted(row.cells)}) "
+                f"where the table has {width}. Fill in empty cells, put quotes around cells that "
+                f"contain {delimiter!r}, or set --delimiter."
+            )
+
+
+def _has_row_name(row: Row, names: list[str]) -> bool:
+    """R's `write.table` starts each row with a name that has no entry in the header."""
+    return len(row.cells) == len(names) + 1 and bool(row.cells[-1])
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
+def _cell(cells: Sequence[str], index: int) -> str:
+    return cells[index] if index < len(cells) else ""

@@ -1,0 +1,203 @@
+"""A table of labels, whose cells stay text until numbers are asked for."""
+
+from __future__ import annotations
+
+import copy
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from multiway.io._formats.cells import (
+    commonest_mark,
+    is_number,
+    name_key,
+    parse_number,
+    quoted,
+)
+
+
+class Table:
+    """Named columns with one row per sample, as `read_table` returns them.
+
+    A column is asked for by its name, in any case, or by its number from 1. Errors name the file
+    and the row as an editor or a spreadsheet numbers it. `len(table)` is the number of rows.
+
+    Attributes
+    ----------
+    columns : tuple of str
+        The names. A column without one is named by its number: "1", "2", ... A name that occurs
+        twice gets its number too: "y (2)".
+
+    Examples
+    --------
+    >>> from multiway.io import read_table
+    >>> np.savetxt("labels.csv", ["ID,Sex,Age", "001,F,61", "002,M,58"], "%s")
+    >>> table = read_table("labels.csv")
+    >>> table.columns, table.is_numeric("id"), table.is_numeric(3)
+    (('ID', 'Sex', 'Age'), False, True)
+    """
+
+    def __init__(
+        self,
+        source: str,
+        names: Sequence[str],
+        cells: Sequence[Sequence[str]],
+        rows: Sequence[int],
+        *,
+        decimal: str | None = None,
+        usual_decimal: str | None = ".",
+    ) -> None:
+        names = [" ".join(name.split()) or str(number) for number, name in enumerate(names, 1)]
+        counts = Counter(names)
+        self.columns = tuple(
+            name if counts[name] == 1 else f"{name} ({number})"
+            for number, name in enumerate(names, 1)
+        )
+        self._source = source
+        self._cells = dict(zip(self.columns, cells, strict=True))
+        self._length = len(rows)
+        self._origins = dict.fromkeys(self.columns, (source, rows))
+        self._candidates = self.columns
+        self._decimal = decimal
+        self._usual_decimal = usual_decimal
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self)} rows from {self._source}: {quoted(self.columns)}>"
+
+    def find(self, name: str | int) -> str:
+        """Return the entry of `columns` that a name or a number from 1 stands for.
+
+        Raises
+        ------
+        ValueError
+            If no column or several match. The message lists the columns.
+        """
+        if isinstance(name, str) and name in self._cells:
+            return name
+        key = name_key(str(name))
+        matches = [c for c in self.columns if isinstance(name, str) and name_key(c) == key]
+        if len(matches) == 1:
+            return matches[0]
+        if key.isdecimal() and 1 <= int(key) <= len(self.columns):
+            return self.columns[int(key) - 1]
+        raise ValueError(
+            f"{self._source} has {'more than one' if matches else 'no'} column {name!r}. Its "
+            f"columns are {quoted(self.columns)}; give one of these, or its number from 1."
+        )
+
+    def text(self, name: str | int) -> NDArray[np.str_]:
+        """Return a column as `(n_rows,)` strings, as typed but for the spaces around them.
+
+        Raises
+        ------
+        ValueError
+            If a cell is empty.
+        """
+        cells = self._filled(self.find(name))
+        # Labels that look the same must be one class.
+        return np.array([unicodedata.normalize("NFC", c).replace("\xa0", " ") for c in cells])
+
+    def numbers(self, name: str | int) -> NDArray[np.float64]:
+        """Return a column as `(n_rows,)` finite numbers.
+
+        Raises
+        ------
+        ValueError
+            If a cell is empty, is not a number, or could be two numbers, as 1,234 can.
+        """
+        name = self.find(name)
+        cells = self._filled(name)
+        mark = self._decimal or commonest_mark(cells) or self._unproven_mark(name)
+        values = [parse_number(cell, mark) for cell in cells]
+        if None in values:
+            index = values.index(None)
+            problem = "is not a number. Correct it, or remove that sample"
+            if is_number(cells[index]):
+                problem = f"does not use the decimal mark {mark!r}. Correct it, or set --decimal"
+            raise ValueError(f"{self._place(name, index)}: {cells[index][:60]!r} {problem}.")
+        return np.array(values, dtype=np.float64)
+
+    def is_numeric(self, name: str | int) -> bool:
+        """Tell whether a column holds numbers rather than names.
+
+        Ids padded with zeros, such as 001, are names. Measurements with a few gaps or slips, such
+        as NA, still count as numbers, so that `numbers` reports those cells.
+        """
+        cells = [cell for cell in self._cells[self.find(name)] if cell]
+        numbers = [cell for cell in cells if is_number(cell)]
+        if not numbers or any(re.fullmatch(r"0\d+", cell) for cell in numbers):
+            return False
+        measured = len(set(numbers)) > 10 or any("." in n or "," in n for n in numbers)
+        return len(numbers) == len(cells) or (measured and 2 * len(numbers) > len(cells))
+
+    def _place(self, name: str, index: int) -> str:
+        source, rows = self._origins[name]
+        return f"{source}, row {rows[index]}, column {name!r}"
+
+    def _filled(self, name: str) -> Sequence[str]:
+        cells = self._cells[name]
+        if count := cells.count(""):
+            more = f" (the first of {count})" if count > 1 else ""
+            raise ValueError(
+                f"{self._place(name, cells.index(''))}: the cell is empty{more}. "
+                "Fill it in, or remove that sample."
+            )
+        return cells
+
+    def _unproven_mark(self, name: str) -> str:
+        """Choose the mark of a column in which every number can be read with either."""
+        cells = self._cells[name]
+        doubts = [cell for cell in cells if parse_number(cell, ".") != parse_number(cell, ",")]
+        if not doubts:
+            return "."
+        (typed,) = set(doubts[0]) & set(".,")
+        elsewhere = commonest_mark(chain.from_iterable(self._cells.values()))
+        if typed == (elsewhere or self._usual_decimal):
+            return typed
+        raise ValueError(
+            f"{self._place(name, cells.index(doubts[0]))}: {doubts[0]!r} can be "
+            f"{parse_number(doubts[0], '.'):g} or {parse_number(doubts[0], ','):g}. "
+            "Give the decimal mark with --decimal . or --decimal ,"
+        )
+
+
+def cells(table: Table, name: str) -> NDArray[np.object_]:
+    """Return a column as it is, empty cells included."""
+    return np.array(table._cells[table.find(name)], dtype=object)
+
+
+def take(table: Table, rows: Iterable[int]) -> Table:
+    """Return these rows, which keep their numbers for messages."""
+    taken, chosen = copy.copy(table), list(rows)
+    taken._cells = {name: [own[row] for row in chosen] for name, own in table._cells.items()}
+    taken._origins = {
+        name: (source, [numbers[row] for row in chosen])
+        for name, (source, numbers) in table._origins.items()
+    }
+    taken._length = len(chosen)
+    return taken
+
+
+def joined(given: Table | None, own: Table, keys: Sequence[str] = ()) -> Table:
+    """Add what the samples' files say to the user's table, whose `keys` name those files."""
+    table, present = copy.copy(given or own), set(map(name_key, given.columns if given else ()))
+    added = [name for name in own.columns if name_key(name) not in present]
+    if given is not None:
+        table._cells = given._cells | {name: own._cells[name] for name in added}
+        table._origins = given._origins | {name: own._origins[name] for name in added}
+        table.columns = tuple(table._cells)
+    table._candidates = tuple(name for name in table.columns if name not in (*added, *keys))
+    return table
+
+
+def candidates(table: Table) -> tuple[str, ...]:
+    """Return the columns that could be the target if none is named."""
+    return table._candidates

@@ -1,0 +1,181 @@
+"""The variables of an array file that could be labels, groups or covariates."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from multiway._base.names import first_few
+from multiway._base.types import Values
+from multiway.io._formats.cells import TableClues, cell_from, name_key
+from multiway.io._formats.files import InputError, existing, suffix
+from multiway.io._formats.stored import Stored, list_arrays, vector_labels, words
+from multiway.io._formats.variables import HDF5_SUFFIXES, NETCDF_SUFFIXES, open_variables
+from multiway.io._tables.table import Table
+
+SUFFIXES = (".mat", ".npz", ".npy", *HDF5_SUFFIXES, *NETCDF_SUFFIXES)
+
+_COLUMN = re.compile(r"(.+)\[(\d+)\]")
+_MOST_COLUMNS = 1000
+_MOST_OFFERED = 40
+
+
+def matrix_columns(table: Table, name: str) -> list[str]:
+    """Return the columns y[1], y[2], ... for the name of a matrix y, and else the named column."""
+    inner = table.columns_of(name) if isinstance(table, _VectorTable) else []
+    return inner or [table.find(name)]
+
+
+class _VectorTable(Table):
+    """Its columns answer to their `variables`' full names too, and a matrix has several."""
+
+    def __init__(
+        self, path: Path, names: list[str], variables: dict[str, Values], decimal: str | None
+    ) -> None:
+        cells = [[cell_from(value) for value in own.tolist()] for own in variables.values()]
+        super().__init__(str(path), names, cells, range(1, len(cells[0]) + 1), decimal=decimal)
+        self._named = dict(zip([*variables, *names], self.columns * 2, strict=True))
+
+    def columns_of(self, matrix: str) -> list[str]:
+        key = name_key(matrix)
+        if key in map(name_key, self._named):
+            return []
+        inner = (own for name, own in self._named.items() if name_key(matrix_of(name)) == key)
+        return list(dict.fromkeys(inner))
+
+    def find(self, name: str | int) -> str:
+        if columns := self.columns_of(str(name)):
+            raise ValueError(
+                f"{self._source}: {name} is a matrix. Name one of its columns: "
+                f"{first_few(columns, 12)}."
+            )
+        return super().find(self._named.get(name, name) if isinstance(name, str) else name)
+
+
+def read_vectors(
+    path: str | os.PathLike[str], clues: TableClues | None = None
+) -> dict[str, Values]:
+    """Return the variables of shape `(n,)`, `(n, 1)` or `(1, n)`, for `n > 1`, as 1-D arrays.
+
+    Numbers keep their dtype, and text becomes `str` without padding. The array of a `.npy` file is
+    named after the file. The columns of the matrices that the clues call for follow, as `y[1]`.
+    """
+    path = existing(path)
+    with open_variables(path) as variables:
+        usable = {
+            name or path.stem: own
+            for name, own in variables.items()
+            if (own.is_real or own.is_text) and own.size and not own.part
+        }
+        vectors = {n: vector_labels(path, own) for n, own in usable.items() if own.order == 1}
+        for name in _matrices(usable, clues, path.suffix.lower() == ".npy") if clues else ():
+            vectors |= _split(name, usable[name].load(path), clues.n_rows if clues else ())
+    if not vectors:
+        raise InputError(
+            f"{path} has no vector to use as labels: {list_arrays(variables)}. Name a column of a "
+            "matrix, as in y[1], or save the labels as a vector, or in a CSV file."
+        )
+    if skipped := {name: s for name, s in variables.items() if s.problem and s.order <= 1}:
+        warnings.warn(f"{path}: skipped {list_arrays(skipped)}.", stacklevel=2)
+    return vectors
+
+
+def column_titles(path: Path, columns: list[str]) -> list[str]:
+    """Return what the file calls the columns of a matrix y, in `y_names` or `target_names`."""
+    parts = [_COLUMN.fullmatch(name) for name in columns]
+    if suffix(path) not in SUFFIXES or not all(parts):
+        return columns
+    with open_variables(path) as variables:
+        (matrix, *others), places = (
+            {own[1] for own in parts if own},
+            [int(p[2]) for p in parts if p],
+        )
+        shape = variables[matrix].shape if matrix in variables and not others else ()
+        for name in (f"{matrix}_names", "target_names"):
+            own = variables.get(name)
+            if own and own.is_text and own.size in shape and own.size >= max(places):
+                titles = words(own.load(path))
+                if len(set(titles)) == len(titles):
+                    return [titles[place - 1] for place in places]
+    return columns
+
+
+def _alias(name: str) -> str:
+    """A variable inside a struct answers to its last name too."""
+    return name.replace("/", ".").rpartition(".")[2]
+
+
+def matrix_of(name: str) -> str:
+    return found[1] if (found := _COLUMN.fullmatch(name)) else name
+
+
+def _matrices(arrays: dict[str, Stored], clues: TableClues, is_labels: bool) -> list[str]:
+    """Return the matrices that are named or, if no vector could be the labels, any that could."""
+    matrices = {n: own for n, own in arrays.items() if len(own.shape) == 2 and not own.stacked}
+    numbered, wanted = (
+        {matrix_of(key) for key in clues.wanted if _COLUMN.fullmatch(key)},
+        clues.wanted,
+    )
+    named = [
+        name
+        for name, own in matrices.items()
+        if min(own.shape) <= _MOST_COLUMNS
+        and {name_key(name), name_key(_alias(name))}
+        & (numbered | wanted if own.order == 2 else numbered)
+    ]
+    if named or any(own.order == 1 and own.size in clues.n_rows for own in arrays.values()):
+        return named
+    largest = max((own.size for own in arrays.values()), default=0)
+    return [
+        name
+        for name, own in matrices.items()
+        if own.shape[0] in clues.n_rows and 1 < own.shape[1] <= _MOST_OFFERED
+        if is_labels or own.size < largest
+    ]
+
+
+def _split(name: str, matrix: Values, n_rows: Collection[int]) -> dict[str, Values]:
+    """Return a matrix's columns, or its rows if only they have an entry for each sample."""
+    is_lying = len(matrix) not in n_rows and matrix.shape[1] in n_rows
+    columns = matrix if is_lying else matrix.T
+    if len(columns) > _MOST_COLUMNS:
+        return {}
+    is_text = matrix.dtype.kind not in "biuf"
+    return {
+        f"{name}[{k}]": np.array(words(own)) if is_text else own for k, own in enumerate(columns, 1)
+    }
+
+
+def read_vector_table(path: Path, clues: TableClues) -> Table:
+    """Return vectors of one length as columns: the wanted ones, or else those that fit best."""
+    vectors = read_vectors(path, clues)
+    lengths = {name: len(vector) for name, vector in vectors.items()}
+    aliases = {name: _alias(name) for name in vectors}
+    wanted = {matrix_of(key) for key in clues.wanted}
+
+    def is_wanted(name: str) -> bool:
+        return name_key(matrix_of(name)) in wanted
+
+    asked = {name: n for name, n in lengths.items() if is_wanted(name) or is_wanted(aliases[name])}
+    candidates = asked or lengths
+    if len(set(map(matrix_of, asked))) > len(wanted) or not asked:
+        candidates = {k: n for k, n in candidates.items() if n in clues.n_rows} or candidates
+    ranked = Counter(candidates.values()).most_common()
+    if asked and len(ranked) > 1:
+        found = first_few(f"{name!r} ({length})" for name, length in candidates.items())
+        raise ValueError(f"{path}: {found} differ in length. Each needs one value per sample.")
+    length = max(ranked, key=lambda item: (item[0] > 1, item[1], item[0]))[0]
+    kept = [name for name in vectors if lengths[name] == length]
+    shared = Counter(aliases[name] for name in kept)
+    names = [
+        alias if shared[alias] == 1 and is_wanted(alias) else name
+        for name, alias in aliases.items()
+        if name in kept
+    ]
+    return _VectorTable(path, names, {name: vectors[name] for name in kept}, clues.decimal)
