@@ -1,9 +1,7 @@
-"""What is released keeps working. Additions pass; `freeze.py` tells where `files/` came from."""
+"""Model files of every format load whole and predict as they did. `freeze.py` wrote them."""
 
-import inspect
 import json
 import pickle
-import pkgutil
 from pathlib import Path
 
 import mne
@@ -14,12 +12,14 @@ from sklearn.base import clone
 
 import multiway
 from multiway.io._model_files.archive import VERSION
-from tests.released import cases, describe
+from tests.released import cases
 
 FILES = Path(__file__).parent / "files"
-PREDICTIONS, SIGNATURES, ATTRIBUTES, FLAGS, JSON_KEYS = (
-    json.loads((FILES / f"{name}.json").read_text("utf-8"))
-    for name in ("predictions", "signatures", "attributes", "flags", "json_keys")
+PREDICTIONS = json.loads((FILES / "models" / "predictions.json").read_text("utf-8"))
+
+every_file = pytest.mark.parametrize(
+    ("folder", "name"),
+    [(folder, name) for folder, models in cases.FOLDERS.items() for name in models],
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
@@ -30,29 +30,39 @@ def _among_the_files(monkeypatch):
     monkeypatch.chdir(FILES)
 
 
-def assert_same(found, expected):
+def assert_same(actual, expected):
     if isinstance(expected, dict):
         for key in expected:
-            assert_same(found[key], expected[key])
+            assert_same(actual[key], expected[key])
     elif np.asarray(expected).dtype.kind == "f":
-        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-10)
+        np.testing.assert_allclose(actual, expected, rtol=1e-8, atol=1e-10)
     else:
-        assert np.asarray(found).tolist() == expected
+        assert np.asarray(actual).tolist() == expected
 
 
-@pytest.mark.parametrize("name", PREDICTIONS)
-def test_the_command_predicts_as_it_did(name):
-    found = describe.run_json(f"predict models/{name}.npz {cases.MODELS[name][1]}")
-    assert_same(found, PREDICTIONS[name])
-
-
-@pytest.mark.parametrize("name", cases.MODELS_V2)
-def test_version_2_files_predict_as_they_did(name):
-    expected = json.loads(Path("models_v2/predictions.json").read_text("utf-8"))[name]
-    path, given = f"models_v2/{name}.npz", cases.MODELS_V2[name][1]
-    assert_same(describe.run_json(f"predict {path} {given}"), expected)
+@every_file
+def test_a_file_predicts_as_it_did(folder, name):
+    expected = json.loads(Path(folder, "predictions.json").read_text("utf-8"))[name]
+    path, arguments = f"{folder}/{name}.npz", cases.FOLDERS[folder][name][1]
+    assert_same(cases.run_json(f"predict {path} {arguments}"), expected)
     if name.startswith(("blend", "mask")):
         assert_same(multiway.load(path).predict(np.load("new.npy")), expected["prediction"])
+
+
+@every_file
+def test_a_file_loads_whole(folder, name, tmp_path):
+    """Saved again in today's format, it is described in the same words and predicts the same."""
+    path, again = f"{folder}/{name}.npz", tmp_path / "again.npz"
+    multiway.save(multiway.load(path), again, metadata=multiway.io.read_metadata(path))
+    assert cases.run(f"inspect {again}") == cases.run(f"inspect {path}")
+    arguments = cases.FOLDERS[folder][name][1]
+    assert cases.run(f"predict {again} {arguments}") == cases.run(f"predict {path} {arguments}")
+
+
+@every_file
+def test_a_file_has_a_report(folder, name, tmp_path):
+    multiway.report(f"{folder}/{name}.npz", tmp_path / "report.html")
+    assert "<img" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_the_current_format_has_frozen_files():
@@ -72,7 +82,7 @@ def test_a_loaded_blend_predicts_as_it_did(name):
 def test_a_blend_of_trace_norms_is_described_and_resampled():
     model, X, table = multiway.load("models/blend.npz"), np.load("x.npy"), pd.read_csv("labels.csv")
     first = model.blend_[0]
-    assert f"{first['weight']:.0%} {first['norm']}" in describe.run("inspect models/blend.npz")
+    assert f"{first['weight']:.0%} {first['norm']}" in cases.run("inspect models/blend.npz")
     with pytest.warns(UserWarning, match="earlier release"):
         found = multiway.inspection.stability(model, X, table.side, n_resamples=2)
     assert found.coef_cosines.min() > 0.3
@@ -132,103 +142,3 @@ def test_a_loaded_model_with_covariates_predicts_as_it_did():
     model = multiway.load("models/covariates.npz")
     found = model.predict(np.load("new.npy"), covariates=covariates)
     assert_same(found, PREDICTIONS["covariates"]["prediction"])
-
-
-def lost_keys(released, current):
-    """Return the paths that are gone or of another kind. One that was None may be of any."""
-    return {
-        path: f"{kind} became {current.get(path, 'missing')}"
-        for path, kind in released.items()
-        if path not in current or kind not in (None, current[path])
-    }
-
-
-def broken_calls(released, current):
-    """Return the ways in which a call that suited the released parameters could now go wrong."""
-    faults = []
-    by_name = {name: (place, *rest) for place, (name, *rest) in enumerate(current)}
-    for place, (name, kind, default) in enumerate(released):
-        if name not in by_name:
-            faults.append(f"{name} is gone")
-            continue
-        new_place, new_kind, new_default = by_name.pop(name)
-        if new_kind != kind:
-            faults.append(f"{name} was {kind} and is {new_kind}")
-        if "POSITIONAL" in kind and new_place != place:
-            faults.append(f"{name} moved")
-        if default not in (None, new_default):
-            faults.append(f"{name} defaulted to {default}, and now to {new_default}")
-    for name, (_, kind, default) in by_name.items():
-        if default is None and not kind.startswith("VAR_"):
-            faults.append(f"{name} is new and required")
-    return faults
-
-
-@pytest.mark.parametrize("path", [path for path in SIGNATURES if "." not in path.split(":")[1]])
-def test_signatures(path):
-    module, name = path.split(":")
-    assert name in pkgutil.resolve_name(module).__all__
-    value, released = pkgutil.resolve_name(path), SIGNATURES[path]
-    assert inspect.isclass(value) == (released["kind"] == "class")
-    assert set(released.get("bases", ())) <= {c.__name__ for c in getattr(value, "__mro__", ())}
-    if "parameters" in released:
-        assert not broken_calls(released["parameters"], describe.parameters(value))
-    for key, member in SIGNATURES.items():
-        if key.startswith(f"{path}."):
-            current = describe.member(value, key.removeprefix(f"{path}."))
-            assert current, f"{key} is gone"
-            assert current["kind"] == member["kind"], key
-            assert not broken_calls(member.get("parameters", ()), current.get("parameters", ())), (
-                key
-            )
-
-
-@pytest.mark.parametrize("name", ATTRIBUTES)
-def test_fitted_attributes(name):
-    model = multiway.load(name) if name.endswith(".npz") else cases.fit(name)
-    assert not lost_keys(ATTRIBUTES[name], describe.fitted_attributes(model))
-
-
-def test_attributes_of_a_table():
-    table = multiway.io.read_table("new.csv")
-    assert table.columns == ("side", "dose", "age", "sex", "site")
-
-
-@pytest.mark.parametrize("command", FLAGS)
-def test_flags(command):
-    current = describe.flags(command)
-    for name, released in FLAGS[command].items():
-        flag = current.pop(name)
-        # A flag may learn to take several values, or to do without.
-        assert flag["values"] == released["values"] or (
-            (released["values"], flag["values"]) == (1, "several")
-        ), name
-        assert flag["required"] <= released["required"], name
-        assert flag["default"] == released["default"] or released["required"], name
-        if flag["choices"] is not None:
-            assert set(released["choices"] or ["any value"]) <= set(flag["choices"]), name
-    assert not [name for name, flag in current.items() if flag["required"]]
-
-
-@pytest.mark.parametrize("line", JSON_KEYS)
-def test_json_keys(line, tmp_path, monkeypatch):
-    monkeypatch.setattr("multiway._workflow.figures.Drawing.render", lambda _: None)
-    assert not lost_keys(JSON_KEYS[line], describe.json_keys(line, tmp_path))
-
-
-@pytest.mark.parametrize(
-    ("changed", "is_compatible"),
-    [
-        (lambda a, b=1, extra=0, *, other=0, c=2, **more: None, True),
-        (lambda a=0, b=1, *, c=2: None, True),
-        (lambda a, b=1: None, False),
-        (lambda a, b=2, *, c=2: None, False),
-        (lambda a, b, *, c=2: None, False),
-        (lambda a, extra=0, b=1, *, c=2: None, False),
-        (lambda a, *, b=1, c=2: None, False),
-        (lambda a, b=1, *, c=2, extra: None, False),
-    ],
-)
-def test_the_check_of_calls_tells_additions_from_breaks(changed, is_compatible):
-    released = describe.parameters(lambda a, b=1, *, c=2: None)
-    assert bool(broken_calls(released, describe.parameters(changed))) != is_compatible

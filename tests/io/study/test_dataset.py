@@ -1,6 +1,7 @@
 """`read_dataset` gives what the command line fits."""
 
 import inspect
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from multiway import TraceNormRegressor
 from multiway.io import read_dataset
-from tests.released import describe
+from tests.released.cases import run
 
 X = np.random.default_rng(0).normal(size=(12, 2, 3))
 KIND, AGE, SITE = np.tile(["a", "b", "c"], 4), 20.5 + np.arange(12), np.arange(12) // 6 + 1
@@ -56,7 +57,8 @@ def test_the_vectors_of_x_go_straight_to_fit():
 
 def test_every_keyword_is_a_flag():
     names = list(inspect.signature(read_dataset).parameters)[2:]
-    assert {f"--{name.replace('_', '-')}" for name in names} <= set(describe.flags("fit"))
+    flags = re.findall(r"--[a-z0-9-]+", run("fit --help"))
+    assert {f"--{name.replace('_', '-')}" for name in names} <= set(flags)
 
 
 def test_bad_input():
