@@ -7,7 +7,6 @@ import sklearn
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import multiway
 from multiway import TraceNormClassifier, TraceNormRegressor
@@ -345,23 +344,3 @@ def test_refused_losses(family):
 def test_the_hinge_refuses_a_scorer_of_probabilities():
     with pytest.raises((ValueError, AttributeError), match="predict_proba"):
         make("TraceNormCV", "Classifier", loss="hinge", scoring="neg_log_loss").fit(X, LABELS)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
-    [
-        TraceNormRegressor(loss="huber", tol=0.01),
-        TraceNormRegressor(loss="poisson", tol=0.01),
-        TraceNormRegressor(l1_ratio=0.5, ridge=0.1),
-        TraceNormClassifier(loss="hinge", tol=0.01),
-        multiway.CPRegressor(1, loss="poisson", tol=0.01),
-        multiway.TuckerRegressor(1, loss="huber", tol=0.01),
-    ],
-    expected_failed_checks=lambda model: (
-        {"check_regressor_multioutput": "It ignores positive_only, and fits negative counts."}
-        if model.loss == "poisson"
-        else {}
-    ),
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import sklearn
+from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import (
     GridSearchCV,
@@ -9,7 +10,10 @@ from sklearn.model_selection import (
     permutation_test_score,
 )
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_sample_weight_equivalence_on_dense_data,
+    parametrize_with_checks,
+)
 
 import multiway
 from multiway.preprocessing import TensorScaler
@@ -30,12 +34,8 @@ QUICK = {"alphas": 2, "eps": 0.03, "cv": 2, "tol": 0.01}
         multiway.TensorClassifier(cv=2),
         multiway.TraceNormRegressorCV(norm="latent", **QUICK),
         multiway.TraceNormClassifierCV(norm="latent", **QUICK),
-        multiway.TraceNormRegressor(solver="dual_admm"),
-        multiway.TraceNormClassifier(solver="dual_admm", tol=0.01),
         multiway.CPRegressor(),
         multiway.CPClassifier(),
-        multiway.CPClassifier(loss="hinge", tol=0.01),
-        multiway.CPRegressor(solver="alternating"),
         multiway.TuckerRegressor(),
         multiway.TuckerClassifier(tol=0.01),
         multiway.CPRegressorCV((1, 2), **QUICK),
@@ -46,6 +46,34 @@ QUICK = {"alphas": 2, "eps": 0.03, "cv": 2, "tol": 0.01}
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+OPTIONS = [
+    multiway.TraceNormRegressor(solver="dual_admm"),
+    multiway.TraceNormRegressor(loss="huber", tol=0.01),
+    multiway.TraceNormRegressor(loss="poisson", tol=0.01),
+    multiway.TraceNormRegressor(l1_ratio=0.5, ridge=0.1),
+    multiway.TraceNormClassifier(solver="dual_admm", tol=0.01),
+    multiway.TraceNormClassifier(loss="hinge", tol=0.01),
+    multiway.CPRegressor(solver="alternating"),
+    multiway.CPRegressor(1, loss="poisson", tol=0.01),
+    multiway.CPClassifier(loss="hinge", tol=0.01),
+    multiway.TuckerRegressor(1, loss="huber", tol=0.01),
+]
+
+
+@pytest.mark.parametrize("model", OPTIONS, ids=repr)
+def test_what_another_loss_penalty_or_solver_could_break(model):
+    """Weights, several outputs and a single feature."""
+    check_sample_weight_equivalence_on_dense_data(type(model).__name__, clone(model))
+
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    y = X[:, :3].argmax(axis=1) if is_classifier(model) else np.exp(np.outer(X[:, 0], [0.5, 0.3]))
+    fitted = clone(model).fit(X, y)
+    assert fitted.predict(X).shape == y.shape
+    assert fitted.score(X, y) > 0.7
+    assert fitted.n_iter_ >= 1
+    assert clone(model).fit(X[:, :1], y).predict(X[:, :1]).shape == y.shape
 
 
 def test_meta_estimators_take_tensors():

@@ -50,8 +50,9 @@ def case(request):
         "check_mixin_order",
     ],
 )
-def test_scikit_learn_checks_that_need_no_data(case, name):
-    transformer, _ = case
+@pytest.mark.parametrize("kind", ["bands", "tangent", "morlet", "frames"])
+def test_scikit_learn_checks_that_need_no_data(kind, name):
+    transformer = clone(CASES[kind][0])
     getattr(estimator_checks, name)(type(transformer).__name__, transformer)
 
 

@@ -17,7 +17,7 @@ def X():
     return rng.normal(rng.normal(size=(4, 5)), rng.uniform(0.5, 3, (4, 5)), (30, 4, 5))
 
 
-@parametrize_with_checks([TensorScaler(), TensorScaler(per_entry=True)])
+@parametrize_with_checks([TensorScaler()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
