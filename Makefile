@@ -38,21 +38,18 @@ benchmark: $(HAS)-benchmarks
 	$(BIN)/python -m benchmarks.path
 	$(BIN)/python -m benchmarks.matrices
 	$(BIN)/python -m benchmarks.cross_validation
-	$(BIN)/python -m benchmarks.named_norms
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.options
 	$(BIN)/python -m benchmarks.factors --peer-seeds 1
 	$(BIN)/python -m benchmarks.starts
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.disk
-	$(BIN)/python -m benchmarks.sharing
 	$(BIN)/python -m benchmarks.evidence
 	$(BIN)/python -m benchmarks.jobs
 	$(BIN)/python -m benchmarks.simulations
 	$(BIN)/python -m benchmarks.gaps
 	$(BIN)/python -m benchmarks.intervals
 	$(BIN)/python -m benchmarks.outliers
-	$(BIN)/python -m benchmarks.command
 	$(BIN)/python -m benchmarks.accuracy
 
 gpu: $(HAS)-test $(HAS)-gpu

@@ -14,7 +14,7 @@ from benchmarks.harness import header, on_both_thread_settings, parser, row
 TASKS, MODELS = FIELDS | DESIGN | UNSEEN, OURS | PEERS
 SETS = {"fields": FIELDS, "the 24 tasks": DESIGN | UNSEEN, "the 8 unseen ones": UNSEEN}
 # Their log-losses and times are listed.
-DETAILED = ("default", "release", "flat")
+DETAILED = ("default", "flat")
 
 
 def outcome(task, name, label, folder):
@@ -61,10 +61,9 @@ def summarise(title, scores, seconds):
             f"{np.median(gains):+.1f}, worst {gains.min():+.1f}; level with or above the best "
             f"peer on {np.sum(np.array(best) <= 1e-9)} of {len(scores)}"
         )
-    for label in DETAILED[1:]:
-        if all({"default", label} <= own.keys() for own in seconds):
-            ratios = [own[label] / own["default"] for own in seconds]
-            print(f"{title}: {gmean(ratios):.1f} times as fast as {label}, least {min(ratios):.1f}")
+    if all({"default", "flat"} <= times.keys() for times in seconds):
+        ratios = [times["flat"] / times["default"] for times in seconds]
+        print(f"{title}: {gmean(ratios):.1f} times as fast as flat, least {min(ratios):.1f}")
 
 
 def main():

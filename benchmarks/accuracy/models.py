@@ -1,6 +1,6 @@
 """The contenders. Each tunes itself on the training part, with the same inner folds."""
 
-from functools import partial
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from tensorly.regression import CPRegressor
 
-from benchmarks.peers import release
+import multiway
 from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import FlatLogistic, FlatRidge, FlatSVM
 from multiway._fitting.observations import Observations
@@ -33,15 +33,16 @@ def _groups(task, train):
 
 
 def _self_tuned(model, task, X, train, test):
-    return _outcome(partial(release.fit_and_predict, model), task, X, train, test)
-
-
-def _outcome(fit, task, X, train, test):
-    seconds, (predicted, proba) = fit(X[train], task.y[train], _groups(task, train), X[test])
-    if proba is None:
+    X_train, y_train = X[train], task.y[train]
+    start = time.perf_counter()
+    model.fit(X_train, y_train, groups=_groups(task, train))
+    seconds = time.perf_counter() - start
+    predicted = model.predict(X[test])
+    if not hasattr(model, "predict_proba"):
         return Outcome(predicted, seconds=seconds)
-    own = np.sum(proba * (task.y[test, None] == np.unique(task.y[train])), axis=1)
-    return Outcome(predicted, -np.log(np.maximum(own, 1e-15)).mean(), seconds)
+    is_true_class = task.y[test, None] == np.unique(y_train)
+    likelihoods = np.sum(model.predict_proba(X[test]) * is_true_class, axis=1)
+    return Outcome(predicted, -np.log(np.maximum(likelihoods, 1e-15)).mean(), seconds)
 
 
 def _searched(model, grid, task, X, train, test, *, on_indicators=False, n_folds=5):
@@ -57,10 +58,10 @@ def _searched(model, grid, task, X, train, test, *, on_indicators=False, n_folds
     return Outcome(found.ravel() if classes is None else classes[found.argmax(axis=1)])
 
 
-def ours(name, fit=release.fit, **parameters):
+def ours(name, **parameters):
     def predict(task, *data):
         kind = name.format("Regressor" if task.is_regression else "Classifier")
-        return _outcome(partial(fit, kind, parameters), task, *data)
+        return _self_tuned(getattr(multiway, kind)(**parameters), task, *data)
 
     return predict
 
@@ -149,7 +150,6 @@ def riemann(task, X, train, test):
 
 OURS = {
     "default": ours("Tensor{}"),
-    "release": ours("TraceNorm{}CV", partial(release.call, release.fit)),
     "scaled latent": ours("TraceNorm{}CV", norm="scaled_latent"),
 }
 PEERS = {
