@@ -12,7 +12,6 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from multiway._base.names import first_few
 from multiway._base.warnings import warn
-from multiway._data.axes import sampling_rate
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.contenders import tuned_model
 from multiway._objective.named_losses import LOSSES
@@ -94,7 +93,7 @@ class Preprocessing:
 
     def _spectral_step(self, data: Dataset) -> BaseEstimator:
         flag = "--bands" if self.bands else "--morlet"
-        sfreq = self.sfreq or data.reading["sfreq"] or (data.axes and sampling_rate(data.axes[-1]))
+        sfreq = self.sfreq or data.sfreq
         if not sfreq:
             raise ValueError(f"{flag} needs the sampling frequency in Hz: give --sfreq.")
         if data.epocher is not None and data.epocher.baseline:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from multiway._base.names import split_names
-from multiway._data.axes import Axes, is_channel, is_time, label_key, sampling_rate
+from multiway._data.axes import Axes, is_channel, label_key
 from multiway._estimators.pipelines import unwrap
 from multiway._workflow.choices import find_step
 from multiway._workflow.records import Record
-from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher, check_knows_channels, unpack
 from multiway.io._eeg.settings import Epoching, Layout
 from multiway.io._formats.cells import name_key
-from multiway.io._study.columns import EVENTS
 from multiway.io._study.dataset import carrying
 from multiway.io._study.reading import read_source
 from multiway.io._study.source import Fitted, Source
@@ -33,15 +33,16 @@ def read_like(
     first = next((step for step in steps if not isinstance(step, Epocher)), estimator)
     shape = reading.get("sample_shape") or getattr(first, "sample_shape_", None)
     axes, epocher = getattr(first, "axes_", None), find_step(model, Epocher)
-    is_format_1 = bool(reading) and "study" not in reading
-    epoching, layout = unpack(epocher) if epocher else _plain_cut(axes, reading, is_format_1)
+    sfreq = reading.get("sfreq") or rate_of(axes)
+    ch_names = reading.get("ch_names") or channels_of(axes)
+    epoching, layout = unpack(epocher) if epocher else _plain_cut(axes, sfreq, reading)
     fitted = Fitted(
         shape=shape and tuple(shape),
         axes=axes,
         epoching=epoching,
         layout=layout,
-        is_study=bool(epocher or reading.get("study") or reading.get("target") == EVENTS),
-        rescale=not is_format_1,
+        is_study=bool(epocher or reading.get("study")),
+        unscaled=reading.get("unscaled", False),
     )
     source = replace(source, axes=source.axes or reading.get("axes"), fitted=fitted)
     bands, frames = find_step(model, BandCovariances), find_step(model, FrameSampler)
@@ -52,48 +53,46 @@ def read_like(
             if isinstance(first, Mask) or not (bands or frames) or source.is_recording:
                 raise
         else:
-            return _checked(source, samples, reading), table
+            return _checked(source, samples, sfreq, ch_names), table
     if source.sample_axis is None and not (source.is_folder or source.is_recording):
         source = replace(source, sample_axis=reading.get("sample_axis"))
     # These steps take any length, and check the axes themselves.
     fitted = replace(fitted, shape=(bands.n_features_in_, None) if bands else None, axes=None)
     samples, table = read_source(replace(source, fitted=fitted))
-    return _checked(source, samples, reading), table
+    return _checked(source, samples, sfreq, ch_names), table
 
 
-def _checked(source: Source, samples: LoadedSamples, reading: Record) -> LoadedSamples:
-    """Compare a rate and channel names that the files tell without tying them to a mode."""
-    if (sfreq := reading.get("sfreq")) and samples.sfreq and not np.isclose(sfreq, samples.sfreq):
+def _checked(
+    source: Source, samples: LoadedSamples, sfreq: float | None, ch_names: Sequence[str] | None
+) -> LoadedSamples:
+    """Compare the model's rate and channels with those that a file gives apart from its axes."""
+    if sfreq and samples.sfreq and not np.isclose(sfreq, samples.sfreq):
         raise ValueError(
             f"{source.x} is sampled at {samples.sfreq:g} Hz, but the model was fitted at "
             f"{sfreq:g} Hz. Resample it."
         )
     is_matched = source.fitted and any(map(is_channel, source.fitted.axes or ())) and samples.axes
-    for fitted, found in zip(reading.get("ch_names") or (), samples.ch_names or (), strict=False):
-        if label_key(fitted) != label_key(found) and not is_matched:
+    for fitted, given in zip(ch_names or (), samples.ch_names or (), strict=False):
+        if label_key(fitted) != label_key(given) and not is_matched:
             raise ValueError(
-                f"{source.x} has the channel {found} where the model has {fitted}. Give the same "
+                f"{source.x} has the channel {given} where the model has {fitted}. Give the same "
                 "order, or fit with --axes to say which mode they label."
             )
     return samples
 
 
 def _plain_cut(
-    axes: Axes | None, reading: Record, is_format_1: bool
+    axes: Axes | None, sfreq: float | None, reading: Record
 ) -> tuple[Epoching, Layout | None]:
-    """Return how to cut a recording for a model that has no step for it."""
-    window = reading.get("window")
-    # Models of format 1 were fitted with MNE's default, which applies any projectors.
-    steps = Epoching(
-        events=reading.get("events"), window=window, bads="keep", projectors=is_format_1
-    )
+    """Return how to cut a recording for a model that has no Epocher."""
+    steps = Epoching(bads="keep", **reading.get("epoching", {}))
     if not axes or len(axes) != 2 or not is_channel(axes[0]) or axes[0].labels is None:
         return replace(steps, channels="all"), None
     names, times = tuple(axes[0].labels.astype(str).tolist()), axes[1]
-    if not (sfreq := reading.get("sfreq") or sampling_rate(times)):
+    if not sfreq:
         return replace(steps, channels=names), None
-    span = None
-    if times.labels is not None and is_time(times) and times.unit == "s":
+    window, span = steps.window, None
+    if times.labels is not None and times.unit == "s":
         span = float(times.labels[0]), float(times.labels[-1]) + 1 / sfreq
     return steps, Layout(
         ch_names=names, sfreq=sfreq, window=window, span=span, from_epochs=window is None

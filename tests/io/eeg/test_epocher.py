@@ -54,12 +54,12 @@ def test_only_brain_channels_each_type_on_its_own_scale(tmp_path):
     raw._data[:2] *= [[1e-7], [1e-5]]
     path = saved(raw, tmp_path / "a_raw.fif")
     data = read_dataset(path, **WINDOW)
-    assert data.reading["ch_names"] == ("M1", "M2", "Pz")
+    assert tuple(data.axes[0].labels) == ("M1", "M2", "Pz")
     np.testing.assert_allclose(np.std(np.asarray(data.X), axis=(0, 2)), 1)
     assert "the eog channels: VEOG" in " ".join(data.description["how"])
     np.testing.assert_array_equal(data.epocher.transform(raw), data.X)
     chosen = read_dataset(path, **WINDOW, channels="eog,meg")
-    assert chosen.reading["ch_names"] == ("VEOG", "M1", "M2")
+    assert tuple(chosen.axes[0].labels) == ("VEOG", "M1", "M2")
     with pytest.raises(ValueError, match=r"no channel Fp1.*--channels.*M1, M2"):
         read_dataset(path, **WINDOW, channels="Fp1")
 

@@ -27,9 +27,9 @@ def test_recordings_are_cut_at_their_annotations(tmp_path, capsys):
     data = read(tmp_path, ramp(*marks, (7, 0.5, "rest"), (9.6, 1, "right")), events="left,right")
     np.testing.assert_array_equal(data.X[:, 0], [range(10, 20), range(30, 40)])
     assert data.y.tolist() == ["left", "right"]
-    assert [data.reading[key] for key in ("sfreq", "ch_names", "window", "target")] == [
-        *(10, ("Cz", "Pz"), (0, 1), "events")
-    ]
+    assert (data.sfreq, data.axes[0].labels.tolist()) == (10, ["Cz", "Pz"])
+    assert (data.epocher.window_, data.reading["target"]) == ((0, 1), "events")
+    assert not {"sfreq", "ch_names", "window"} & set(data.reading)
     for dropped in "rest (1)", "BAD_blink (1)", "outside the recording (1)", "STI 014":
         assert dropped in said(data)
     rest = read_dataset(tmp_path / "a_raw.fif", events=["rest"], window=(-0.2, 0.1))

@@ -108,7 +108,7 @@ def test_a_model_of_the_first_release_keeps_the_stored_scale(tmp_path):
         file["X"] = np.array([[1, 2], [3, -9]], "i2")
         file["X"].attrs.update(scale_factor=0.5, _FillValue=-9)
     with pytest.warns(UserWarning, match="scale_factor.*fit the model again"):
-        samples = load_samples(tmp_path / "a.h5", rescale=False)
+        samples = load_samples(tmp_path / "a.h5", unscaled=True)
     np.testing.assert_array_equal(samples.X, [[1, 2], [3, np.nan]])
 
 

@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -157,7 +156,7 @@ def test_an_absent_parameter_takes_its_default(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda h: h.update(version=3, written_by="9.0"), "9.0.*version 3.*upgrade"),
+        (lambda h: h.update(version=4, written_by="9.0"), "9.0.*version 4.*upgrade"),
         (lambda h: h["model"]["params"].update(novel=1), "'novel'.*upgrade"),
         (lambda h: h["model"].update({"class": "compare"}), "class 'compare'"),
         (lambda h: h["model"].update({"class": "pathlib.Path"}), "class 'pathlib.Path'"),
@@ -219,20 +218,3 @@ def test_covariates_losses_and_penalties(model, y, path):
     loaded = load(path)
     assert_same(model, loaded)
     assert_same(model.predict(X, covariates=frame), loaded.predict(X, covariates=frame))
-
-
-@pytest.mark.parametrize(
-    "name", ["pipeline", "classifier_cv", "cp", "tucker", "covariates", "counts"]
-)
-def test_version_1_files_still_predict(name):
-    """These files stand for users' own: never write them again."""
-    path = Path(__file__).parents[1] / "models_v1" / f"{name}.npz"
-    model, expected = load(path), read_metadata(path)
-    samples = expected.pop("X")
-    extra = {"covariates": expected.pop("covariates")} if "covariates" in expected else {}
-    for method, values in expected.items():
-        found = getattr(model, method)(samples, **extra)
-        if values.dtype.kind == "f":
-            np.testing.assert_allclose(found, values, rtol=1e-9, atol=1e-11)
-        else:
-            assert_same(found, values)

@@ -150,7 +150,7 @@ def test_whole_numbers_that_may_be_doses(values, warns, tmp_path, recwarn):
 
 def test_real_bids():
     data = read_dataset(real_data("files/p300_bids"), **WINDOW, select="session=2", groups="run")
-    assert data.reading["ch_names"] == ("TP9", "AF7", "AF8", "TP10")
+    assert tuple(data.axes[0].labels) == ("TP9", "AF7", "AF8", "TP10")
     assert set(data.groups) == {1, 2}
     assert 0.1 < np.mean(data.y == "target") < 0.2
 

@@ -31,10 +31,10 @@ class Reader:
     """How each file is read, whether it holds all the samples or one."""
 
     items: tuple[NamedAxis, ...] = ()
-    rescale: bool = True
+    unscaled: bool = False
 
     def on_scale(self, stored: Stored) -> Stored:
-        if self.rescale or stored.unscaled is None:
+        if not self.unscaled or stored.unscaled is None:
             return stored
         warn(
             "The model was fitted by a release that ignored scale_factor and add_offset, and kept "

@@ -14,7 +14,7 @@ import numpy as np
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape, Values
 from multiway._base.warnings import warn
-from multiway._data.axes import Arrangement, Axes, Axis
+from multiway._data.axes import Arrangement, Axes, Axis, is_channel, sampling_rate
 from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, without
 from multiway.io._arrays.folders import Reader, read_folder
 from multiway.io._arrays.in_place import FileSamples
@@ -25,7 +25,7 @@ from multiway.io._arrays.neighbours import Neighbours
 from multiway.io._eeg.epocher import Epocher, list_epochs
 from multiway.io._formats.files import InputError, existing, reading, suffix
 from multiway.io._formats.nifti import arranged_space
-from multiway.io._formats.recordings import EEG_SUFFIXES, Window
+from multiway.io._formats.recordings import EEG_SUFFIXES
 from multiway.io._formats.stored import Stored, stack
 from multiway.io._formats.text_matrix import WHOLE
 from multiway.io._formats.variables import is_zarr, open_variables
@@ -45,7 +45,6 @@ class LoadedSamples:
     names: tuple[str, ...] | None = None  # each sample's file
     mask: Values | None = None
     space: dict[str, Any] | None = None  # for `write_nifti`
-    window: Window | None = None  # to cut another recording in the same way
     in_place: bool = False  # X is not in memory
     axes: Axes | None = None  # of a sample's modes
     epocher: Epocher | None = None  # that made them of recordings
@@ -164,7 +163,7 @@ def load_samples(
     in_place: bool | None = False,
     axes: str | Sequence[str] | None = None,
     fitted: Axes | None = None,
-    rescale: bool = True,
+    unscaled: bool = False,
 ) -> LoadedSamples:
     """Read samples as `read_tensor` does, and put them first even without a hint.
 
@@ -186,11 +185,11 @@ def load_samples(
     fitted : sequence of Axis, optional
         The axes of a model's input. The samples come back in that order, which is also that of
         `sample_shape`; if their own axes differ in more than order, the error names both.
-    rescale : bool, default=True
-        False reads packed values and 16-bit colour as models of format 1 knew them.
+    unscaled : bool, default=False
+        Ignore `scale_factor` and `add_offset`, and keep 8 bits of 16-bit colour.
     """
     path, hints = existing(path), _hints(sample_axis, n_samples, sample_shape)
-    hints, reader = replace(hints, fitted=fitted or None), Reader(parse_axes(axes), rescale)
+    hints, reader = replace(hints, fitted=fitted or None), Reader(parse_axes(axes), unscaled)
     with _open(path, variable, hints, reader, names) as (name, stored):
         if in_place and stored.opener is None:
             raise InputError(
@@ -395,3 +394,17 @@ def _uniform(path: Path, samples: LoadedSamples) -> Values:
         f"{path} has samples of different shapes: {other} has {X[odd].shape}, but {first} has "
         f"{X[0].shape}. Crop or resample them to one shape."
     )
+
+
+def rate_of(axes: Axes | None) -> float | None:
+    """Return the rate in Hz, if the last mode has evenly spaced times."""
+    rate = sampling_rate(axes[-1]) if axes else None
+    # Rounding turns the 249.99999999999997 that differences of times give back into 250.
+    return rate and float(f"{rate:.12g}")
+
+
+def channels_of(axes: Axes | None) -> tuple[str, ...] | None:
+    for axis in axes or ():
+        if is_channel(axis) and axis.labels is not None and not axis.is_numeric:
+            return tuple(axis.labels.tolist())
+    return None

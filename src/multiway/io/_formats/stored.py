@@ -43,7 +43,7 @@ class Stored:
     axes: Axes | None = None  # one for each entry of `shape`, the samples' own included
     beside: Mapping[str, Stored] = field(default_factory=dict)  # the variables of its file
     whole: Stored | None = None  # the same with its margins, if it is a guess that they are labels
-    unscaled: Stored | None = None  # the same on the scale that models of format 1 were fitted on
+    unscaled: Stored | None = None  # the same without its scale factor, or with 8 bits of 16
     same_as: str | None = None  # the name that it shares with any links to it
     is_lost: bool = False  # behind a broken link
     data_files: tuple[Path, ...] = ()  # where it lies, if that may not be in the file that lists it

@@ -6,6 +6,7 @@ import json
 import math
 import zipfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,10 +17,10 @@ from numpy.typing import NDArray
 
 from multiway._base.version import __version__
 from multiway.io._atomic import atomic_path
-from multiway.io._model_files.values import UnknownName, decode
+from multiway.io._model_files.values import UnknownName
 
 FORMAT = "multiway-model"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 16 * 10**9
 MAX_HEADER_BYTES = 256 * 10**6
 
@@ -28,6 +29,14 @@ T = TypeVar("T")
 
 class _Refused(ValueError):
     """The cause and the remedy, to follow the file's name."""
+
+
+@dataclass(frozen=True)
+class Archive:
+    """An open model file."""
+
+    header: dict[str, Any]
+    read_array: Callable[[str], NDArray[Any]]
 
 
 def write_archive(path: Path, sections: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
@@ -45,11 +54,8 @@ def write_archive(path: Path, sections: dict[str, Any], arrays: dict[str, NDArra
                 npy.write_array(member, array, allow_pickle=False)
 
 
-def read_archive(path: Path, build: Callable[[int, Callable[[str], Any]], T]) -> T:
-    """Return what `build` makes of the file's version and a function that decodes a section.
-
-    Whatever it raises is reported as damage to the file.
-    """
+def read_archive(path: Path, build: Callable[[Archive], T]) -> T:
+    """Return what `build` makes of the open file. Whatever it raises is reported as damage."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path of the model file.")
     header: dict[str, Any] = {}
@@ -62,8 +68,7 @@ def read_archive(path: Path, build: Callable[[int, Callable[[str], Any]], T]) ->
                 header = _read_header(archive)
                 if header["version"] > VERSION:
                     raise UnknownName(f"version {header['version']} of the format")
-                read = cache(partial(_read_array, archive, MAX_BYTES))
-                return build(header["version"], lambda section: decode(header[section], read))
+                return build(Archive(header, cache(partial(_read_array, archive, MAX_BYTES))))
         except _Refused as error:
             raise ValueError(f"{path} {error}") from None
         except UnknownName as error:

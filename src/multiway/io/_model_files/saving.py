@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from importlib.util import find_spec
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from multiway._data.axes import Axes, Axis
-from multiway._estimators.pipelines import unwrap
-from multiway.io._formats.nifti import space_axes
+from multiway.io._model_files import migration
 from multiway.io._model_files.archive import read_archive, write_archive
 from multiway.io._model_files.values import Encoder
-from multiway.preprocessing._mask import with_mask
 
 
 def save(
@@ -113,7 +108,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> np.array_equal(load("model.npz").predict(X), model.predict(X))
     True
     """
-    return read_archive(Path(path), _build_model)
+    return read_archive(Path(path), migration.current_model)
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -127,7 +122,8 @@ def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     -------
     dict
         Empty if none was given. `multiway fit` keeps what it printed under "run", and the
-        `reading` of its data set under "reading".
+        `reading` of its data set under "reading". Those two come in today's form, whatever the
+        file's age.
 
     Examples
     --------
@@ -138,36 +134,4 @@ def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     >>> read_metadata("model.npz")
     {'subject': 's01'}
     """
-    return read_archive(Path(path), lambda version, section: dict(section("metadata")))
-
-
-def _build_model(version: int, section: Callable[[str], Any]) -> Any:
-    model = section("model")
-    check_is_fitted(model)
-    if version > 1:
-        return model
-    # In version 1 the command line kept the axes and the mask beside the model.
-    metadata, (steps, last) = section("metadata"), unwrap(model)
-    reading = metadata["reading"] if {"run", "reading"} <= set(metadata) else {}
-    axes = _axes_of(reading)
-    for step in [*steps, last]:
-        step.axes_ = None
-    [*steps, last][0].axes_ = axes
-    return model if reading.get("mask") is None else with_mask(model, reading["mask"], axes)
-
-
-def _axes_of(reading: Mapping[str, Any]) -> Axes | None:
-    """Return what the `reading` of version 1 knew of the axes."""
-    shape, names = reading.get("sample_shape") or [], reading.get("ch_names")
-    if (space := reading.get("space")) and find_spec("nibabel"):
-        return space_axes(space)
-    is_recording = reading.get("target") == "events" or reading.get("window") is not None
-    sizes = shape[:1] if is_recording else shape
-    modes = [k for k, n in enumerate(sizes) if n == len(names or ())]
-    if not names or len(modes) != 1:
-        return None
-    axes = [Axis()] * len(shape)
-    axes[modes[0]] = Axis("channel", np.array(names))
-    if (window := reading.get("window")) and (sfreq := reading.get("sfreq")) and len(shape) == 2:
-        axes[1] = Axis("time", (round(window[0] * sfreq) + np.arange(shape[1])) / sfreq, "s")
-    return tuple(axes)
+    return read_archive(Path(path), migration.current_metadata)

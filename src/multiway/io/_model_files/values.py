@@ -7,6 +7,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -120,46 +121,69 @@ class Encoder:
         }
 
 
-def decode(node: Any, read: Callable[[str], NDArray[Any]]) -> Any:
-    """Return the value that `Encoder` turned into `node`; `read` fetches an array by name."""
-    if isinstance(node, list):
-        return [decode(item, read) for item in node]
-    if not isinstance(node, dict):
-        return node
-    match node["type"]:
-        case "float":
-            return float(node["value"])
-        case "bytes":
-            return bytes.fromhex(node["value"])
-        case "scalar":
-            dtype, value = np.dtype(node["dtype"]), decode(node["value"], read)
-            return value[()] if isinstance(value, np.ndarray) else _scalar(dtype, value)
-        case "range":
-            return range(*node["items"])
-        case "tuple":
-            return tuple(decode(node["items"], read))
-        case "dict":
-            return dict(decode(node["items"], read))
-        case "array":
-            array = read(node["name"])
-            if "order" not in node:
-                return array
-            return array.transpose(node["order"]).copy().transpose(np.argsort(node["order"]))
-        case "axis":
-            return Axis(**decode(node["fields"], read))
-        case "masked":
-            data, mask = decode(node["items"], read)
-            return np.ma.MaskedArray(data, mask)
-        case "objects":
-            return np.fromiter(decode(node["items"], read), dtype=object).reshape(node["shape"])
-        case "RandomState" | "Generator":
-            return _random(node["type"], decode(node["state"], read))
-        case "pipeline" | "masked_estimator":
-            steps = [(label, decode(step, read)) for label, step in node["steps"]]
-            return chained(steps) if node["type"] == "pipeline" else Prefixed(steps)
-        case "estimator":
-            return _estimator(node, read)
-    raise UnknownName(f"a value of type {node['type']!r}")
+@dataclass(frozen=True)
+class SavedEstimator:
+    """An estimator as its file holds it, with its values decoded, before its class is looked up."""
+
+    class_name: str
+    params: dict[str, Any]
+    state: dict[str, Any]
+    """The fitted attributes."""
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Turns the JSON of `Encoder` back into values."""
+
+    read: Callable[[str], NDArray[Any]]
+    """Fetches an array by its name."""
+    revise: Callable[[SavedEstimator], SavedEstimator]
+    """Sees each estimator just before it is built."""
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.decode(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        match node["type"]:
+            case "float":
+                return float(node["value"])
+            case "bytes":
+                return bytes.fromhex(node["value"])
+            case "scalar":
+                dtype, value = np.dtype(node["dtype"]), self.decode(node["value"])
+                return value[()] if isinstance(value, np.ndarray) else _scalar(dtype, value)
+            case "range":
+                return range(*node["items"])
+            case "tuple":
+                return tuple(self.decode(node["items"]))
+            case "dict":
+                return dict(self.decode(node["items"]))
+            case "array":
+                array = self.read(node["name"])
+                if "order" not in node:
+                    return array
+                return array.transpose(node["order"]).copy().transpose(np.argsort(node["order"]))
+            case "axis":
+                return Axis(**self.decode(node["fields"]))
+            case "masked":
+                data, mask = self.decode(node["items"])
+                return np.ma.MaskedArray(data, mask)
+            case "objects":
+                return np.fromiter(self.decode(node["items"]), dtype=object).reshape(node["shape"])
+            case "RandomState" | "Generator":
+                return _random(node["type"], self.decode(node["state"]))
+            case "pipeline" | "masked_estimator":
+                steps = [(label, self.decode(step)) for label, step in node["steps"]]
+                return chained(steps) if node["type"] == "pipeline" else Prefixed(steps)
+            case "estimator":
+                return _built(self.revise(self._saved_estimator(node)))
+        raise UnknownName(f"a value of type {node['type']!r}")
+
+    def _saved_estimator(self, node: dict[str, Any]) -> SavedEstimator:
+        params = {key: self.decode(value) for key, value in node["params"].items()}
+        state = {key: self.decode(value) for key, value in node["state"].items()}
+        return SavedEstimator(node["class"], params, state)
 
 
 def _scalar(dtype: np.dtype[Any], value: Any) -> Any:
@@ -168,17 +192,18 @@ def _scalar(dtype: np.dtype[Any], value: Any) -> Any:
     return dtype.type(value)
 
 
-def _estimator(node: dict[str, Any], read: Callable[[str], NDArray[Any]]) -> Any:
-    cls = public_class(node["class"])
+def _built(saved: SavedEstimator) -> Any:
+    cls = public_class(saved.class_name)
     if cls is None:
-        raise UnknownName(f"the class {node['class']!r}")
-    if unknown := node["params"].keys() - inspect.signature(cls).parameters.keys():
-        raise UnknownName(f"the parameter {min(unknown)!r} of {node['class']}")
-    model = cls(**{key: decode(value, read) for key, value in node["params"].items()})
-    for key, value in node["state"].items():
+        raise UnknownName(f"the class {saved.class_name!r}")
+    unknown = saved.params.keys() - inspect.signature(cls).parameters.keys()
+    if unknown:
+        raise UnknownName(f"the parameter {min(unknown)!r} of {saved.class_name}")
+    model = cls(**saved.params)
+    for key, value in saved.state.items():
         if not _is_state(model, key):
-            raise UnknownName(f"the attribute {key!r} of {node['class']}")
-        setattr(model, key, decode(value, read))
+            raise UnknownName(f"the attribute {key!r} of {saved.class_name}")
+        setattr(model, key, value)
     return model
 
 

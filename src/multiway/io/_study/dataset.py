@@ -20,7 +20,7 @@ from multiway._data.labelled import Labelling, labelled
 from multiway._data.samples import Samples
 from multiway._estimators.prefixed import prefixed
 from multiway.io._arrays.masks import MaskSource
-from multiway.io._arrays.samples import LoadedSamples
+from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher
 from multiway.io._eeg.events import Wanted
 from multiway.io._eeg.settings import Epoching
@@ -57,8 +57,8 @@ class Dataset:
         What was read, and under "how", in sentences.
     reading : dict
         What a model needs to read new samples alike, such as "sample_shape", "sample_axis",
-        "target", "events", "window", "mask", "space", "sfreq" and "ch_names"; None where one does
-        not apply.
+        "target", "events", "mask" and "space"; None where one does not apply. It has "sfreq" or
+        "ch_names" only if the file gives them and `axes` cannot.
     axes : tuple of Axis, or None
         What each mode of a sample means.
     epocher : Epocher or None
@@ -78,6 +78,11 @@ class Dataset:
     axes: Axes | None = None
     epocher: Epocher | None = None
     origins: Columns = field(default_factory=dict)
+
+    @property
+    def sfreq(self) -> float | None:
+        """The sampling rate in Hz, if the file or the times of the last mode tell it."""
+        return self.reading.get("sfreq") or rate_of(self.axes)
 
     def attach(self, model: BaseEstimator) -> BaseEstimator:
         """Put the epoching and the mask in front of a model that was fitted to X.
@@ -195,10 +200,10 @@ def read_dataset(
     Notes
     -----
     X has its samples first. It is a view if it is read in place, and a list if the samples differ
-    in shape. `description` is what `fit --json` prints as "data". `reading` has `sfreq`,
-    `ch_names`, `events`, `window`, `mask`, the NIfTI `space`, `sample_shape`, `sample_axis` and
-    `target`. `attach(model)` joins the mask, or the `Epocher`, to a model that was fitted to X, so
-    that it takes new files as they are.
+    in shape. `description` is what `fit --json` prints as "data". `axes` has the channels and the
+    times, and `sfreq` their rate. `reading` has `events`, `mask`, the NIfTI `space`,
+    `sample_shape`, `sample_axis` and `target`. `attach(model)` joins the mask, or the `Epocher`, to
+    a model that was fitted to X, so that it takes new files as they are.
 
     Classes, groups and categories are kept as written. Two that differ only in case or a final
     period get a warning.
@@ -323,7 +328,9 @@ def load_dataset(
         },
         "columns": targets if y.ndim > 1 else None,
         "events": split_names(events, whole=description["classes"] or ()) or None,
-        **{key: getattr(samples, key) for key in ("window", "mask", "space", "sfreq", "ch_names")},
+        "mask": samples.mask,
+        "space": samples.space,
+        **_beyond_axes(samples),
         "axes": split_names(source.axes, unique=False) or None,
         "study": samples.is_study,
     }
@@ -339,6 +346,14 @@ def load_dataset(
         epocher=epocher,
         origins=_origins(samples, take(table, rows), present[rows]),
     )
+
+
+def _beyond_axes(samples: LoadedSamples) -> dict[str, Any]:
+    """Return a sampling rate or channel names that the file gives, unless X's axes carry them."""
+    axes = None if samples.shape is None else samples.axes
+    declared = {"sfreq": samples.sfreq, "ch_names": samples.ch_names}
+    carried = {"sfreq": rate_of(axes), "ch_names": channels_of(axes)}
+    return {key: value for key, value in declared.items() if value not in (None, carried[key])}
 
 
 def _origins(samples: LoadedSamples, table: Table, rows: Indices) -> Columns:

@@ -171,7 +171,6 @@ def _read_epochs(
         sfreq=epochs.layout.sfreq,
         ch_names=epochs.layout.ch_names,
         labels=np.concatenate([part.columns["event"] for part in epochs.parts]),
-        window=epochs.layout.window,
         axes=epochs.axes,
         epocher=pack(steps, epochs.layout),
     )

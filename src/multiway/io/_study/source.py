@@ -37,7 +37,7 @@ class Fitted:
     epoching: Epoching = field(default_factory=Epoching)
     layout: Layout | None = None
     is_study: bool = False
-    rescale: bool = True
+    unscaled: bool = False
     """As in `load_samples`."""
 
 
@@ -121,7 +121,7 @@ class Source:
             in_place=self.in_place,
             axes=split_names(self.axes, unique=False),
             fitted=fitted.axes,
-            rescale=fitted.rescale,
+            unscaled=fitted.unscaled,
         )
 
     def files_column(self, table: Table) -> str | None:
