@@ -10,6 +10,7 @@ import pytest
 import multiway
 from multiway._data.wrapping import wrap
 from multiway._fitting.observations import Observations
+from multiway._fitting.task import CLASSIFICATION, REGRESSION
 
 
 def is_classification(task):
@@ -22,7 +23,7 @@ def estimator(task, *args, family="TraceNorm", cross_validated=False, **kwargs):
 
 
 def observations(task, X, y):
-    kind = "classification" if is_classification(task) else "regression"
+    kind = CLASSIFICATION if is_classification(task) else REGRESSION
     return Observations.read(wrap(X), y, kind)
 
 

@@ -18,6 +18,7 @@ from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import FlatLogistic, FlatRidge, FlatSVM
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import make_folds
+from multiway._fitting.task import CLASSIFICATION, REGRESSION
 
 
 class Outcome(NamedTuple):
@@ -47,7 +48,7 @@ def _self_tuned(model, task, X, train, test):
 
 def _searched(model, grid, task, X, train, test, *, on_indicators=False, n_folds=5):
     """Tune by accuracy or, for a regression on numbers or class indicators, by squared error."""
-    y, kind = task.y[train], "regression" if task.is_regression else "classification"
+    y, kind = task.y[train], REGRESSION if task.is_regression else CLASSIFICATION
     observed = Observations.read(wrap(X[train]), y, kind, groups=_groups(task, train))
     folds = [(fold.train, fold.validation) for fold in make_folds(n_folds, observed).usable]
     classes = np.unique(y) if on_indicators and not task.is_regression else None

@@ -12,5 +12,5 @@ UNLIMITED = 10**7
 def convex_model(problem, norm, tol):
     loss = LOSSES[problem.loss]
     settings = ConvexSettings(term=DataTerm(loss), tol=tol, max_iter=UNLIMITED)
-    data = settings.prepare(Observations.read(wrap(problem.X), problem.y, loss.task))
+    data = settings.prepare(Observations.read(wrap(problem.X), problem.y, settings.term.task))
     return ConvexPath(ConvexModel(settings, norm), data)

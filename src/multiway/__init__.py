@@ -9,7 +9,7 @@ from multiway._base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from multiway import datasets, inspection, io, metrics, norms, plot, preprocessing, theory
-    from multiway._base.warnings import AlphaGridWarning
+    from multiway._base.warnings import AlphaGridWarning, MultiwayWarning
     from multiway._data.axes import Axis
     from multiway._estimators.factored import (
         CPClassifier,
@@ -47,6 +47,7 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "Measure",
+    "MultiwayWarning",
     "TensorClassifier",
     "TensorRegressor",
     "TraceNormClassifier",
@@ -77,7 +78,7 @@ __all__ = [
 
 # Importing scikit-learn takes seconds, so each name is loaded when it is first used.
 _HOMES = {
-    "_base.warnings": ["AlphaGridWarning"],
+    "_base.warnings": ["AlphaGridWarning", "MultiwayWarning"],
     "_data.axes": ["Axis"],
     "_estimators.factored": [name for name in __all__ if name.startswith(("CP", "Tucker"))],
     "_estimators.path": ["TraceNormPath", "trace_norm_path"],

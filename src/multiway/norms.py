@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from multiway._algebra.arrays import each, length, ratio
 from multiway._algebra.spectral import rank
 from multiway._base.parameters import check_count, check_positive
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._base.warnings import warn

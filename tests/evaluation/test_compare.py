@@ -121,7 +121,7 @@ def test_a_single_split_tells_nothing_apart():
     ],
 )
 def test_the_task_is_inferred(y, task):
-    assert infer_task(y) == task
+    assert infer_task(y).name == task
 
 
 @pytest.mark.parametrize(

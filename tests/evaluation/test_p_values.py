@@ -20,10 +20,11 @@ from multiway._evaluation.labellings import Labellings
 from multiway._evaluation.p_values import blocked_p_value
 from multiway._evaluation.shuffling import Shuffler
 from multiway._fitting.observations import Observations
+from multiway._fitting.task import TASKS
 
 
 def observations(y, task="classification", **given):
-    return Observations.read(wrap(np.zeros((len(y), 1))), y, task, **given)
+    return Observations.read(wrap(np.zeros((len(y), 1))), y, TASKS[task], **given)
 
 
 def shuffles(observed, count):

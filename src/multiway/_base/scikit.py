@@ -8,9 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from sklearn import exceptions
+
+from multiway._base.warnings import MultiwayWarning
+
 __all__ = [
     "BaseEstimator",
     "ClassifierMixin",
+    "ConvergenceWarning",
     "OutlierMixin",
     "RegressorMixin",
     "TransformerMixin",
@@ -47,3 +52,9 @@ else:
         TransformerMixin,
     )
     from sklearn.utils.metaestimators import available_if
+
+
+class ConvergenceWarning(MultiwayWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+    """A fit stopped short of its tolerance. Filters of scikit-learn's warning catch it too."""
+
+    brief = "A fit ran out of iterations."

@@ -1,4 +1,7 @@
-"""Warnings: attributed to the caller's own line, or recorded for each task."""
+"""The library's warnings: attributed to the caller's own line, or recorded for each task.
+
+`ConvergenceWarning` is in `_base.scikit`, so that this module does not import scikit-learn.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,27 @@ from functools import partial
 _THREAD = threading.local()
 
 
-class AlphaGridWarning(UserWarning):
+class MultiwayWarning(UserWarning):
+    """The base class of every warning that this library gives.
+
+    Attributes
+    ----------
+    brief : str
+        The message, without any numbers that differ from fold to fold.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=MultiwayWarning):
+    ...     warnings.warn("This one is not shown.", MultiwayWarning)
+    """
+
+    @property
+    def brief(self) -> str:
+        return str(self)
+
+
+class AlphaGridWarning(MultiwayWarning):
     """Cross-validation chose an alpha at either end of its grid, or found nothing to predict.
 
     Examples
@@ -22,12 +45,41 @@ class AlphaGridWarning(UserWarning):
     >>> rng = np.random.default_rng(0)
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
     ...     model = TensorRegressor().fit(rng.normal(size=(40, 3, 4)), rng.normal(size=40))
-    >>> caught[0].category is AlphaGridWarning
+    >>> issubclass(caught[0].category, AlphaGridWarning)
     True
     """
 
+    brief = "The best alpha was at an end of the grid."
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+
+class NoSignalWarning(AlphaGridWarning):
+    """The default model predicts held-out samples no better than a model without X."""
+
+    brief = "Tuning found no model that predicts better than one without X."
+
+
+class FarSamplesWarning(MultiwayWarning):
+    """New samples are far larger or smaller than those of the fit."""
+
+    brief = "Some held-out samples are far larger or smaller than the rest."
+
+
+class UnevenTargetsWarning(MultiwayWarning):
+    """Several targets share one penalty, although their spreads differ widely."""
+
+    brief = (
+        "The targets differ in spread, and one penalty neglects the narrow ones. If their units "
+        "differ, standardise them, or use the default model."
+    )
+
+
+class EmptySampleWarning(MultiwayWarning):
+    """The imputer met samples with no observed value. It numbers them within its own input."""
+
+    brief = "Nothing is observed in some samples, so their predictions tell nothing."
+
+
+def warn(message: str, category: type[MultiwayWarning] = MultiwayWarning) -> None:
     """Warn at the first stack frame outside this package."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("multiway."):

@@ -63,7 +63,7 @@ class Covariates:
             raise ValueError(f"{fitted}, but {missing[0]!r} is not among those given.")
         return cls(columns, levels, _encode(columns, levels, n_samples, unseen))
 
-    def take(self, rows: Indices) -> Covariates:
+    def __getitem__(self, rows: Indices) -> Covariates:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Covariates(columns, self.levels, self.encoded[rows])
 

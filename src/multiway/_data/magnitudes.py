@@ -8,7 +8,7 @@ import numpy as np
 
 from multiway._algebra.arrays import Array, namespace
 from multiway._base.types import Floats
-from multiway._base.warnings import warn
+from multiway._base.warnings import FarSamplesWarning, warn
 from multiway._data.axes import has_several_types
 from multiway._data.samples import Samples
 
@@ -48,7 +48,8 @@ def warn_if_far(found: Floats, fitted: tuple[float, float] | None, factor: float
         warn(
             f"{len(far)} of {len(found)} samples are far from those of the fit, whose largest "
             f"values were {low:.3g} to {high:.3g}; that of sample {far[0]} is {found[far[0]]:.3g}. "
-            "Their predictions mean little. Check the unit, such as volts against microvolts."
+            "Their predictions mean little. Check the unit, such as volts against microvolts.",
+            FarSamplesWarning,
         )
     return bool(len(far))
 

@@ -63,7 +63,7 @@ class _Factored(LinearModel):
         weights = term.weights(observed)
         loss, _ = term.encode(observed.y, weights)
         mean_loss = float(weights @ loss.value(z.reshape(len(z), -1).T[None])[0, 0])
-        basis = Basis.of(observed.covariates.encoded, weights, centre=self.fit_intercept)
+        basis = Basis.of(observed.info.covariates.encoded, weights, centre=self.fit_intercept)
         n_offsets = loss.n_free_outputs * (self.fit_intercept + len(basis.columns))
         n_free = self._n_parameters(loss.n_free_outputs) + n_offsets
         return loss.deviance(mean_loss, len(z)) + n_free * math.log(len(z))

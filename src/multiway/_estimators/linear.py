@@ -33,6 +33,7 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.scoring import Link, Scoring
 from multiway._fitting.search import Tuning
 from multiway._fitting.targets import ClassWeight, DataTerm
+from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import LOSSES
 
@@ -51,7 +52,7 @@ class _Parameters:
 class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     """A model whose linear predictor is `<X_i, coef_> + intercept_`, plus the covariates' term."""
 
-    _task: ClassVar[str]
+    _task: ClassVar[Task]
     _unreported: ClassVar[tuple[str, ...]] = ()
     """Attributes of a `Fit` that would mislead if this estimator had them."""
     loss: str
@@ -176,7 +177,7 @@ def _forward_and_peaks(panel: Array, coef: Array) -> list[Array]:
 class LinearRegressor(RegressorMixin, LinearModel):
     """Predicts one or several numbers."""
 
-    _task = "regression"
+    _task = REGRESSION
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -224,7 +225,7 @@ def _gives_probabilities(model: LinearModel) -> bool:
 class LinearClassifier(ClassifierMixin, LinearModel):
     """Predicts the class with the highest score."""
 
-    _task = "classification"
+    _task = CLASSIFICATION
 
     def decision_function(
         self, X: ArrayLike, *, covariates: object = None, unseen: str = "error"
@@ -358,13 +359,16 @@ def observations_for(
 ) -> Observations:
     """Check data that should be those of a fitted estimator."""
     read = Observations.read(X, y, estimator._task, groups=groups)
-    if read.has_classes and not np.array_equal(classes := np.unique(read.y), estimator.classes_):
+    if read.task.has_classes and not np.array_equal(
+        classes := np.unique(read.y), estimator.classes_
+    ):
         raise ValueError(f"y has the classes {classes}, but the model has {estimator.classes_}.")
     n_outputs = estimator.coef_.size // math.prod(estimator.sample_shape_)
-    if not read.has_classes and read.y[0].size != n_outputs:
+    if not read.task.has_classes and read.y[0].size != n_outputs:
         raise ValueError(f"y has {read.y[0].size} target(s), but the model has {n_outputs}.")
     known = Covariates.like(estimator.covariate_levels_, covariates, len(X))
-    return replace(read, covariates=known, target_shape=getattr(estimator, "target_shape_", ()))
+    target_shape = getattr(estimator, "target_shape_", ())
+    return replace(read.with_info(covariates=known), target_shape=target_shape)
 
 
 def _keep(estimator: _Model, fit: LinearFit) -> _Model:

@@ -147,7 +147,7 @@ def trace_norm_path(
     )
     wanted = AlphaGrid.of(to_host(alphas), eps)
     observed = Observations.read(
-        wrap(X), y, settings.term.loss.task, sample_weight=sample_weight, covariates=covariates
+        wrap(X), y, settings.term.task, sample_weight=sample_weight, covariates=covariates
     )
     data = settings.prepare(observed)
     path = ConvexPath(ConvexModel(settings, norm, l1_ratio, ridge), data)

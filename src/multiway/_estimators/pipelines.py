@@ -67,8 +67,13 @@ def fit_model(
 
 def with_groups(method: Callable[..., Any], groups: object, *arguments: object) -> Any:
     """Call a transformer's method, with the groups if it takes any."""
-    takes_them = groups is not None and "groups" in inspect.signature(method).parameters
-    return method(*arguments, groups=groups) if takes_them else method(*arguments)
+    if groups is not None and _takes_groups(method):
+        return method(*arguments, groups=groups)
+    return method(*arguments)
+
+
+def _takes_groups(method: Callable[..., Any]) -> bool:
+    return "groups" in inspect.signature(method).parameters
 
 
 def transformed_parts(
@@ -88,29 +93,35 @@ def transformed_parts(
     return train, test
 
 
-def for_scorers(model: object, covariates: object) -> object:
-    """Return a fitted model as a scorer can use it on samples with these covariates."""
-    is_plain = covariates is None and not hasattr(unwrap(model)[1], "target_shape_")
-    return model if is_plain else _Adjusted(model, covariates)
+def for_scorers(model: object, covariates: object, groups: object = None) -> object:
+    """Return a fitted model as a scorer can use it on samples with these covariates and groups."""
+    transformers, last = unwrap(model)
+    needs_groups = groups is not None and any(
+        _takes_groups(step.transform) for step in transformers
+    )
+    if covariates is None and not needs_groups and not hasattr(last, "target_shape_"):
+        return model
+    return _Adjusted(model, covariates, groups)
 
 
 class _Adjusted:
-    """Supplies the covariates, which a scorer cannot pass, and gives a column for each target."""
+    """Supplies what a scorer cannot pass, and gives a column for each target."""
 
-    def __init__(self, model: object, covariates: object) -> None:
-        self._model, self._covariates = model, covariates
+    def __init__(self, model: object, covariates: object, groups: object) -> None:
+        self._model, self._groups = model, groups
+        self._keywords = {} if covariates is None else {"covariates": covariates}
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(vars(self).get("_model"), name)
+        attribute = getattr(vars(self).get("_model"), name)
         if name not in _PREDICTING:
-            return found
+            return attribute
         transformers, last = unwrap(self._model)
 
-        @wraps(found)
+        @wraps(attribute)
         def method(X: object, *arguments: object, **keywords: object) -> object:
             for step in transformers:
-                X = step.transform(X)
-            result = getattr(last, name)(X, *arguments, covariates=self._covariates, **keywords)
+                X = with_groups(step.transform, self._groups, X)
+            result = getattr(last, name)(X, *arguments, **self._keywords, **keywords)
             return result.reshape(len(result), -1) if np.ndim(result) > 2 else result
 
         return method

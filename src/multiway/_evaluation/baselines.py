@@ -29,6 +29,7 @@ from multiway._fitting.resampling import Fold, Sweep, Trial, make_folds, resampl
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.search import defined_scores
 from multiway._fitting.targets import ClassWeight, DataTerm
+from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import LOSSES
 
@@ -54,7 +55,7 @@ class Baseline(BaseEstimator):
 
 
 class _FlatAttributes(Baseline):
-    task: ClassVar[str]
+    task: ClassVar[Task]
 
     pca_: Any
     scale_: float
@@ -92,7 +93,7 @@ class Flat(_FlatAttributes):
             with np.errstate(invalid="ignore"):
                 self.pca_ = PCA(self.variance, svd_solver="full").fit(_flatten(X))
             self.scale_ = np.sqrt(self.pca_.explained_variance_.sum()) or 1.0
-        self.basis_ = Basis.of(observed.covariates.encoded, centre=True)
+        self.basis_ = Basis.of(observed.info.covariates.encoded, centre=True)
         features = self._features(X, covariates)
         self.inverse_penalty_ = _INVERSE_PENALTIES[0]
         if self.variance != 0:
@@ -140,7 +141,7 @@ class Flat(_FlatAttributes):
 
 
 class FlatRidge(RegressorMixin, Flat):
-    task = "regression"
+    task = REGRESSION
 
     def solver(self, inverse_penalty: float) -> Any:
         if self.scoring == POISSON_SCORE:
@@ -155,7 +156,7 @@ class FlatRidge(RegressorMixin, Flat):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _FlatClassifier(ClassifierMixin, Flat):
-    task = "classification"
+    task = CLASSIFICATION
     class_weight: ClassWeight = None
 
     @property

@@ -33,10 +33,10 @@ from multiway._evaluation.evaluation import Evaluation, Judge
 from multiway._evaluation.held_out import FoldScorer, HeldOutPredictions, brief
 from multiway._evaluation.inputs import check_finite, preprocessed, read_samples
 from multiway._evaluation.p_values import with_p_values
-from multiway._evaluation.procedure import Procedure, check_can_tune, outer_folds, read_within
+from multiway._evaluation.procedure import Procedure, check_can_tune, outer_folds
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, resample, scores_of
-from multiway._fitting.scoring import Scoring, check_scoring, default_loss
+from multiway._fitting.scoring import Scoring, check_scoring
 from multiway._fitting.targets import ClassWeight
 from multiway._fitting.task import infer_task
 from multiway._objective.named_losses import LOSSES
@@ -143,17 +143,20 @@ def compare(
     >>> compare(X, X[:, 0].sum(axis=1), models=["chance", "scaled_latent"], verbose=0).models
     ('scaled_latent', 'chance')
     """
-    task = infer_task(to_host(y), task)
+    kind = infer_task(to_host(y), task)
     check_device(device := device_name(device))
     samples, raw = read_samples(X, preprocessing)
-    observed = Observations.read(samples, y, task, covariates=covariates, groups=groups)
-    metric = scoring or ("accuracy" if observed.has_classes else "r2")
+    observed = Observations.read(
+        samples, y, kind, covariates=covariates, groups=groups, within=within
+    )
+    metric = scoring or kind.default_scoring
     cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
-    subject = read_within(within, observed)
-    splits = outer_folds(cv, observed, subject)
-    check_can_tune(splits, observed.groups)
-    check_scoring(metric, default_loss(task), observed.y)
-    Basis.of(observed.covariates.encoded, centre=True).warn_if_deficient(observed.covariates.levels)
+    splits = outer_folds(cv, observed)
+    check_can_tune(splits, observed.info.groups)
+    check_scoring(metric, kind.default_loss, observed.y)
+    Basis.of(observed.info.covariates.encoded, centre=True).warn_if_deficient(
+        observed.info.covariates.levels
+    )
 
     folds: Iterable[Fold] = splits
     shape = observed.X.shape[1:]
@@ -168,16 +171,18 @@ def compare(
         average_mode = mode_index(axes or unknown_axes(len(shape)), average_mode, "average_mode")
     tuning: dict[str, Any] = {"cv": inner_cv, "scoring": scoring, "device": device}
     if class_weight is not None:
-        if not observed.has_classes:
+        if not observed.task.has_classes:
             raise ValueError("class_weight weights classes, but the task is regression.")
         tuning["class_weight"] = to_host(class_weight)
-    adjusted = bool(observed.covariates.levels)
-    known = catalogue(task, shape, _n_outputs(observed), average_mode, adjusted=adjusted, **tuning)
+    adjusted = bool(observed.info.covariates.levels)
+    known = catalogue(
+        kind.name, shape, _n_outputs(observed), average_mode, adjusted=adjusted, **tuning
+    )
     chosen = choose(models, known)
     notes: list[str] = []
     if adjusted:
         _check_adjustable(chosen)
-    if models is None and observed.has_classes and _needs_probabilities(metric):
+    if models is None and observed.task.has_classes and _needs_probabilities(metric):
         del chosen["svm"]
     if any(isinstance(contender.estimator, FlatSVM) for contender in chosen.values()):
         check_scoring(metric, LOSSES["hinge"], observed.y)
@@ -187,9 +192,7 @@ def compare(
     check_finite(samples, preprocessing, (own.estimator for own in chosen.values()))
 
     distinct = {contender.key: contender for contender in reversed(chosen.values())}
-    sweeps = [
-        FoldScorer(own.estimator, observed, metric, own.view, subject) for own in distinct.values()
-    ]
+    sweeps = [FoldScorer(own.estimator, observed, metric, own.view) for own in distinct.values()]
     with Progress(len(splits) * len(sweeps), "Comparing", show=bool(verbose)) as bar, routed():
         rows = resample(sweeps, folds, n_jobs=n_jobs, portable=observed.X.in_memory, progress=bar)
     if metric == "r2" and all(len(fold.validation) == 1 for fold in splits):
@@ -197,7 +200,7 @@ def compare(
     trials = dict(zip(distinct, rows, strict=True))
     label = metric if isinstance(metric, str) else "score"
     named = {name: trials[contender.key] for name, contender in chosen.items()}
-    result = _summary(named, splits, task, label)
+    result = _summary(named, splits, kind.name, label)
     without_X = replace(observed, X=wrap(np.zeros((len(observed.y), 1))))
     judge = Judge.of(sweeps[0], splits)
     kept = _Kept(judge, without_X, splits, named, chosen, cv, preprocessing)
@@ -237,7 +240,7 @@ class _Kept:
         samples, raw = read_samples(X, self.preprocessing)
         check_same_length(samples.shape, len(judge.y))
         observed = replace(self.observed, X=samples)
-        scorer = FoldScorer(own.estimator, observed, judge.scoring, own.view, judge.within)
+        scorer = FoldScorer(own.estimator, observed, judge.scoring, own.view)
         procedure = Procedure(scorer, self.cv, self.preprocessing, raw, n_jobs, verbose)
         return with_p_values(judge, held, procedure, permutations, refit_all, random_state)
 
@@ -257,7 +260,7 @@ def _left_out_singly(trials: list[Trial], splits: list[Fold], y: Values) -> list
 
 
 def _n_outputs(observed: Observations) -> int:
-    if not observed.has_classes:
+    if not observed.task.has_classes:
         return int(observed.y[0].size)
     n_classes = len(np.unique(observed.y))
     return n_classes if n_classes > 2 else 1

@@ -20,10 +20,10 @@ from multiway._evaluation.evaluation import Evaluation, Judge
 from multiway._evaluation.held_out import FoldScorer, check_takes_covariates
 from multiway._evaluation.inputs import check_finite, read_samples
 from multiway._evaluation.p_values import with_p_values
-from multiway._evaluation.procedure import Procedure, read_within
+from multiway._evaluation.procedure import Procedure
 from multiway._fitting.observations import Observations
-from multiway._fitting.scoring import Scoring, check_scoring, default_loss
-from multiway._fitting.task import infer_task
+from multiway._fitting.scoring import Scoring, check_scoring
+from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task, infer_task
 
 
 @memory.explains_device_shortage
@@ -102,26 +102,30 @@ def evaluate(
         preprocessing = make_pipeline(*steps) if steps else None
     samples, raw = read_samples(X, preprocessing)
     check_finite(samples, preprocessing, [estimator])
-    observed = Observations.read(samples, y, task, covariates=covariates, groups=groups)
+    observed = Observations.read(
+        samples, y, task, covariates=covariates, groups=groups, within=within
+    )
     check_takes_covariates(estimator, observed)
-    Basis.of(observed.covariates.encoded, centre=True).warn_if_deficient(observed.covariates.levels)
-    scoring = scoring or ("accuracy" if observed.has_classes else "r2")
-    check_scoring(scoring, default_loss(task), observed.y)
+    Basis.of(observed.info.covariates.encoded, centre=True).warn_if_deficient(
+        observed.info.covariates.levels
+    )
+    scoring = scoring or task.default_scoring
+    check_scoring(scoring, task.default_loss, observed.y)
     cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
 
-    scorer = FoldScorer(estimator, observed, scoring, within=read_within(within, observed))
+    scorer = FoldScorer(estimator, observed, scoring)
     procedure = Procedure(scorer, cv, preprocessing, raw, n_jobs, verbose)
     (held,) = procedure.run([observed.y], "Evaluating")
     judge = Judge.of(scorer, held.splits)
     return with_p_values(judge, held, procedure, permutations, refit_all, random_state)
 
 
-def task_of(estimator: Any, y: object) -> str:
+def task_of(estimator: Any, y: object) -> Task:
     """Return the task that an estimator is for or, if it does not say, the one that y suggests."""
     if not hasattr(estimator, "fit") or isinstance(estimator, type):
         raise TypeError(
             f"estimator must be a model, such as TensorRegressor(); got {type(estimator).__name__}."
         )
     if is_classifier(estimator):
-        return "classification"
-    return "regression" if is_regressor(estimator) else infer_task(to_host(y), None)
+        return CLASSIFICATION
+    return REGRESSION if is_regressor(estimator) else infer_task(to_host(y), None)

@@ -143,9 +143,9 @@ class Judge:
             scorer.scoring,
             observed.y,
             observed.target_shape,
-            observed.groups,
-            scorer.within,
-            bool(observed.covariates.levels),
+            observed.info.groups,
+            scorer.observed.info.within,
+            bool(observed.info.covariates.levels),
             float(np.mean(chance)) if chance else np.nan,
         )
 

@@ -18,8 +18,8 @@ from multiway._evaluation.shuffling import Shuffler
 from multiway._fitting.blend.model import BlendSettings, Prepared
 from multiway._fitting.blend.screening import first_grid
 from multiway._fitting.observations import Observations
-from multiway._fitting.scoring import default_loss
 from multiway._fitting.targets import DataTerm
+from multiway._fitting.task import REGRESSION
 from multiway._solvers.priors.geometry import SCALINGS
 
 # The variance that X explains, over that of the noise.
@@ -50,8 +50,8 @@ def log_likelihood_ratios(
 def _kernels(X: Samples, device: str | None) -> Iterator[Floats]:
     """Yield the inner products in each geometry with which the default model's search begins."""
     # Made-up targets ensure that nothing here depends on which labelling is the true one.
-    observed = Observations.read(X, np.arange(len(X)), "regression")
-    term = DataTerm(default_loss("regression"))
+    observed = Observations.read(X, np.arange(len(X)), REGRESSION)
+    term = DataTerm(REGRESSION.default_loss)
     prepared = Prepared(observed, BlendSettings(term=term, tol=1.0, max_iter=1, device=device))
     grids = (first_grid(scaling, prepared.spread, prepared.mode_sets) for scaling in SCALINGS)
     for geometry in dict.fromkeys(itertools.chain(*grids)):

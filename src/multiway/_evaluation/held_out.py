@@ -16,7 +16,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.validation import has_fit_parameter
 
 from multiway._base.types import Floats, Indices, Values
-from multiway._base.warnings import AlphaGridWarning, recorded
+from multiway._base.warnings import MultiwayWarning, recorded
 from multiway._data.covariates import Basis
 from multiway._data.samples import Samples
 from multiway._data.wrapping import in_memory
@@ -33,18 +33,6 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Predicted, Trial, scores_of
 from multiway._fitting.scoring import Scoring
 
-# Warnings of these kinds differ in their numbers, and should read alike in the notes.
-_IN_BRIEF: dict[type[Warning], str] = {
-    AlphaGridWarning: "The best alpha was at an end of the grid",
-    ConvergenceWarning: "A fit ran out of iterations",
-}
-_BY_WORDS = {
-    "predicts no better": "Tuning found no model that predicts better than one without X",
-    "far from those of the fit": "Some held-out samples are far larger or smaller than the rest",
-    "times as much as target": "The targets differ in spread, and one penalty neglects the narrow "
-    "ones. If their units differ, standardise them, or use the default model",
-}
-
 
 @dataclass(frozen=True)
 class FoldScorer:
@@ -56,8 +44,6 @@ class FoldScorer:
     scoring: Scoring
     view: Callable[[Samples], Samples] | None = None
     """Returns what the estimator sees of all the samples, if not the samples themselves."""
-    within: Values | None = None
-    """The subject of each sample, if each fold lies within one."""
 
     def __len__(self) -> int:
         return 1
@@ -73,8 +59,9 @@ class FoldScorer:
         with recorded() as caught:
             start = time.perf_counter()
             if self.estimator is None:
-                if self.within is not None:
-                    whole = whole.take(np.flatnonzero(self.within == self.within[fold.train[0]]))
+                within = whole.info.within
+                if within is not None:
+                    whole = whole.take(np.flatnonzero(within == within[fold.train[0]]))
                 models, ranks = _constant_models(whole), None
             else:
                 fitted, adjusted = self._fit(whole.take(fold.train), test)
@@ -92,15 +79,17 @@ class FoldScorer:
         if train.target_shape and isinstance(last, LinearModel):
             y = y.reshape(-1, *train.target_shape)
         fitted = held = None
-        if train.covariates.levels:
+        if train.info.covariates.levels:
             # In this basis, a category that the training part lacks gets an average effect.
-            values = train.covariates.with_every_category()
+            values = train.info.covariates.with_every_category()
             basis = Basis.of(values, centre=getattr(last, "fit_intercept", True))
             if len(basis.columns):
                 fitted = basis.columns.T
-                held = basis.transform(test.covariates.with_every_category(train.covariates))
-        fit_model(model, self._given(train.X), y, groups=train.groups, covariates=fitted)
-        return model, for_scorers(model, held)
+                held = basis.transform(
+                    test.info.covariates.with_every_category(train.info.covariates)
+                )
+        fit_model(model, self._given(train.X), y, groups=train.info.groups, covariates=fitted)
+        return model, for_scorers(model, held, test.info.groups)
 
     def _given(self, X: Samples) -> object:
         return (X if reads_in_place(self.estimator) else in_memory(X)).unwrapped()
@@ -129,7 +118,7 @@ class HeldOutPredictions:
             for parts in zip(*said, strict=True)
         ]
         rows = np.concatenate([fold.validation for fold in splits])
-        classes = np.unique(observed.y) if observed.has_classes else None
+        classes = observed.task.classes(observed.y)
         return cls(
             splits,
             scores_of([trials])[0],
@@ -143,7 +132,7 @@ class HeldOutPredictions:
 def perfect_trial(observed: Observations, fold: Fold) -> Trial:
     """Return the truth as predictions, whose scores rank each class above any real one's."""
     y = observed.y[fold.validation]
-    if not observed.has_classes:
+    if not observed.task.has_classes:
         return Trial(np.nan, predicted=Predicted(y, None, None))
     scores = np.where(y[:, None] == np.unique(observed.y), np.inf, -np.inf)
     decisions = scores[:, 1] if scores.shape[1] == 2 else scores
@@ -152,7 +141,7 @@ def perfect_trial(observed: Observations, fold: Fold) -> Trial:
 
 def check_takes_covariates(estimator: object, observed: Observations) -> None:
     last = unwrap(estimator)[1]
-    if observed.covariates.levels and not has_fit_parameter(last, "covariates"):
+    if observed.info.covariates.levels and not has_fit_parameter(last, "covariates"):
         raise ValueError(
             f"{type(last).__name__} cannot be adjusted for covariates. Give one of multiway's "
             "estimators, or a pipeline that ends in one."
@@ -161,10 +150,13 @@ def check_takes_covariates(estimator: object, observed: Observations) -> None:
 
 def brief(warning: Warning) -> str:
     """Return a fit's warning as a note has it, without a full stop."""
-    for words, text in _BY_WORDS.items():
-        if words in str(warning):
-            return text
-    return _IN_BRIEF.get(type(warning), str(warning).rstrip("."))
+    if isinstance(warning, MultiwayWarning):
+        return warning.brief.rstrip(".")
+    return (
+        "A fit ran out of iterations"
+        if type(warning) is ConvergenceWarning
+        else str(warning).rstrip(".")
+    )
 
 
 def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicted | None:
@@ -175,7 +167,7 @@ def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicte
     if values.size != test.y.size:
         return None
     probabilities = decisions = None
-    if test.has_classes and hasattr(model, "classes_"):
+    if test.task.has_classes and hasattr(model, "classes_"):
         is_known = np.asarray(model.classes_)[:, None] == (classes := np.unique(y))
         if hasattr(model, "predict_proba"):
             probabilities = model.predict_proba(X) @ is_known
@@ -193,10 +185,9 @@ def _constant_models(observed: Observations) -> list[Any]:
     its test part has less of.
     """
     y = observed.y
-    if not observed.has_classes:
+    if not observed.task.has_classes:
         return [DummyRegressor().fit(y, y)]
-    labels, counts = np.unique(y, return_counts=True)
     return [
         DummyClassifier().fit(y, y, sample_weight=1 + 1e-9 * (y == label))
-        for label in labels[counts == counts.max()]
+        for label in observed.task.best_constants(y)
     ]

@@ -63,7 +63,9 @@ def preprocessed(preprocessing: Any, raw: Any, observed: Observations, fold: Fol
         steps.fit(observed.X.take(fold.train).unwrapped(), y)
         return replace(fold, X=wrap(steps.transform(observed.X.unwrapped())))
     parts = fold.train, fold.validation
-    groups = [None if observed.groups is None else observed.groups[rows] for rows in parts]
+    groups = [
+        None if observed.info.groups is None else observed.info.groups[rows] for rows in parts
+    ]
     found = transformed_parts(steps, [_safe_indexing(raw, rows) for rows in parts], y, groups)
     train, test = (in_memory(wrap(part)) for part in found)
     whole = np.zeros((len(observed.y), *train.shape[1:]), np.result_type(train.dtype, test.dtype))

@@ -26,17 +26,15 @@ class Labellings:
     is_adjusted: bool
 
     @classmethod
-    def of(
-        cls, observed: Observations, estimator: object, within: Values | None = None
-    ) -> Labellings:
-        last = unwrap(estimator)[1]
+    def of(cls, observed: Observations, estimator: object) -> Labellings:
+        last, within = unwrap(estimator)[1], observed.info.within
         # Counts with other residuals could be negative.
         are_counts = hasattr(last, "__sklearn_tags__") and get_tags(last).target_tags.positive_only
         parts = [
             (rows, Shuffler(observed if within is None else observed.take(rows), counts=are_counts))
             for rows in subjects(within, len(observed.y))
         ]
-        return cls(parts, bool(observed.covariates.levels))
+        return cls(parts, bool(observed.info.covariates.levels))
 
     def draw(self, count: int, random: np.random.RandomState) -> list[Values]:
         """Return labellings at random. They may repeat."""

@@ -15,6 +15,7 @@ from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import Baseline
 from multiway._fitting.observations import Observations
 from multiway._fitting.targets import ClassWeight, class_factors
+from multiway._fitting.task import CLASSIFICATION
 
 # Added to variances of about one, so that what is constant within the classes separates them.
 _LEAST_VARIANCE = 1e-10
@@ -46,9 +47,9 @@ class ShrinkageLDA(_LDAAttributes):
         return np.asarray(self.model_.classes_)
 
     def fit(self, X: Values, y: Values, *, covariates: object = None) -> Self:
-        observed = Observations.read(wrap(X), y, "classification", covariates=covariates)
+        observed = Observations.read(wrap(X), y, CLASSIFICATION, covariates=covariates)
         labels = np.unique(observed.y, return_inverse=True)[1]
-        self.basis_ = Basis.of(observed.covariates.encoded, centre=True)
+        self.basis_ = Basis.of(observed.info.covariates.encoded, centre=True)
         flat = np.asarray(X, dtype=np.float64).reshape(len(labels), -1)
         self.mean_ = flat[0] + np.mean(flat - flat[0], axis=0)
         self.scale_ = float(np.sqrt(np.mean((flat - self.mean_) ** 2))) or 1.0

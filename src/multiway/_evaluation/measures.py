@@ -98,18 +98,18 @@ def score_predictions(
     if task is None and (classes is not None or scores is not None):
         task = "classification"
     if task is None and np.asarray(to_host(predictions)).dtype.kind == "f":
-        task = infer_task(to_host(predictions), None)
-    task = infer_task(to_host(y), task)
+        task = infer_task(to_host(predictions)).name
+    kind = infer_task(to_host(y), task)
     if len(y := np.asarray(to_host(y))) != len(given := np.asarray(to_host(predictions))):
         raise ValueError(f"y has {len(y)} samples, but there are {len(given)} predictions.")
     if given.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(given))):
         raise ValueError(f"The predictions contain NaN or infinity, first in sample {bad[0, 0]}.")
     stand_in = wrap(np.zeros((len(y), 1)))
-    truth, values = (Observations.read(stand_in, own, task).y for own in (y, given))
+    truth, values = (Observations.read(stand_in, own, kind).y for own in (y, given))
     if truth.size != values.size:
         raise ValueError(f"y has shape {y.shape}, but the predictions have {given.shape}.")
     found = Predictions(truth, values.reshape(truth.shape))
-    if task == "classification":
+    if kind.has_classes:
         found = _of_classes(truth, values, scores, classes)
     labels = check_groups(groups, stand_in.shape)
     clusters = np.arange(len(y)) if labels is None else np.unique(labels, return_inverse=True)[1]

@@ -42,7 +42,7 @@ def with_p_values(
     result, scorer = judge.evaluation(held), procedure.scorer
     if not count:
         return result
-    drawn, n_blocks = Labellings.of(scorer.observed, scorer.estimator, scorer.within), 1
+    drawn, n_blocks = Labellings.of(scorer.observed, scorer.estimator), 1
     if not refit_all and not drawn.can_list(count) and _has_first_stage(procedure):
         n_blocks = int(np.clip((count + 1) // _LEAST_BLOCK, 1, _MOST_BLOCKS))
         count -= (count + 1) % n_blocks
@@ -120,8 +120,8 @@ def _has_first_stage(procedure: Procedure) -> bool:
     steps, last = unwrap(scorer.estimator)
     is_default = isinstance(last, LinearModel) and isinstance(model_of(last), BlendSearch)
     n_samples = len(scorer.observed.y)
-    if scorer.within is not None:
-        n_samples = np.unique(scorer.within, return_counts=True)[1].max()
+    if scorer.observed.info.within is not None:
+        n_samples = np.unique(scorer.observed.info.within, return_counts=True)[1].max()
     earlier, final = unwrap(procedure.preprocessing)
     transformers = [] if final is None else [*earlier, final]
     is_plain = not steps and all(map(ignores_labels, transformers))

@@ -21,6 +21,7 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, make_folds, resample, scores_of
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.search import defined_scores
+from multiway._fitting.task import REGRESSION
 
 MOST_COMPONENTS = 20
 # Squared sizes below this share of the whole are rounding error.
@@ -58,7 +59,7 @@ class UnfoldedPLS(_PLSAttributes):
     def fit(
         self, X: Values, y: Values, *, groups: object = None, covariates: object = None
     ) -> Self:
-        observed = Observations.read(wrap(X), y, "regression", groups=groups, covariates=covariates)
+        observed = Observations.read(wrap(X), y, REGRESSION, groups=groups, covariates=covariates)
         task = f"PLS of X, of shape {observed.X.shape},"
         memory.require(8.0 * _COPIES * observed.X.size, task, "Leave it out of the models.")
         scores = scores_of(resample([_Sweep(self, observed)], make_folds(self.cv, observed).usable))
@@ -98,8 +99,8 @@ class _Calibration:
     def __init__(self, method: UnfoldedPLS, observed: Observations, n_components: int) -> None:
         self._method, self._n_components = method, n_components
         self._target_shape = observed.y.shape[1:]
-        self._basis = Basis.of(observed.covariates.encoded, centre=True)
-        columns = self._columns(observed.covariates)
+        self._basis = Basis.of(observed.info.covariates.encoded, centre=True)
+        columns = self._columns(observed.info.covariates)
         self._x_effects, X, x_squares = _regressed(observed.X.loaded(), columns)
         self._y_effects, Y, y_squares = _regressed(observed.y, columns)
         self._varies = np.sum(Y**2, axis=0) > _ROUNDING * y_squares
@@ -153,11 +154,11 @@ class _Sweep:
         train, held = self.observed.take(fold.train), self.observed.take(fold.validation)
         calibration, X = _Calibration(self.method, train, MOST_COMPONENTS), held.X.loaded()
         scoring = self.method.scoring
-        for count, predicted in enumerate(calibration.predictions(X, held.covariates)):
+        for count, predicted in enumerate(calibration.predictions(X, held.info.covariates)):
             if scoring is None:
                 yield -float(np.sum(calibration.standardised(predicted - held.y) ** 2)) / len(X)
             else:
-                model = _Truncated(calibration, held.covariates, count, X, predicted)
+                model = _Truncated(calibration, held.info.covariates, count, X, predicted)
                 yield float(get_scorer(scoring)(model, X, held.y))
 
 

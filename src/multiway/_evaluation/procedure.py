@@ -13,11 +13,10 @@ from sklearn.utils.validation import has_fit_parameter
 from multiway._base.progress import Progress
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import recorded, routed
-from multiway._data.columns import check_same_length, is_missing, unmasked_rows
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.held_out import FoldScorer, HeldOutPredictions, perfect_trial
 from multiway._evaluation.inputs import preprocessed
-from multiway._fitting.observations import Observations, check_classes
+from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, make_folds, resample
 
 _MOST_ROUNDS = 5
@@ -51,14 +50,14 @@ class Procedure:
         A labelling is dropped once it `is_beaten` even with perfect predictions on its remaining
         folds. Its result keeps those.
         """
-        observed, within = self.scorer.observed, self.scorer.within
+        observed = self.scorer.observed
         given = [replace(observed, y=y) for y in labellings]
         splits = []
         for own in given:
             with routed() if own.y is observed.y else recorded():
-                splits.append(outer_folds(self.cv, own, within))
+                splits.append(outer_folds(self.cv, own))
         if has_fit_parameter(unwrap(self.scorer.estimator)[1], "groups"):
-            check_can_tune(splits[0], observed.groups)
+            check_can_tune(splits[0], observed.info.groups)
         trials: list[list[Trial]] = [[] for _ in given]
 
         def result(k: int) -> HeldOutPredictions:
@@ -89,19 +88,6 @@ class Procedure:
         ]
 
 
-def read_within(within: object, observed: Observations) -> Values | None:
-    """Check the label that says whose each sample is."""
-    if within is None:
-        return None
-    labels = np.asarray(unmasked_rows(within, "within"))
-    if labels.ndim != 1:
-        raise ValueError(f"within must hold one label per sample; got shape {labels.shape}.")
-    check_same_length(observed.X.shape, len(labels), "within")
-    if missing := [row for row, label in enumerate(labels) if is_missing(label)]:
-        raise ValueError(f"within has a missing label, first in sample {missing[0]}.")
-    return labels
-
-
 def subjects(within: Values | None, n_samples: int) -> list[Indices]:
     """Return the rows of each subject; without any, all the rows as one."""
     if within is None:
@@ -109,10 +95,10 @@ def subjects(within: Values | None, n_samples: int) -> list[Indices]:
     return [np.flatnonzero(within == label) for label in np.unique(within)]
 
 
-def outer_folds(cv: object, observed: Observations, within: Values | None) -> list[Fold]:
+def outer_folds(cv: object, observed: Observations) -> list[Fold]:
     """Return the folds of all the samples, or those of each subject in turn."""
-    if observed.has_classes:
-        check_classes(observed.y)
+    observed.task.check_learnable(observed.y)
+    within = observed.info.within
     if within is None:
         return make_folds(cv, observed).usable
     if isinstance(cv, (list, tuple)):
@@ -120,7 +106,7 @@ def outer_folds(cv: object, observed: Observations, within: Values | None) -> li
     folds: list[Fold] = []
     for rows in subjects(within, len(within)):
         try:
-            own = outer_folds(cv, observed.take(rows), None)
+            own = outer_folds(cv, observed.take(rows).with_info(within=None))
         except ValueError as error:
             raise ValueError(f"Within {within[rows].tolist()[0]!r}: {error}") from None
         folds += [Fold(rows[fold.train], rows[fold.validation], fold.index) for fold in own]

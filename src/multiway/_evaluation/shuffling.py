@@ -35,24 +35,26 @@ class Shuffler:
     def __init__(self, observed: Observations, *, counts: bool = False) -> None:
         y, self.scheme = observed.y, "samples"
         self.unit, strata = np.arange(len(y)), np.zeros(len(y), np.intp)
-        if observed.groups is not None:
-            first, group = np.unique(observed.groups, return_index=True, return_inverse=True)[1:]
+        if observed.info.groups is not None:
+            first, group = np.unique(observed.info.groups, return_index=True, return_inverse=True)[
+                1:
+            ]
             if np.array_equal(y, y[first[group]]):
                 self.scheme, self.unit, strata = "whole groups", group, strata[first]
             else:
                 self.scheme, strata = "within groups", group
         self.first = np.unique(self.unit, return_index=True)[1]
         """A sample of each unit."""
-        self._y, self._has_classes = y[self.first], observed.has_classes
-        self._is_discrete = observed.has_classes or counts
-        for name, column in observed.covariates.columns.items():
+        self._y, self._task = y[self.first], observed.task
+        self._is_discrete = observed.task.has_classes or counts
+        for name, column in observed.info.covariates.columns.items():
             levels, codes = np.unique(column, return_inverse=True)
-            is_category = observed.covariates.levels[name] is not None or len(levels) == 2
+            is_category = observed.info.covariates.levels[name] is not None or len(levels) == 2
             if is_category and np.array_equal(codes, codes[self.first][self.unit]):
                 finer = np.unique(strata * len(levels) + codes[self.first], return_inverse=True)[1]
                 strata = finer if _LEAST_STRATUM * (finer.max() + 1) <= len(finer) else strata
         self.strata: Indices = strata
-        self.terms = self._terms(observed.covariates.encoded)
+        self.terms = self._terms(observed.info.covariates.encoded)
         """`(n_units, n_terms)`: orthonormal columns that sum to zero in each stratum."""
         self.freedom = len(strata) - int(strata.max()) - 1 - self.terms.shape[1]
 
@@ -67,11 +69,7 @@ class Shuffler:
 
     def targets(self, y: Values) -> Floats:
         """Return a labelling as numbers, `(n_units, n_outputs)`. Two classes need one column."""
-        own = y[self.first]
-        if not self._has_classes:
-            return own.reshape(len(own), -1)
-        classes = np.unique(self._y)
-        return np.asarray(own[:, None] == classes[len(classes) == 2 :], dtype=np.float64)
+        return self._task.columns(y[self.first], self._task.classes(self._y))
 
     def draw(self, count: int, random: np.random.RandomState) -> list[Values]:
         """Return labellings at random. They may repeat."""
@@ -104,7 +102,7 @@ class Shuffler:
     @cached_property
     def n_renamings(self) -> int:
         """How many of them only rename the true classes, and so score as well as the true one."""
-        if not self._has_classes or self.terms.size:
+        if not self._task.has_classes or self.terms.size:
             return 1
         counts = np.zeros((self._codes.max() + 1, self.strata.max() + 1), np.intp)
         np.add.at(counts, (self._codes, self.strata), 1)
@@ -189,7 +187,7 @@ class Shuffler:
         """Regress the labels on the terms, with the means of the strata standing in for those."""
         usual, count = _means(y, self.strata)[self.strata], terms.shape[1]
         with recorded():
-            if self._has_classes:
+            if self._task.has_classes:
                 # A real penalty would loosen a tie that is nearly perfect, as that of a diagnosis
                 # to the score that defines it, and the true labels would then beat every shuffle.
                 fit = LogisticRegression(C=1e4).fit(np.hstack([terms, usual]), self._codes)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
 from multiway._estimators.factored import CPClassifierCV

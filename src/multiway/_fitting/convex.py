@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from multiway._algebra.spectral import rank
 from multiway._base.parameters import (
@@ -21,6 +20,7 @@ from multiway._base.parameters import (
     check_option,
     check_positive,
 )
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Shape
 from multiway._base.warnings import warn
 from multiway._design.choice import convex_design

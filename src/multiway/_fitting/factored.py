@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from multiway._base.parameters import AlphaGrid, check_count, check_option, check_positive
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import warn
 from multiway._data.samples import Samples
@@ -168,7 +168,7 @@ class FactorModel:
 
     def fit(self, observed: Observations) -> Fit:
         (own,) = self.settings.paths(observed, [self.rank])
-        fit = own.fit(self.alpha or _DEFAULT_SHARES[observed.task] * own.natural_alpha())
+        fit = own.fit(self.alpha or _DEFAULT_SHARES[observed.task.name] * own.natural_alpha())
         if own.data.whole.has_signal and not fit.coef.any():
             warn(
                 f"All coefficients are zero: no term pays for alpha={fit.alpha:.4g}. Try alphas "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Protocol
 
 from multiway._base.types import Floats, Shape, Values
@@ -78,4 +78,4 @@ class Fit(LinearFit):
 
     def refit(self, observed: Observations, sample_weight: Floats) -> Fit:
         """Fit the chosen model again under other weights, without a search."""
-        return self.model.fit(replace(observed, sample_weight=sample_weight))
+        return self.model.fit(observed.with_info(sample_weight=sample_weight))

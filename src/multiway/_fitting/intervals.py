@@ -43,7 +43,7 @@ def error_fields(
     count = min(round(1 / np.sum(np.bincount(held, weights) ** 2)), _MOST_ERRORS)
     shares = (np.arange(count) + 0.5) / count
     quantiles = np.quantile(errors, shares, axis=0, method="inverted_cdf", weights=weights)
-    groups = data.observed.groups
+    groups = data.observed.info.groups
     return {
         "held_out_errors": np.ascontiguousarray(quantiles),
         "n_held_out_groups": None if groups is None else len(np.unique(groups[held])),

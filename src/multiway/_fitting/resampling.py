@@ -9,13 +9,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
 
 from multiway._base.parallel import run_tasks, sent_once
 from multiway._base.parameters import check_count, is_integer
@@ -138,66 +131,45 @@ def scores_of(rows: Sequence[Sequence[Trial]]) -> Floats:
 
 def make_folds(cv: Any, observed: Observations, rows: Indices | None = None) -> Folds:
     """Split the samples that have weight, which are `rows`; the folds number them from 0."""
-    n_samples = len(observed.y)
-    rows = np.arange(n_samples) if rows is None else rows
-    y, groups, cv = observed.y[rows], observed.groups, 5 if cv is None else cv
+    rows = np.arange(len(observed.y)) if rows is None else rows
     with warnings.catch_warnings():
-        # `_warn_of_small_classes` says this too, and names the class.
+        # The task warns of this too, and names the class.
         warnings.filterwarnings("ignore", "The least populated class")
-        if is_integer(cv):
-            groups = None if groups is None else groups[rows]
-            splits = list(_splitter(cv, y, groups, observed.has_classes).split(y, y, groups))
-            place = np.arange(len(rows))
-        else:
-            if observed.has_classes and isinstance(cv, (StratifiedKFold, StratifiedGroupKFold)):
-                _warn_of_small_classes(y, cv.n_splits)
-            splitter = check_cv(cv, observed.y, classifier=observed.has_classes)
-            splits = list(splitter.split(observed.X.unwrapped(), observed.y, groups))
-            place = np.full(n_samples, -1)
-            place[rows] = np.arange(len(rows))
+        splits = _splits(5 if cv is None else cv, observed, rows)
     if not splits:
         raise ValueError("cv gave no splits. A generator of splits is spent after one use.")
 
-    folds, absent = [], set()
-    for index, split in enumerate(splits):
-        train, validation = (part[part >= 0] for part in (place[to_host(given)] for given in split))
-        missing = set(np.setdiff1d(y, y[train]).tolist()) if observed.has_classes else set()
-        absent |= missing
-        if len(train) and len(validation) and not missing:
-            folds.append(Fold(np.sort(train), validation, index))
+    task, y = observed.task, observed.y[rows]
+    folds = [
+        Fold(np.sort(train), validation, index)
+        for index, (train, validation) in enumerate(splits)
+        if len(train) and len(validation) and not task.lacking(y, [y[train]])
+    ]
     if len(folds) < len(splits):
         cause = "one part has no samples with weight"
-        if absent:
-            cause = f"the training part has no sample of class {_names(sorted(absent))}"
+        lacking = task.lacking(y, [y[train] for train, _ in splits])
+        if lacking:
+            cause = f"the training part has no {lacking}"
         if not folds:
             raise ValueError(f"No split of cv can be used, because {cause}.")
         warn(f"{len(splits) - len(folds)} of {len(splits)} splits are left out, because {cause}.")
     return Folds(folds, len(splits))
 
 
-def _splitter(cv: object, y: Values, groups: Values | None, has_classes: bool) -> Any:
-    n_folds = check_count("cv", cv, least=2)
-    if groups is not None:
-        n_groups = len(np.unique(groups))
-        if n_groups < 2:
-            raise ValueError("groups has one value; holding a group out needs at least two.")
-        n_folds = min(n_folds, n_groups)
-    if not has_classes:
-        return KFold(n_folds) if groups is None else GroupKFold(n_folds)
-    _warn_of_small_classes(y, n_folds)
-    n_folds = max(2, min(n_folds, int(np.unique(y, return_counts=True)[1].max())))
-    return StratifiedKFold(n_folds) if groups is None else StratifiedGroupKFold(n_folds)
-
-
-def _warn_of_small_classes(y: Values, n_folds: int) -> None:
-    labels, counts = np.unique(y, return_counts=True)
-    if counts.min() < n_folds:
-        warn(
-            f"Class {_names(labels[counts < n_folds].tolist())} has fewer members than the "
-            f"{n_folds} folds (as few as {counts.min()}), so some folds cannot validate it."
-        )
-
-
-def _names(labels: Sequence[object]) -> str:
-    more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
-    return ", ".join(map(repr, labels[:5])) + more
+def _splits(cv: Any, observed: Observations, rows: Indices) -> list[tuple[Indices, ...]]:
+    """Return each split's training and validation samples, as positions among `rows`."""
+    task, y, groups = observed.task, observed.y[rows], observed.info.groups
+    if is_integer(cv):
+        n_folds = check_count("cv", cv, least=2)
+        if groups is not None:
+            groups = groups[rows]
+            n_folds = min(n_folds, len(np.unique(groups)))
+            if n_folds < 2:
+                raise ValueError("groups has one value; holding a group out needs at least two.")
+        return list(task.splitter(n_folds, y, has_groups=groups is not None).split(y, y, groups))
+    # The user's splits number all the samples, with or without weight.
+    position = np.full(len(observed.y), -1)
+    position[rows] = np.arange(len(rows))
+    splits = task.check_splitter(cv, y).split(observed.X.unwrapped(), observed.y, groups)
+    placed = [[position[to_host(part)] for part in split] for split in splits]
+    return [tuple(part[part >= 0] for part in split) for split in placed]

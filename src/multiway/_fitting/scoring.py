@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.metrics import get_scorer
-from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags
 
 from multiway._algebra.arrays import Array, asarray_like, to_numpy
 from multiway._base.scikit import available_if
@@ -21,9 +20,9 @@ from multiway._data.covariates import Columns
 from multiway._fitting.fit import LinearFit
 from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import Targets
+from multiway._fitting.task import TASKS
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
-from multiway._objective.named_losses import LOSSES
 from multiway._objective.problem import Problem
 from multiway._solvers.result import Solution
 
@@ -58,9 +57,7 @@ class Link:
         return np.asarray(np.exp(self.predict_log_proba(z)))
 
     def __sklearn_tags__(self) -> object:
-        if self.classes_ is None:
-            return Tags("regressor", TargetTags(required=True), regressor_tags=RegressorTags())
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+        return TASKS[self.loss.task].estimator_tags()
 
 
 class Scorer:
@@ -72,7 +69,7 @@ class Scorer:
     def __init__(self, scoring: Scoring, data: TrainingData, as_estimator: AsEstimator) -> None:
         self._scorer = check_scoring(scoring, data.term.loss, data.targets.y)
         self._data, self._as_estimator = data, as_estimator
-        self._weights = data.observed.sample_weight
+        self._weights = data.observed.info.sample_weight
         # scikit-learn's own scorers only hand X on to the model, so its samples need not be read.
         self._is_own = type(self._scorer).__module__.startswith("sklearn.metrics")
         if self._scorer and self._weights is not None and not self._takes_weights(data):
@@ -110,7 +107,7 @@ class Scorer:
                 error.args = (f"The scoring failed on held-out predictions. {error} {_REMEDY}",)
                 raise
         held = data.observed.take(rows)
-        model = self._as_estimator(linear(), held.covariates.columns)
+        model = self._as_estimator(linear(), held.info.covariates.columns)
         return float(self._scorer(model, held.X.unwrapped(), targets.y[rows], **extra))
 
     def _takes_weights(self, data: TrainingData) -> bool:
@@ -138,27 +135,18 @@ def check_scoring(scoring: object, loss: type[Loss], y: Values) -> Callable[...,
     try:
         _try_scorer(scorer, loss, y)
     except (AttributeError, TypeError, ValueError) as error:
-        if loss.task == "regression":
-            what, usual = "numbers", "r2 or neg_mean_absolute_error"
-        else:
-            what, usual = f"these {len(np.unique(y))} classes", "accuracy or balanced_accuracy"
+        advice = TASKS[loss.task].scoring_advice(y)
         cause = " ".join(str(error).split())
         if isinstance(error, AttributeError):
             cause = "It needs decision_function or predict_proba, which this model lacks."
-        raise ValueError(
-            f"The scoring {scoring!r} cannot score {what}; use one such as {usual}. {cause}"
-        ) from None
+        raise ValueError(f"The scoring {scoring!r} cannot score {advice}. {cause}") from None
     return scorer
-
-
-def default_loss(task: str) -> type[Loss]:
-    return LOSSES["logistic" if task == "classification" else "squared"]
 
 
 def _try_scorer(scorer: Callable[..., float], loss: type[Loss], y: Values, **extra: Any) -> None:
     """Score made-up predictions, which are positive and not whole."""
-    classes = np.unique(y) if loss.task == "classification" else None
-    width = y[0].size if classes is None else len(classes) if len(classes) > 2 else 1
+    task = TASKS[loss.task]
+    classes, width = task.classes(y), task.n_outputs(y)
     z = np.linspace(1.1, 1.9, len(y) * width).reshape(len(y), width)
     with warnings.catch_warnings(action="ignore"):
         scorer(Link(loss, classes), _squeezed(z), y, **extra)

@@ -126,7 +126,7 @@ def search(
     data, usable = paths[0].data, folds.usable
     scorer = Scorer(tuning.scoring, data, tuning.as_estimator)
     pairs = zip(paths, grids, strict=True)
-    has_intervals = not data.observed.has_classes
+    has_intervals = not data.observed.task.has_classes
     sweeps = [PathSweep(path, grid, scorer, has_intervals) for path, grid in pairs]
     params = [sweep.path.params | {"alpha": alpha} for sweep in sweeps for alpha in sweep.alphas]
     size = paths[0].batch_size(len(usable), effective_n_jobs(tuning.n_jobs))

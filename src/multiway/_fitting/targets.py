@@ -12,7 +12,8 @@ from multiway._base.parameters import check_flag, check_positive
 from multiway._base.types import Floats, Values
 from multiway._data.columns import refuse_where
 from multiway._design.unpenalised import Unpenalised
-from multiway._fitting.observations import Observations, check_classes
+from multiway._fitting.observations import Observations
+from multiway._fitting.task import TASKS, Task
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import check_loss
 from multiway._objective.offsets import fit_offsets
@@ -48,38 +49,37 @@ class DataTerm:
     def of(
         cls,
         loss: object,
-        task: str | None,
+        task: Task | None,
         fit_intercept: object,
         delta: object,
         class_weight: ClassWeight,
     ) -> DataTerm:
-        kind = check_loss(loss, task)
+        kind = check_loss(loss, task.name if task else None)
         if delta is not None and not kind.takes_delta:
             raise ValueError(f"delta belongs to loss='huber', and means nothing for loss={loss!r}.")
-        if class_weight is not None and kind.task != "classification":
+        if class_weight is not None and not TASKS[kind.task].has_classes:
             raise ValueError(f"class_weight needs a classification loss, not loss={loss!r}.")
         scale = None if delta is None else np.array([check_positive("delta", delta)])
         return cls(kind, check_flag("fit_intercept", fit_intercept), scale, class_weight)
 
+    @property
+    def task(self) -> Task:
+        return TASKS[self.loss.task]
+
     def weights(self, observed: Observations) -> Floats:
         """Return sample weights times class weights, summing to one."""
-        y, given = observed.y, observed.sample_weight
+        y, given = observed.y, observed.info.sample_weight
         weights = np.ones(len(y)) if given is None else given / given.max()
         if self.loss.needs_positive_targets:
             refuse_where((y < 0) & (weights > 0).reshape(-1, *[1] * (y.ndim - 1)), "y", _NEGATIVE)
         if self.class_weight is not None:
             weights = weights * class_factors(y, weights, self.class_weight)
-        if observed.has_classes:
-            check_classes(y[weights > 0])
+        self.task.check_learnable(y[weights > 0])
         return np.asarray(weights / weights.sum())
 
     def encode(self, y: Values, weights: Floats) -> tuple[Loss, Values | None]:
         """Return the loss of y as it is, and its classes."""
-        if self.loss.task == "regression":
-            values = np.ascontiguousarray(y.reshape(len(y), -1).T)
-            return self.loss.encode(values, weights, self.delta), None
-        classes = np.unique(y)
-        return self.loss.encode((y == classes[:, None]).astype(np.float64), weights, None), classes
+        return self.loss.encode(self.task.encode(y), weights, self.delta), self.task.classes(y)
 
     def targets(self, y: Values, weights: Floats, columns: Floats) -> Targets:
         """Return the targets, less what the unpenalised columns explain where the loss allows.

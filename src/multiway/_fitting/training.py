@@ -11,7 +11,7 @@ import numpy as np
 
 from multiway._algebra.arrays import Array, asarray_like, to_numpy
 from multiway._base.types import Floats, Values
-from multiway._base.warnings import warn
+from multiway._base.warnings import UnevenTargetsWarning, warn
 from multiway._data.covariates import Basis
 from multiway._data.magnitudes import warn_if_types_differ
 from multiway._data.samples import Samples
@@ -43,7 +43,7 @@ class TrainingData:
         if len(self._rows) < len(weights):
             observed, weights = observed.take(self._rows), weights[self._rows]
         self.observed, self.term = observed, term
-        self._basis = Basis.of(observed.covariates.encoded, weights, centre=term.fit_intercept)
+        self._basis = Basis.of(observed.info.covariates.encoded, weights, centre=term.fit_intercept)
         intercept = np.full(len(weights), float(term.fit_intercept))
         self.columns = np.vstack([intercept, self._basis.columns])
         """The unpenalised columns, as in `Unpenalised`."""
@@ -82,6 +82,13 @@ class TrainingData:
     def has_own_units(self) -> bool:
         """Whether there are several targets, whose loss depends on the unit of each."""
         return self.n_outputs > 1 and self.term.loss.is_shift_invariant
+
+    @property
+    def covariates_diverge(self) -> bool:
+        """Whether the covariates' coefficients have no finite optimum, as if they split classes."""
+        if not (self.observed.info.covariates.encoded.size and self.targets.loss.unbounded_offsets):
+            return False
+        return bool(self.whole.smooth.null.drift[0] > 0.1)
 
     def folds(self, cv: object) -> Folds:
         return make_folds(cv, self._given, self._rows)
@@ -123,10 +130,10 @@ class TrainingData:
 
     def warn_if_degenerate(self, *, is_scaled: bool = False) -> None:
         """Say so if covariates or entries cannot all be fitted, or X has nothing to explain."""
-        adjusted = bool(self.observed.covariates.encoded.size)
-        self._basis.warn_if_deficient(self.observed.covariates.levels)
-        cause = self.targets.loss.unbounded_offsets
-        if adjusted and cause and self.whole.smooth.null.drift[0] > 0.1:
+        adjusted = bool(self.observed.info.covariates.encoded.size)
+        self._basis.warn_if_deficient(self.observed.info.covariates.levels)
+        if self.covariates_diverge:
+            cause = self.targets.loss.unbounded_offsets
             warn(
                 f"The covariates {cause}: their coefficients have no finite optimum, and those "
                 "samples teach nothing about X."
@@ -155,7 +162,8 @@ class TrainingData:
             warn(
                 f"Target {spreads.argmax()} varies {spreads.max() / spreads[least]:.3g} times as "
                 f"much as target {least}, which one penalty for all then neglects. If they are in "
-                "different units, divide each by its standard deviation, or use the default model."
+                "different units, divide each by its standard deviation, or use the default model.",
+                UnevenTargetsWarning,
             )
 
     def linear_fit(self, coef: Array, offsets: Array, targets: Targets | None = None) -> LinearFit:
@@ -174,7 +182,7 @@ class TrainingData:
             coef=self.user_tensor(coef),
             intercept=intercept if several else intercept[0],
             covariate_coef=effects if several else effects[0],
-            covariate_levels=self.observed.covariates.levels,
+            covariate_levels=self.observed.info.covariates.levels,
             sample_shape=self.design.sample_shape,
             target_shape=self.observed.target_shape or None,
             classes=targets.classes,

@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator
 
 from multiway import __version__
 from multiway._base.types import Values
+from multiway._base.warnings import EmptySampleWarning
 from multiway._data.axes import Axis, describe, mode_names
 from multiway._estimators.pipelines import fitted_ranks, unwrap
 from multiway._evaluation.comparison import Comparison
@@ -27,7 +28,6 @@ from multiway.inspection._model import model_axes
 from multiway.io._eeg.epocher import Epocher
 from multiway.io._model_files.saving import load, read_metadata
 from multiway.preprocessing import Mask
-from multiway.preprocessing._imputer import NOTHING_OBSERVED
 
 Record: TypeAlias = dict[str, Any]
 
@@ -70,7 +70,7 @@ def noted_warnings() -> Iterator[list[str]]:
         def note(message: Warning | str, *rest: Any, **named: Any) -> None:
             line = " ".join(str(message).split())
             # The imputer counts within a fold or a shuffle, so the commands name these themselves.
-            if line not in lines and not line.startswith(f"{NOTHING_OBSERVED} in sample "):
+            if line not in lines and not isinstance(message, EmptySampleWarning):
                 lines.append(line)
                 show(message, *rest, **named)
 

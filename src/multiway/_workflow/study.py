@@ -20,7 +20,8 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.covariates import find_levels
 from multiway._data.wrapping import wrap
-from multiway._fitting.scoring import check_scoring, default_loss
+from multiway._fitting.scoring import check_scoring
+from multiway._fitting.task import TASKS
 from multiway._workflow import score_text
 from multiway._workflow.choices import Preprocessing, Validation
 from multiway._workflow.hardware import connected, place
@@ -165,6 +166,6 @@ def _check_labels(data: Dataset, scoring: str | None) -> None:
             "be cross-validated. Choose another --target, or --task regression for quantities."
         )
     try:
-        check_scoring(scoring, default_loss(data.task), data.y)
+        check_scoring(scoring, TASKS[data.task].default_loss, data.y)
     except ValueError as error:
         raise ValueError(f"--scoring {scoring} does not suit {where}. {error}") from None

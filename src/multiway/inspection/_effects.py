@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from multiway._base import memory
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices
 from multiway._base.warnings import recorded, warn
 from multiway._data import products
 from multiway._data.covariates import Basis
+from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel, fit_of, observations_for
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
 from multiway._evaluation.intervals import jackknife, quantile
+from multiway._fitting.convex import ConvexSettings
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import make_folds
+from multiway._fitting.targets import DataTerm
+from multiway._objective.named_losses import LOSSES
 from multiway.inspection._model import features, final_estimator
 
 _FOLDS = 5
@@ -75,11 +80,11 @@ def covariate_effects(
     if not estimator.covariate_names_:
         raise ValueError("The model was fitted without covariates, so it has no such effects.")
     observed = observations_for(estimator, features(model, X, groups), y, covariates, groups)
-    y, values = observed.y, observed.covariates.encoded
+    y, values = observed.y, observed.info.covariates.encoded
     summary = _held_out_summary(estimator, observed)
     units = np.ones(summary.shape[1])
     regression: Any = TraceNormClassifier(norm=0)
-    if not observed.has_classes:
+    if not observed.task.has_classes:
         regression = TraceNormRegressor(norm=0, loss=estimator.loss)
         if estimator.loss != "poisson":
             units = np.atleast_1d(np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0))
@@ -88,7 +93,7 @@ def covariate_effects(
     def effects(rows: Indices) -> Floats:
         """Return `(2, outputs, covariates)`: their effects on y, and on the summary."""
         found = np.full((2, len(units), values.shape[1]), np.nan)
-        if not observed.has_classes or len(np.unique(y[rows])) == len(estimator.classes_):
+        if not observed.task.has_classes or len(np.unique(y[rows])) == len(estimator.classes_):
             regression.fit(summary[rows], y[rows], covariates=values[rows])
             basis = Basis.of(values[rows], centre=True)
             found[0] = regression.covariate_coef_ * units[:, None]
@@ -97,19 +102,21 @@ def covariate_effects(
         return found
 
     everything = np.arange(len(y))
-    with recorded() as caught:
-        effect, slope = effects(everything)
-    for each in caught:
-        warn(str(each), type(each))
-    if any("no finite optimum" in str(each) for each in caught):
+    effect, slope = effects(everything)
+    summarised = replace(observed, X=wrap(summary), y=y)
+    if (
+        ConvexSettings(term=DataTerm(LOSSES[regression.loss]))
+        .prepare(summarised)
+        .covariates_diverge
+    ):
         # Such an effect is merely where the solver stopped, which is much the same in every refit.
         effect[:, (np.abs(effect) * np.ptp(values, axis=0) > _DIVERGED).any(axis=0)] = np.nan
     with recorded():
-        clusters = everything if observed.groups is None else observed.groups
+        clusters = everything if observed.info.groups is None else observed.info.groups
         variance, n_parts = jackknife(effects, clusters, _MOST_BLOCKS)
     half, slope_half = quantile(n_parts) * np.sqrt(variance)
     outputs: list[Any] = list(range(len(effect))) if len(effect) > 1 else [None]
-    if observed.has_classes:
+    if observed.task.has_classes:
         outputs = estimator.classes_.tolist()[-len(effect) :]
     return [
         {

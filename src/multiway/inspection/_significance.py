@@ -26,7 +26,7 @@ from multiway._estimators.pipelines import unwrap, with_groups
 from multiway._evaluation.evaluate import task_of
 from multiway._evaluation.labellings import Labellings, at_least, ignores_labels
 from multiway._evaluation.shuffling import Shuffler
-from multiway._fitting.observations import Observations, check_classes
+from multiway._fitting.observations import Observations
 from multiway.inspection._model import features, model_axes
 from multiway.inspection._significance_result import Significance
 
@@ -94,7 +94,8 @@ def significance(
     axes = samples.labelling.axes or unknown_axes(len(shape))
     index = None if mode is None else mode_index(axes, mode)
     observed = Observations.read(samples, y, task, covariates=covariates, groups=groups)
-    classes = check_classes(observed.y) if observed.has_classes else None
+    task.check_learnable(observed.y)
+    classes = task.classes(observed.y)
     drawn = Labellings.of(observed, estimator)
     correlations = _Correlations(samples, drawn.parts[0][1], observed.y)
     shuffles = drawn.others(permutations, check_random_state(random_state))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from multiway._base import memory
 from multiway._base.parallel import run_tasks
 from multiway._base.parameters import check_count
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded, routed, warn
@@ -84,8 +84,8 @@ def stability(
     n_resamples = check_count("n_resamples", n_resamples, least=2)
     rng = check_random_state(random_state)
     observed = observations_for(estimator, features(model, X, groups), y, covariates, groups)
-    labels = observed.y if observed.has_classes else None
-    bootstrap = Bootstrap(len(observed.y), labels, observed.groups)
+    labels = observed.y if observed.task.has_classes else None
+    bootstrap = Bootstrap(len(observed.y), labels, observed.info.groups)
     if groups is not None and bootstrap.n_units < _FEW_GROUPS:
         warn(f"With {bootstrap.n_units} groups, resamples differ little and overstate stability.")
     draws = [(bootstrap.draw(rng), rng.randint(2**31 - 1)) for _ in range(n_resamples)]

@@ -15,7 +15,7 @@ from multiway._algebra.arrays import row_blocks
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
-from multiway._base.warnings import warn
+from multiway._base.warnings import EmptySampleWarning, warn
 from multiway._data import blocks
 from multiway._data.axes import Axes
 from multiway._data.local import MappedSamples
@@ -23,8 +23,6 @@ from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
 from multiway._solvers.gaps.covariance import ModeCovariance
 from multiway._solvers.gaps.model import GapModel, Pair, fit_gap_model
-
-NOTHING_OBSERVED = "Nothing is observed"
 
 
 class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
@@ -131,7 +129,8 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
         counts, varies = _gap_counts(samples), self.scale_ > 0
         # Constant entries, such as the zeros outside a mask, tell nothing of a sample.
         if counts.max() >= varies.sum() and (is_empty := are_empty(samples, varies)).any():
-            warn(empty_text(f"sample {_listed(is_empty)} of {len(samples)}, counting from 0"))
+            which = f"sample {_listed(is_empty)} of {len(samples)}, counting from 0"
+            warn(empty_text(which), EmptySampleWarning)
         modes = list(map(ModeCovariance, self.eigenvectors_, self.eigenvalues_))
         model = GapModel(self.mean_, self.scale_, self.observed_, self.symmetric_modes_, modes)
         dtype = np.dtype(np.float32 if samples.dtype == np.float32 else np.float64)
@@ -161,7 +160,7 @@ def _all_nan(columns: Indices | slice, panel: Values) -> list[Values]:
 
 def empty_text(which: str) -> str:
     return (
-        f"{NOTHING_OBSERVED} in {which}. Such a sample is filled with the mean, so its prediction "
+        f"Nothing is observed in {which}. Such a sample is filled with the mean, so its prediction "
         "tells nothing."
     )
 

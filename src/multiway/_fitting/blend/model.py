@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from multiway._base import memory
 from multiway._base.parameters import check_count, check_positive
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Floats, Indices, Shape
 from multiway._base.warnings import warn
 from multiway._data import blocks

@@ -23,7 +23,7 @@ from scipy.special import stdtr
 from multiway._base import memory
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Shape
-from multiway._base.warnings import AlphaGridWarning, warn
+from multiway._base.warnings import NoSignalWarning, warn
 from multiway._fitting.blend.candidates import Candidate, Exploration
 from multiway._fitting.blend.held_out import HeldOut
 from multiway._fitting.blend.members import FLAT
@@ -93,7 +93,7 @@ class BlendSearch:
             norm=rows[0]["norm"],
             l1_ratio=0.0,
             ridge=0.0,
-            **({} if observed.has_classes else _held_out_errors(z, prepared, held)),
+            **({} if observed.task.has_classes else _held_out_errors(z, prepared, held)),
         )
 
 
@@ -111,7 +111,7 @@ def _enough(folds: list[Fold], n_samples: int) -> list[Fold]:
 
 
 def _held_out(prepared: Prepared, folds: Sequence[Fold]) -> HeldOut:
-    goal, groups, copies = prepared.fitter.goal, prepared.data.observed.groups, prepared.copies
+    goal, groups, copies = prepared.fitter.goal, prepared.data.observed.info.groups, prepared.copies
     n_samples, n_entries = len(copies), prepared.X.n_entries
     width = min(n_samples, n_entries)
     each = n_samples * width * (width <= MOST_DECOMPOSED) + len(goal.base) * n_entries
@@ -198,7 +198,7 @@ def _cut(
         warn(
             f"On held-out samples the model predicts no better than {baseline}, within the noise "
             "of the folds. Its coefficients may mean nothing.",
-            AlphaGridWarning,
+            NoSignalWarning,
         )
     # Folds that cannot tune alpha cannot show that a cut costs nothing either.
     is_hedged = any(own.is_untuned for _, own in members)

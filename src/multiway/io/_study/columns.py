@@ -67,7 +67,7 @@ def read_targets(
         return "regression", _several_targets(source, table, targets)
     target, task = targets[0], source.task or "classification"
     if not (source.task or split_names(source.classes) or named) and table.is_numeric(target):
-        task = infer_task(numbers := table.numbers(target))
+        task = infer_task(numbers := table.numbers(target)).name
         levels = np.unique(numbers)
         is_uneven = np.ptp(levels) >= len(levels)
         if task == "classification" and len(levels) > 2 and (is_uneven or _QUANTITY.search(target)):

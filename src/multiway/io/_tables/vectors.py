@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 
 from multiway._base.names import first_few
 from multiway._base.types import Values
+from multiway._base.warnings import warn
 from multiway.io._formats.cells import TableClues, cell_from, name_key
 from multiway.io._formats.files import InputError, existing, suffix
 from multiway.io._formats.stored import Stored, list_arrays, vector_labels, words
@@ -82,7 +82,7 @@ def read_vectors(
             "matrix, as in y[1], or save the labels as a vector, or in a CSV file."
         )
     if skipped := {name: s for name, s in variables.items() if s.problem and s.order <= 1}:
-        warnings.warn(f"{path}: skipped {list_arrays(skipped)}.", stacklevel=2)
+        warn(f"{path}: skipped {list_arrays(skipped)}.")
     return vectors
 
 
