@@ -1,7 +1,10 @@
-"""A search starts in this process, and workers join it."""
+"""A search starts in this process, and moves to workers if it is long."""
 
 import os
-import time
+import threading
+import warnings
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -10,7 +13,7 @@ import sklearn
 from sklearn.base import clone
 
 import multiway
-from multiway._base import workers
+from multiway._base import parallel
 from multiway._base.parallel import run_tasks
 from multiway._data import blocks
 from multiway._design.dense import DenseDesign
@@ -20,104 +23,106 @@ pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
 
 
 @pytest.fixture
-def meet(tmp_path, monkeypatch):
-    """A call that holds this process until a worker has made it, and tells if it is a worker's."""
-    monkeypatch.setenv("JOBLIB_TEMP_FOLDER", str(tmp_path))
-    monkeypatch.setattr(workers, "_PATIENCE", 0.1)
-    caller, flag = os.getpid(), tmp_path / "met"
-
-    def call():
-        if os.getpid() != caller:
-            flag.touch()
-        deadline = time.monotonic() + 120
-        while not flag.exists() and time.monotonic() < deadline:
-            time.sleep(0.01)
-        assert flag.exists()
-        return os.getpid() != caller
-
-    yield call
-    assert [file.name for file in tmp_path.iterdir()] == ["met"]
+def free_start(monkeypatch):
+    monkeypatch.setattr(parallel, "_START_SECONDS", 0)
 
 
-def shared_out(work, shared=None, n_tasks=2):
+def shared_out(work, shared=None, n_tasks=3):
     tasks = [(index,) for index in range(n_tasks)]
-    return list(run_tasks(work, shared, tasks, n_jobs=2, take_part=True))
+    return list(run_tasks(work, shared, tasks, n_jobs=2, may_be_short=True))
 
 
-def test_work_that_ends_soon_needs_no_worker(monkeypatch):
-    launched = []
-    monkeypatch.setattr(workers, "_PATIENCE", 600)
-    monkeypatch.setattr(workers, "_executor", lambda: launched.append(1))
-    assert shared_out(lambda _, index: (index, os.getpid())) == [(k, os.getpid()) for k in (0, 1)]
-    assert not launched
+@pytest.mark.parametrize(
+    ("seconds", "n_here"),
+    [([0.1] * 10, 10), ([1] * 10, 1), ([0.1, 0.1, 3, 3, 3, 3, 3], 3), ([60, 60], 2)],
+)
+def test_tasks_move_once_workers_would_save_their_start(seconds, n_here, monkeypatch):
+    clock = SimpleNamespace(perf_counter=iter(np.cumsum([0, *seconds])).__next__)
+    monkeypatch.setattr(parallel, "time", clock)
+    order, processes = zip(
+        *shared_out(lambda _, k: (k, os.getpid()), None, len(seconds)), strict=True
+    )
+    assert order == tuple(range(len(seconds)))
+    assert [process == os.getpid() for process in processes] == [k < n_here for k in order]
 
 
-def test_nor_does_work_whose_first_tasks_were_quick(monkeypatch):
-    launched = []
-    monkeypatch.setattr(workers, "_START_SECONDS", 600)
-    monkeypatch.setattr(workers, "_idle", [])
-    monkeypatch.setattr(workers, "_executor", lambda: launched.append(1))
-    shared_out(lambda _, index: time.sleep(2 * workers._PATIENCE * (index == 1)), n_tasks=3)
-    assert not launched
+def test_a_worker_gets_the_arrays_and_settings(free_start):
+    caller, large = os.getpid(), np.zeros((500, 500), order="F")
 
-
-def test_a_worker_gets_the_arrays_and_settings(meet):
-    arrays = [np.arange(3, dtype=np.int8), np.empty(0), np.asfortranarray(np.eye(3, 5))]
-
-    def work(shared, index):
-        return meet(), index, shared, sklearn.get_config()["working_memory"]
+    def work(array, _):
+        if os.getpid() != caller:
+            array += 1
+        return array.mean(), sklearn.get_config()["working_memory"]
 
     with sklearn.config_context(working_memory=7):
-        elsewhere, order, copies, settings = zip(*shared_out(work, arrays, 4), strict=True)
-    assert set(elsewhere) == {False, True}
-    assert (order, settings) == ((0, 1, 2, 3), (7,) * 4)
-    np.testing.assert_equal(copies, [arrays] * 4)
+        assert shared_out(work, large) == [(0, 7), (1, 7), (1, 7)]
+    assert not large.any()
 
 
-@pytest.mark.parametrize("in_worker", [True, False])
-def test_an_error_in_any_job_is_raised(in_worker, meet):
+def test_a_worker_has_the_callers_warning_filters(free_start):
     def work(_, index):
-        if meet() == in_worker:
+        if index == 2:
+            warnings.warn("bad fold", stacklevel=1)
+
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="bad fold"):
+        shared_out(work)
+
+
+@pytest.mark.parametrize("failing", [0, 2])
+def test_an_error_in_any_job_is_raised(failing, free_start):
+    def work(_, index):
+        if index == failing:
             raise KeyError("bad fold")
 
     with pytest.raises(KeyError, match="bad fold"):
         shared_out(work)
 
 
-def test_a_worker_that_dies_is_reported(meet):
-    with pytest.raises(RuntimeError, match="terminated"):
-        shared_out(lambda *_: meet() and os._exit(1))
-
-
 @pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_a_chosen_backend_is_used(backend, monkeypatch):
-    monkeypatch.delattr(workers, "share")
+def test_a_chosen_backend_is_used(backend):
     with joblib.parallel_config(backend):
-        processes = shared_out(lambda *_: os.getpid())
-    assert (os.getpid() in processes) == (backend == "threading")
+        jobs = shared_out(lambda *_: (os.getpid(), threading.get_ident()))
+    assert (os.getpid(), threading.get_ident()) not in jobs
+    assert {process == os.getpid() for process, _ in jobs} == {backend == "threading"}
 
 
 @pytest.mark.parametrize(
     "model",
     [
-        multiway.TraceNormRegressorCV(2, norm=("latent", 0), eps=0.1, cv=2),
-        multiway.CPRegressorCV((1, 2), alphas=2, cv=2),
+        multiway.TraceNormClassifierCV(2, norm=("latent", "overlapped", 0), eps=0.1, cv=2),
+        multiway.CPClassifierCV((1, 2), alphas=2, cv=2),
     ],
 )
-def test_a_search_scores_alike_wherever_its_folds_ran(model, meet):
-    X, y = oracle.make_data("squared")
+def test_a_search_scores_alike_wherever_its_folds_ran(model, free_start, tmp_path):
+    # X is large enough for joblib to map it.
+    X, y = oracle.make_data("logistic", (4, 40, 40), 40)
 
     def score(fitted, X, y):
-        return -np.mean((fitted.predict(X) - y) ** 2)
+        (tmp_path / str(os.getpid())).touch()
+        return np.mean(fitted.decision_function(X) * (2 * y - 1))
 
-    def after_meeting(fitted, X, y):
-        meet()
-        return score(fitted, X, y)
-
-    one = clone(model).set_params(scoring=score).fit(X, y)
-    two = clone(model).set_params(scoring=after_meeting, n_jobs=2).fit(X, y)
+    one, two = (clone(model).set_params(scoring=score, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert len(list(tmp_path.iterdir())) > 1
     scores = [each.cv_results_["mean_test_score"] for each in (one, two)]
     np.testing.assert_allclose(*scores, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("backend", "in_threads"), [(None, True), ("loky", False)])
+def test_the_split_folds_of_one_path_go_to_threads(backend, in_threads, monkeypatch):
+    monkeypatch.setattr(blocks, "BATCH", 100)
+    X, y = oracle.make_data("squared")
+    names = set()
+
+    def score(fitted, X, y):
+        names.add(threading.current_thread().name)
+        return fitted.score(X, y)
+
+    model = multiway.TraceNormRegressorCV(2, norm="latent", eps=0.1, scoring=score)
+    with joblib.parallel_config(backend) if backend else nullcontext():
+        two = clone(model).set_params(n_jobs=2).fit(X, y)
+    assert bool(names) == in_threads
+    assert threading.current_thread().name not in names
+    assert two.best_score_ == pytest.approx(model.fit(X, y).best_score_, rel=1e-3)
 
 
 def test_only_large_problems_split_their_folds(monkeypatch):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -12,10 +15,12 @@ from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from multiway._base import threads, workers
+from multiway._base import threads
 
 _Result = TypeVar("_Result")
 _CONFIGURING = threading.Lock()
+# About the time that new worker processes spend on their imports.
+_START_SECONDS = 1.5
 
 
 def run_tasks(
@@ -25,23 +30,32 @@ def run_tasks(
     *,
     n_jobs: int | None,
     portable: bool = True,
-    take_part: bool = False,
+    may_be_short: bool = False,
 ) -> Iterator[_Result]:
     """Yield `work(shared, *task)` in order.
 
     A Dask cluster gets `shared` once. If that is not `portable`, only threads are used.
-    With `take_part`, this process is one of the jobs, unless the user has chosen a backend.
+    Tasks that `may_be_short` run here, one by one, until the rest would pay for starting processes.
+    A backend that the user chose gets them all.
     """
     if n_jobs == 1:
         # Dask's backend would still send the work away.
         yield from (work(shared, *task) for task in tasks)
         return
     # Every job gets the same threads, so that a result does not depend on who computed it.
-    n_workers = effective_n_jobs(n_jobs)
-    run = partial(_run, max(1, threads.allowed() // max(1, n_workers)), work)
-    if take_part and portable and _is_default_backend() and n_workers > 1:
-        yield from workers.share(run, shared, list(tasks), n_workers)
-        return
+    n_workers = max(1, effective_n_jobs(n_jobs))
+    run = partial(_run, max(1, threads.allowed() // n_workers), work)
+    if may_be_short and portable and _is_default_backend():
+        tasks, n_done, start = deque(tasks), 0, time.perf_counter()
+        while tasks:
+            yield run(shared, *tasks.popleft())
+            n_done += 1
+            seconds_per_task = (time.perf_counter() - start) / n_done
+            n_tasks_saved = len(tasks) - math.ceil(len(tasks) / n_workers)
+            if n_tasks_saved * seconds_per_task > _START_SECONDS:
+                break
+        if not tasks:
+            return
     if portable:
         shared = sent_once(shared)
     # The "multiprocessing" backend gives its results only when all are done.
@@ -50,6 +64,8 @@ def run_tasks(
         n_jobs,
         return_as="generator" if streams else "list",
         require=None if portable else "sharedmem",
+        # Workers may write to their own copy of a large array, such as a solver's cache.
+        mmap_mode="c",
     )
     yield from parallel(delayed(run)(shared, *task) for task in tasks)
 

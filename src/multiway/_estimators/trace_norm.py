@@ -217,10 +217,10 @@ class TraceNormRegressorCV(RegressorParameters, IntervalRegressor, _PenaltySearc
         A scikit-learn scorer. The default is minus the validation loss, in which several
         targets count alike. A scorer that takes no sample weights goes without, with a warning.
     n_jobs : int, optional
-        How many processes share the folds, this one included. The others start only if over two
-        seconds of work seem to be left, and then stay for five minutes. X reaches them through one
-        temporary file, in `JOBLIB_TEMP_FOLDER` or else `TMPDIR`. Scores agree with one job's
-        within `tol`. A backend chosen with `joblib.parallel_config` is used instead.
+        How many jobs share the folds, through joblib. A search starts in this process, and moves
+        to worker processes once they would save more than the second or two of their start. The
+        folds of one norm on large data go to threads instead. Scores agree with one job's within
+        `tol`. A backend chosen with `joblib.parallel_config` is used from the start.
     low_rank_outputs, mode_weights, tol, max_iter, solver
         As in `TraceNormRegressor`.
     cv, loss, delta, fit_intercept, device, verbose

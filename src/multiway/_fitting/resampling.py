@@ -84,13 +84,13 @@ def resample(
     batch_size: int = 1,
     n_jobs: int | None = 1,
     portable: bool = True,
-    take_part: bool = False,
+    may_be_short: bool = False,
     progress: Progress | None = None,
 ) -> list[list[Trial]]:
     """Return a row for each candidate of each sweep, with its trial on each fold.
 
     A task is one sweep on one batch of folds. Folds are drawn only as tasks need them. Sweeps that
-    are not `portable` stay in this process; `take_part` is as in `run_tasks`.
+    are not `portable` stay in this process; `may_be_short` is as in `run_tasks`.
     """
 
     def tasks() -> Iterator[tuple[int, object]]:
@@ -103,7 +103,12 @@ def resample(
     progress, n_done = progress or Progress(0, "", show=False), 0
     rows: list[list[list[Trial]]] = [[[] for _ in range(len(sweep))] for sweep in sweeps]
     done = run_tasks(
-        _run, (sweeps, progress), tasks(), n_jobs=n_jobs, portable=portable, take_part=take_part
+        _run,
+        (sweeps, progress),
+        tasks(),
+        n_jobs=n_jobs,
+        portable=portable,
+        may_be_short=may_be_short,
     )
     for own, block in zip(itertools.cycle(rows), done):
         for row, trials in zip(own, block, strict=True):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 from scipy.stats import rankdata
 
 from multiway._algebra.arrays import to_numpy
@@ -129,15 +130,22 @@ def search(
     has_intervals = not data.observed.task.has_classes
     sweeps = [PathSweep(path, grid, scorer, has_intervals) for path, grid in pairs]
     params = [sweep.path.params | {"alpha": alpha} for sweep in sweeps for alpha in sweep.alphas]
-    size = paths[0].batch_size(len(usable), effective_n_jobs(tuning.n_jobs))
-    with Progress(len(params) * len(usable), "Folds", show=tuning.verbose) as progress:
+    n_jobs = effective_n_jobs(tuning.n_jobs)
+    size = paths[0].batch_size(len(usable), n_jobs)
+    # One path's folds are split among jobs only if its products are large. Those release the GIL,
+    # and threads start at once.
+    suits_threads = len(paths) == 1 and size < paths[0].batch_size(len(usable), 1)
+    with (
+        parallel_config(prefer="threads") if suits_threads else nullcontext(),
+        Progress(len(params) * len(usable), "Folds", show=tuning.verbose) as progress,
+    ):
         rows = resample(
             sweeps,
             usable,
             batch_size=size,
-            n_jobs=tuning.n_jobs if len(sweeps) > 1 or size < len(usable) else 1,
+            n_jobs=n_jobs if len(sweeps) > 1 or size < len(usable) else 1,
             portable=data.design.is_portable,
-            take_part=True,
+            may_be_short=True,
             progress=progress,
         )
 
