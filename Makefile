@@ -54,7 +54,7 @@ benchmark: $(HAS)-benchmarks
 
 gpu: $(HAS)-test $(HAS)-gpu
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "PyTorch finds no CUDA GPU"'
-	$(BIN)/pytest -q -m gpu tests/scale
+	$(BIN)/pytest -q -m gpu tests/data
 	$(BIN)/python -m benchmarks.gpu
 
 $(BIN)/python:

@@ -54,7 +54,7 @@ def torch():
 @pytest.fixture
 def simulated_gpu(torch):
     """Let the test use the devices "cuda", "cuda:1" and "mps", under their rules."""
-    from tests.scale.simulated_gpu import SimulatedGPU
+    from tests.simulated_gpu import SimulatedGPU
 
     with SimulatedGPU() as gpu:
         yield gpu

@@ -12,7 +12,7 @@ from matplotlib import pyplot
 from multiway._cli import main
 from tests.helpers import real_data
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

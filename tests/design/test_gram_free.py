@@ -6,7 +6,7 @@ import pytest
 from multiway._algebra import inverses
 from multiway._data import blocks
 from multiway._design import ridge
-from tests.scale.cases import MODELS, SIZES, assert_same_fit
+from tests.scale_cases import MODELS, SIZES, assert_same_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 import multiway
 from multiway._data import blocks
 from tests.helpers import assert_close, every_value
-from tests.scale.cases import CASES, assert_same_fit, data
+from tests.scale_cases import CASES, assert_same_fit, data
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
 

@@ -14,7 +14,7 @@ from multiway._data.wrapping import wrap
 from multiway._design.choice import convex_design
 from multiway._design.streamed import StreamedDesign
 from tests.helpers import path
-from tests.scale.cases import data
+from tests.scale_cases import data
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from scipy.ndimage import gaussian_filter
 from multiway import TensorRegressor
 from multiway._data import blocks
 from multiway._data.samples import Samples
+from tests.design.test_disk import hdf5, mapped
 from tests.helpers import assert_close
-from tests.scale.test_disk import hdf5, mapped
 
 
 def scans():

@@ -9,7 +9,7 @@ import pytest
 import multiway
 from multiway._base import memory
 from multiway._data import device
-from tests.scale.cases import CASES, MODELS, SIZES, assert_same_fit, data
+from tests.scale_cases import CASES, MODELS, SIZES, assert_same_fit, data
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
 

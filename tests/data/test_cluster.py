@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import multiway
 from tests.helpers import assert_close
-from tests.scale.cases import assert_same_fit, data
+from tests.scale_cases import assert_same_fit, data
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
