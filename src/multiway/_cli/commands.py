@@ -1,7 +1,6 @@
 """Each command's arguments and help. The work is imported only when a command runs."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -14,6 +13,7 @@ from multiway._cli import console
 from multiway._cli.flags import (
     FOLDS,
     OUTPUT,
+    EventFlags,
     LayoutFlags,
     ModelFlags,
     Names,
@@ -49,13 +49,6 @@ _Coefficients = Annotated[
     _Output,
     Parameter(help="Write the coefficients as .npy, .mat, or NIfTI (.nii, .nii.gz) in X's space."),
 ]
-_Within = Annotated[
-    str | None,
-    Parameter(
-        group=FOLDS,
-        help="The column of subjects, to score each by models of its own. Runs can be --groups.",
-    ),
-]
 _RefitAll = Annotated[
     Switch,
     Parameter(
@@ -66,7 +59,8 @@ _RefitAll = Annotated[
 _Level = Annotated[float, Parameter(validator=Number(gt=0, lt=1))]
 _Json = Annotated[Switch, Parameter(group=OUTPUT, help="Print the result as JSON.")]
 
-_STUDY, _MODEL, _LAYOUT, _TABLE = StudyFlags(), ModelFlags(), LayoutFlags(), TableFlags()
+_STUDY, _MODEL = StudyFlags(), ModelFlags()
+_LAYOUT, _EVENTS, _TABLE = LayoutFlags(), EventFlags(), TableFlags()
 
 
 def demo(
@@ -91,7 +85,6 @@ def fit(
     no_score: Annotated[Switch, Parameter(group=OUTPUT)] = False,
     permutations: Annotated[NonNegativeInt, Parameter(group=FOLDS)] = 0,
     refit_all: _RefitAll = False,
-    within: _Within = None,
     json: _Json = False,
     study: StudyFlags = _STUDY,
     estimator: ModelFlags = _MODEL,
@@ -128,7 +121,7 @@ def fit(
     )
     work = partial(
         fitting.fit,
-        replace(parse_study(x, labels, study, typed), within=within),
+        parse_study(x, labels, study, typed),
         parse_model(estimator),
         outputs,
         score=not no_score,
@@ -153,6 +146,7 @@ def predict(
     covariates: Names = None,
     unseen: Literal["error", "mean"] = "error",
     layout: LayoutFlags = _LAYOUT,
+    events: EventFlags = _EVENTS,
     table: TableFlags = _TABLE,
 ) -> None:
     """Apply a saved model to new samples, with the same mask, epochs and preprocessing.
@@ -184,7 +178,7 @@ def predict(
     from multiway._cli.text import predictions_text
     from multiway._workflow import predicting
 
-    source = parse_source(x, labels, layout, table, target=target, covariates=covariates)
+    source = parse_source(x, labels, layout, events, table, target=target, covariates=covariates)
     asked = predicting.Request(probabilities, interval, diagnostics, scoring, unseen)
     work = partial(predicting.predict, model, source, asked, out=out)
     console.run(work, predictions_text, as_json=json)
@@ -197,7 +191,6 @@ def compare(
     *,
     models: Names = None,
     average_mode: NonNegativeInt | None = None,
-    within: _Within = None,
     report: _Report = None,
     json: _Json = False,
     study: StudyFlags = _STUDY,
@@ -222,7 +215,7 @@ def compare(
 
     work = partial(
         fitting.compare,
-        replace(parse_study(x, labels, study, typed), within=within),
+        parse_study(x, labels, study, typed),
         models=[name.replace("-", "_") for name in split_names(models)] or None,
         average_mode=average_mode,
         report=report,

@@ -8,6 +8,15 @@ from cyclopts import Group, Parameter
 from cyclopts.types import NonNegativeInt, PositiveFloat, PositiveInt
 from cyclopts.validators import Number
 
+from multiway.io._options import (
+    ColumnOptions,
+    Epoching,
+    EventOptions,
+    LayoutOptions,
+    MaskOptions,
+    TableOptions,
+)
+
 FoldCount = Annotated[int, Parameter(validator=Number(gte=2))]
 Names = list[str] | None
 Switch = Annotated[bool, Parameter(show_default=False)]
@@ -30,87 +39,42 @@ OUTPUT, _SAMPLES, _RECORDINGS, _LABELS, _PREPROCESSING, _MODEL, FOLDS, _HARDWARE
 )
 
 
+# The options of reading have their help in `io`. Only what is particular to a flag is added here.
 @Parameter(name="*", group=_SAMPLES)
-@dataclass(frozen=True, kw_only=True)
-class LayoutFlags:
-    variable: str | None = None
-    """The array to read from a file that holds several, such as fea3D or data.trials."""
-    sample_axis: int | None = None
-    """The axis of X that runs over samples, from 0; -1 is the last. Needed only if unclear."""
-    files: str | None = None
-    """If X is a folder: the column of LABELS that names each sample's file, if unclear."""
-    select: Names = None
-    """The part of a study to read, such as subject=01,02,task=p300."""
-    axes: Names = None
-    """Each mode's name, with any labels and unit: emission=EmAx:nm,time=0..2.5:s,channel."""
-    events: Annotated[Names, Parameter(group=_RECORDINGS)] = None
-    """The events to cut epochs at, such as T1,T2; or renamed, as in 1=standard,2=target."""
+@dataclass(kw_only=True, eq=False)
+class LayoutFlags(LayoutOptions):
     in_place: Annotated[bool | None, Parameter(negative="--in-memory")] = None
-    """Read X from its file in blocks, or load it. By default, in place from 512 MiB."""
 
 
 @Parameter(name="*", group=_SAMPLES)
-@dataclass(frozen=True, kw_only=True)
-class RegionFlags:
+@dataclass(kw_only=True, eq=False)
+class MaskFlags(MaskOptions):
     mask: Path | None = None
-    """A file with the shape of a sample. Entries where it is zero are ignored."""
 
 
 @Parameter(name="*", group=_RECORDINGS)
-@dataclass(frozen=True, kw_only=True)
-class RecordingFlags:
-    window: tuple[float, float] | None = None
-    """START STOP of each epoch, in seconds from its event."""
-    segments: PositiveFloat | None = None
-    """Cut every so many seconds instead of at events, as for a recording at rest."""
-    channels: Names = None
-    """Names, or types such as eeg, meg, eog or all. By default, those that measure the brain."""
+class EventFlags(EventOptions):
+    pass
+
+
+@Parameter(name="*", group=_RECORDINGS)
+@dataclass(kw_only=True, eq=False)
+class RecordingFlags(Epoching):
     filter: tuple[float, float] | None = None
-    """LOW HIGH of the band to keep, in Hz; 0 leaves an end open."""
-    resample: PositiveFloat | None = None
-    """The new sampling rate in Hz."""
-    reference: Names = None
-    """average, or the channels to re-reference the EEG to."""
-    baseline: tuple[float, float] | None = None
-    """START STOP, in seconds from the event, whose mean is subtracted from each epoch."""
-    reject: PositiveFloat | None = None
-    """Drop epochs in which an EEG channel spans more microvolts than this."""
-    bads: Literal["keep", "interpolate"] | None = None
-    """For channels marked as bad. By default they are kept in one file, interpolated in a study."""
     projectors: Switch = False
-    """Apply the recording's inactive projectors."""
 
 
 @Parameter(name="*", group=_LABELS)
-@dataclass(frozen=True, kw_only=True)
-class ColumnFlags:
-    target: Names = None
-    """The column to predict, or several, or a matrix. Without a header, columns are 1, 2, ..."""
-    groups: str | None = None
-    """The column of runs, sessions or people, held out whole; or several: subject,session."""
-    covariates: Names = None
-    """Columns to adjust for, without a penalty, such as age,sex. Text is categorical."""
-    categorical: Names = None
-    """Covariates whose numbers are only names, such as a site of 1, 2 or 3."""
-    classes: Names = None
-    """Keep only the samples of these classes, such as face,house."""
+@dataclass(kw_only=True, eq=False)
+class ColumnFlags(ColumnOptions):
+    within: Annotated[str | None, Parameter(group=FOLDS)] = None
     task: Literal["classification", "regression"] | None = None
-    """By default, text and repeated whole numbers are classes."""
 
 
 @Parameter(name="*", group=_TABLE)
-@dataclass(frozen=True, kw_only=True)
-class TableFlags:
+@dataclass(kw_only=True, eq=False)
+class TableFlags(TableOptions):
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    """Whether the first row names the columns. Like the rest, it is detected by default."""
-    delimiter: str | None = None
-    """The character between columns."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark."""
-    encoding: str | None = None
-    """Such as utf-8, utf-16 or cp1252."""
-    sheet: str | None = None
-    """The sheet of an .xlsx file."""
 
 
 @Parameter(name="*", group=_PREPROCESSING)
@@ -203,7 +167,7 @@ class HardwareFlags:
 @dataclass(frozen=True, kw_only=True)
 class StudyFlags:
     layout: LayoutFlags = field(default_factory=LayoutFlags)
-    region: RegionFlags = field(default_factory=RegionFlags)
+    region: MaskFlags = field(default_factory=MaskFlags)
     recording: RecordingFlags = field(default_factory=RecordingFlags)
     columns: ColumnFlags = field(default_factory=ColumnFlags)
     preprocessing: PreprocessingFlags = field(default_factory=PreprocessingFlags)

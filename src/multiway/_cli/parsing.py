@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,12 @@ from multiway._base.names import split_names
 from multiway._cli.flags import ModelFlags, StudyFlags
 from multiway._workflow.choices import ModelChoice, Preprocessing, Validation
 from multiway._workflow.study import Study
-from multiway.io._eeg.settings import Epoching
 from multiway.io._study.source import Source
 
 
 def parse_source(x: Path, labels: Path | None, *groups: Any, **more: Any) -> Source:
     flags = {name: value for group in groups for name, value in asdict(group).items()}
-    steps = {own.name: flags.pop(own.name) for own in fields(Epoching) if own.name in flags}
-    return Source(x, labels, epoching=Epoching(**steps), **flags, **more)
+    return Source(x=x, labels=labels, **flags, **more)
 
 
 def parse_study(x: Path, labels: Path | None, flags: StudyFlags, command: str) -> Study:

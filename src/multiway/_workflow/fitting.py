@@ -55,7 +55,7 @@ def fit(
 ) -> Result:
     """Tune and fit on all the samples, score the same on held-out folds, and write the outputs."""
     source = study.source
-    if not score and (shuffles.count or study.within):
+    if not score and (shuffles.count or study.source.within):
         flag = "--permutations" if shuffles.count else "--within"
         raise ValueError(f"{flag} is about the score, so it cannot go with --no-score.")
     if outputs.results is not None:
@@ -70,10 +70,11 @@ def fit(
             warn("--folds has no effect with --no-score. The tuning's folds are --inner-folds.")
         if not (outputs.n_resamples or outputs.results or shuffles.count):
             _warn_of_seed(study.validation)
-        if study.within and (outputs.model or outputs.coefficients):
+        if study.source.within and (outputs.model or outputs.coefficients):
             warn(
-                f"The score is of a model for each {study.within}, but the model that is written "
-                "is fitted to them all. To save one subject's, fit that subject's samples alone."
+                f"The score is of a model for each {study.source.within}, but the model that is "
+                "written is fitted to them all. To save one subject's, fit that subject's samples "
+                "alone."
             )
         return _fit_and_write(run, choice, outputs, shuffles if score else None)
 
@@ -239,7 +240,7 @@ def _score(
 def _with_effects(run: Run, model: BaseEstimator, described: Record) -> Record:
     data = run.data
     log.info("Estimating the covariates' effects")
-    groups = data.groups if run.within is None else run.within
+    groups = data.groups if run.data.within is None else run.data.within
     try:
         effects = covariate_effects(
             model, data.X, data.y, covariates=data.covariates, groups=groups
@@ -253,9 +254,9 @@ def _with_effects(run: Run, model: BaseEstimator, described: Record) -> Record:
 def _strata(run: Run) -> Any:
     """Return the groups, told apart by subject: two people's first runs are not one."""
     groups = run.data.groups
-    if run.within is None or groups is None:
-        return groups if run.within is None else run.within
-    return np.strings.add(np.strings.add(run.within, "/"), groups.astype(str))
+    if run.data.within is None or groups is None:
+        return groups if run.data.within is None else run.data.within
+    return np.strings.add(np.strings.add(run.data.within, "/"), groups.astype(str))
 
 
 def _stability(run: Run, model: BaseEstimator, n_resamples: int) -> partial[Any] | None:

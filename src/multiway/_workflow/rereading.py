@@ -15,9 +15,10 @@ from multiway._estimators.pipelines import unwrap
 from multiway._workflow.choices import find_step
 from multiway._workflow.records import Record
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
-from multiway.io._eeg.epocher import Epocher, check_knows_channels, unpack
-from multiway.io._eeg.settings import Epoching, Layout
+from multiway.io._eeg.epocher import Epocher, check_knows_channels, layout_of
+from multiway.io._eeg.settings import Layout, steps_of
 from multiway.io._formats.cells import name_key
+from multiway.io._options import Epoching
 from multiway.io._study.dataset import carrying
 from multiway.io._study.reading import read_source
 from multiway.io._study.source import Fitted, Source
@@ -35,7 +36,9 @@ def read_like(
     axes, epocher = getattr(first, "axes_", None), find_step(model, Epocher)
     sfreq = reading.get("sfreq") or rate_of(axes)
     ch_names = reading.get("ch_names") or channels_of(axes)
-    epoching, layout = unpack(epocher) if epocher else _plain_cut(axes, sfreq, reading)
+    epoching, layout = (
+        (steps_of(epocher), layout_of(epocher)) if epocher else _plain_cut(axes, sfreq, reading)
+    )
     fitted = Fitted(
         shape=shape and tuple(shape),
         axes=axes,

@@ -91,7 +91,7 @@ def nested_scores(run: Run, **options: Any) -> Comparison:
         cv=validation.folds,
         inner_cv=validation.inner_folds,
         scoring=validation.scoring,
-        within=run.within,
+        within=run.data.within,
         n_jobs=validation.jobs,
         verbose=verbosity(),
         **options,

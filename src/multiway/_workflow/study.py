@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import re
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +12,9 @@ import numpy as np
 from joblib import parallel_config
 from sklearn.pipeline import Pipeline
 
-from multiway._base.names import first_few, split_names
+from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._data.covariates import find_levels
 from multiway._data.wrapping import wrap
 from multiway._fitting.scoring import check_scoring
 from multiway._fitting.task import TASKS
@@ -27,7 +23,6 @@ from multiway._workflow.choices import Preprocessing, Validation
 from multiway._workflow.hardware import connected, place
 from multiway._workflow.records import Record, noted_warnings, run_record, with_origins
 from multiway.io._arrays.samples import LoadedSamples
-from multiway.io._formats.cells import name_key
 from multiway.io._formats.files import InputError
 from multiway.io._study.dataset import Dataset, load_dataset
 from multiway.io._study.source import Source
@@ -41,8 +36,6 @@ class Study:
     source: Source
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     validation: Validation = field(default_factory=Validation)
-    within: str | None = None
-    """The column of subjects, if each is to be scored with models of its own."""
     device: str | None = None
     scheduler: str | None = None
     command: str | None = None
@@ -59,7 +52,6 @@ class Run:
     device: str | None
     command: str | None
     warned: list[str]
-    within: Values | None = None
 
     def record(self, **sections: object) -> Record:
         choices = {name: vars(self.validation)[name] for name in ("inner_folds", "shuffle", "seed")}
@@ -84,10 +76,9 @@ def opened(study: Study) -> Iterator[Run]:
             return samples
 
         seed = validation.seed if validation.shuffle else None
-        load = partial(
-            load_dataset, shuffle_seed=seed, recentre=preprocessing.recentre, prepare=prepare
+        data = load_dataset(
+            source, shuffle_seed=seed, recentre=preprocessing.recentre, prepare=prepare
         )
-        data, within = _with_subjects(load, source, split_names(study.within))
         _check_labels(data, validation.scoring)
         if preprocessing.impute and not isinstance(data.X, list):
             warn_of_empty(data.X, data.reading.get("mask"), data.origins)
@@ -99,7 +90,7 @@ def opened(study: Study) -> Iterator[Run]:
             validation = replace(validation, jobs=-1)
         steps = preprocessing.build(data)
         with parallel_config(backend="dask") if spread else nullcontext():
-            yield Run(data, steps, validation, study.device, study.command, warned, within)
+            yield Run(data, steps, validation, study.device, study.command, warned)
 
 
 def warn_of_empty(X: object, entries: Values | None, origins: Mapping[str, Any]) -> None:
@@ -107,33 +98,6 @@ def warn_of_empty(X: object, entries: Values | None, origins: Mapping[str, Any])
     if len(rows := np.flatnonzero(are_empty(wrap(X, finite=False), entries))):
         found = ({"sample": k} | {key: own[k] for key, own in origins.items()} for k in rows)
         warn(empty_text(f"the sample in {first_few(map(score_text.place, found))}"))
-
-
-def _with_subjects(
-    load: Callable[[Source], Dataset], source: Source, columns: list[str]
-) -> tuple[Dataset, Values | None]:
-    """Read the subjects as a last covariate, which keeps them in step with the samples."""
-    if not columns:
-        return load(source), None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", f".* a column {re.escape(columns[0])} that is not used")
-        data = load(replace(source, categorical=[*split_names(source.categorical), *columns]))
-    read = data.covariates or {}
-    named = {
-        name_key(name) for name in split_names(source.covariates) + split_names(source.categorical)
-    }
-    subjects = list(read)[len(named) :]
-    if len(subjects) < len(columns):
-        raise ValueError(
-            f"--within {first_few(columns)} is constant in each of its models, so it cannot be a "
-            "covariate too."
-        )
-    within = np.array(["/".join(row) for row in zip(*(read[n] for n in subjects), strict=True)])
-    if len(np.unique(within)) < 2:
-        raise ValueError(f"--within {first_few(columns)} has only one value; leave the flag out.")
-    kept = {name: column for name, column in read.items() if name not in subjects}
-    facts = {"covariates": find_levels(kept), "within": ",".join(subjects)}
-    return replace(data, covariates=kept or None, description=data.description | facts), within
 
 
 def _check_samples(samples: LoadedSamples, path: Path, *, has_gaps: bool) -> None:

@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +80,30 @@ def test_two_spellings_of_a_name_are_pointed_out(slip, role):
     Path("y.csv").write_text(Path("y.csv").read_text().replace("\na,", f"\n{slip},", 1), "utf-8")
     with pytest.warns(UserWarning, match=f"kind has both (?=.*'a')(?=.*{slip!r})"):
         read_dataset("x.npy", "y.csv", **{"target": "age", role: "kind"})
+
+
+def test_subjects_are_read_beside_the_groups(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(48.0).reshape(12, 2, 2))
+    rows = [f"s{k // 4},{k % 2},{'abc'[k % 3]},here" for k in range(12)]
+    (tmp_path / "l.csv").write_text("\n".join(["Subject,run,y,site", *rows]))
+    read = partial(read_dataset, tmp_path / "x.npy", tmp_path / "l.csv")
+    with warnings.catch_warnings(action="error"):
+        data = read(within="subject", classes="a,b", shuffle=True)
+    assert data.within.tolist() == [f"s{int(sample[0, 0]) // 16}" for sample in data.X]
+    assert (data.covariates, data.description["within"]) == (None, "Subject")
+    for options, message in [
+        ({"within": "y", "target": "y"}, "names the target"),
+        ({"within": "subject", "covariates": "SUBJECT"}, "covariate too"),
+        ({"within": "site"}, "only one value"),
+        ({"within": "subject,y,run", "target": "site"}, "too many"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read(groups="run", **options)
+
+
+def test_each_option_is_a_documented_keyword():
+    keywords = set(inspect.signature(read_dataset).parameters)
+    headings = re.findall(r"^(\w[\w, ]*) : ", inspect.getdoc(read_dataset), re.MULTILINE)
+    assert keywords == {name for heading in headings for name in heading.split(", ")}
+    with pytest.raises(TypeError, match=r"read_dataset.*'fitted'"):
+        read_dataset("x.npy", fitted=None)

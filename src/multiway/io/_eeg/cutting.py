@@ -19,10 +19,11 @@ from multiway.io._eeg import channels, trials
 from multiway.io._eeg.account import Account
 from multiway.io._eeg.events import Choice, Events, find_events
 from multiway.io._eeg.preparing import is_projected, prepare
-from multiway.io._eeg.settings import Epoching, Layout, window_points
+from multiway.io._eeg.settings import Layout, window_points
 from multiway.io._formats.cells import cell_from
 from multiway.io._formats.files import InputError, check_size
 from multiway.io._formats.recordings import ACROSS_A_CUT, Recording, Window, name_events
+from multiway.io._options import Epoching
 
 # Before every k-th point is kept, a low-pass leaves this share of the new rate untouched, and has
 # halved the amplitude at half the new rate.

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from multiway._base.names import Names
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
@@ -20,15 +19,16 @@ from multiway._data.labelled import Labelling, labelled, split_labels
 from multiway._data.wrapping import ReadsInPlace
 from multiway.io._eeg.account import Account, counted
 from multiway.io._eeg.cutting import Cut, cut
-from multiway.io._eeg.events import Wanted
-from multiway.io._eeg.settings import Epoching, Layout
+from multiway.io._eeg.settings import Layout, check_steps
 from multiway.io._formats.files import suffix
-from multiway.io._formats.recordings import RECORDING_SUFFIXES, Window, is_recording, opened
+from multiway.io._formats.recordings import RECORDING_SUFFIXES, is_recording, opened
 from multiway.io._formats.stored import Stored
 from multiway.io._formats.variables import FORMATS
+from multiway.io._options import Epoching
 
 
-class Epocher(ReadsInPlace, TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
     """Prepare an EEG or MEG recording with MNE, and cut it into epochs.
 
     X is MNE's `Raw` or `Epochs`, or the path of either. The result has the shape
@@ -105,32 +105,7 @@ class Epocher(ReadsInPlace, TransformerMixin, BaseEstimator):
     (3, 2, 50)
     """
 
-    def __init__(
-        self,
-        events: Wanted = None,
-        window: Window | None = None,
-        *,
-        segments: float | None = None,
-        channels: Names = None,
-        filter: tuple[float | None, float | None] | None = None,
-        resample: float | None = None,
-        reference: Names = None,
-        baseline: Window | None = None,
-        reject: float | None = None,
-        bads: str = "interpolate",
-        projectors: bool = False,
-    ) -> None:
-        self.events = events
-        self.window = window
-        self.segments = segments
-        self.channels = channels
-        self.filter = filter
-        self.resample = resample
-        self.reference = reference
-        self.baseline = baseline
-        self.reject = reject
-        self.bads = bads
-        self.projectors = projectors
+    bads: Literal["keep", "interpolate"] = field(default="interpolate", kw_only=True)
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Settle the channels, the rate and the window. An array changes none of them."""
@@ -177,7 +152,7 @@ class Epocher(ReadsInPlace, TransformerMixin, BaseEstimator):
 
     def _cut_again(self, X: Any) -> Cut:
         check_knows_channels(self)
-        return self._cut(X, unpack(self)[1])
+        return self._cut(X, layout_of(self))
 
     @single_threaded_blas
     def _cut(self, X: Any, layout: Layout | None) -> Cut:
@@ -186,9 +161,10 @@ class Epocher(ReadsInPlace, TransformerMixin, BaseEstimator):
                 f"{X} is not one recording. Give the recordings of a study one at a time, and an "
                 "array as multiway.io.read_tensor returns it."
             )
+        check_steps(self)
         account = Account()
         with opened(X) as recording:
-            found = cut(recording, unpack(self)[0], layout, account)
+            found = cut(recording, self, layout, account)
         account.check_flags(recording.name, projectors=self.projectors and layout is None)
         dropped = account.dropped
         if not recording.is_continuous:
@@ -230,18 +206,20 @@ def _remember(epocher: Epocher, layout: Layout) -> Epocher:
     return epocher
 
 
-def pack(steps: Epoching, layout: Layout) -> Epocher:
+def fitted_epocher(steps: Epoching, layout: Layout) -> Epocher:
     """Return the fitted step that repeats these steps."""
     epocher = Epocher(**vars(replace(steps, bads=steps.bads or "interpolate")))
     return _remember(epocher, layout)
 
 
-def unpack(epocher: Epocher) -> tuple[Epoching, Layout | None]:
-    steps = Epoching(**epocher.get_params())
+def layout_of(epocher: Epocher) -> Layout | None:
+    """Return what the fit settled, unless it was given an array."""
     if getattr(epocher, "ch_names_", None) is None:
-        return steps, None
-    known = {own.name: vars(epocher).get(f"{own.name}_", own.default) for own in fields(Layout)}
-    return steps, Layout(**known)
+        return None
+    state = vars(epocher)
+    return Layout(
+        **{item.name: state.get(f"{item.name}_", item.default) for item in fields(Layout)}
+    )
 
 
 def list_epochs(path: Path) -> Stored:

@@ -10,9 +10,10 @@ from multiway._base.names import first_few
 from multiway._base.warnings import warn
 from multiway.io._eeg import channels
 from multiway.io._eeg.account import Account
-from multiway.io._eeg.settings import Epoching, Layout
+from multiway.io._eeg.settings import Layout, filter_edges
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import Recording
+from multiway.io._options import Epoching
 
 
 def prepare(
@@ -79,7 +80,7 @@ def _mend(recording: Recording, needed: list[str], steps: Epoching, account: Acc
 
 
 def _filter(recording: Recording, steps: Epoching) -> None:
-    signal, (low, high) = recording.signal, steps.band
+    signal, (low, high) = recording.signal, filter_edges(steps)
     if steps.filter is None:
         return
     nyquist = signal.info["sfreq"] / 2

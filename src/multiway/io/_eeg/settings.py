@@ -3,68 +3,55 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Real
 
 import numpy as np
 
-from multiway._base.names import Names, first_few, split_names
+from multiway._base.names import first_few, split_names
 from multiway._base.types import Values
-from multiway.io._eeg.events import Wanted
 from multiway.io._formats.recordings import Window
+from multiway.io._options import Epoching
 
 
-@dataclass(frozen=True, kw_only=True)
-class Epoching:
-    """What the user asks for. `Epocher` documents each field."""
+def check_steps(steps: Epoching) -> None:
+    for name in ("window", "baseline"):
+        pair = getattr(steps, name)
+        if pair is not None and not (np.shape(pair) == (2,) and 0 < pair[1] - pair[0] < math.inf):
+            raise ValueError(
+                f"{name} (--{name}) must be a start and a later stop in seconds, not {pair}."
+            )
+    for name, unit in ("segments", "seconds"), ("resample", "Hz"), ("reject", "microvolts"):
+        value = getattr(steps, name)
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise ValueError(f"{name} (--{name}) must be positive, in {unit}, not {value!r}.")
+    if steps.filter is not None:
+        low, high = filter_edges(steps) if len(steps.filter) == 2 else (None, None)
+        if not (low or high) or not 0 <= (low or 0) < (high or math.inf):
+            raise ValueError(
+                "filter (--filter) must be a low and a higher edge in Hz, with 0 for an open "
+                f"end, not {steps.filter}."
+            )
+    if steps.segments and (steps.events or steps.window):
+        raise ValueError("--segments cuts at regular times: leave out --events and --window.")
+    if steps.bads not in (None, "keep", "interpolate"):
+        raise ValueError(f"bads (--bads) is keep or interpolate, not {steps.bads!r}.")
 
-    events: Wanted = None
-    window: Window | None = None
-    segments: float | None = None
-    channels: Names = None
-    filter: tuple[float | None, float | None] | None = None
-    resample: float | None = None
-    reference: Names = None
-    baseline: Window | None = None
-    reject: float | None = None
-    bads: str | None = None
-    projectors: bool = False
 
-    def __post_init__(self) -> None:
-        for name in ("window", "baseline"):
-            pair = getattr(self, name)
-            if pair is not None and not (
-                np.shape(pair) == (2,) and 0 < pair[1] - pair[0] < math.inf
-            ):
-                raise ValueError(
-                    f"{name} (--{name}) must be a start and a later stop in seconds, not {pair}."
-                )
-        for name, unit in ("segments", "seconds"), ("resample", "Hz"), ("reject", "microvolts"):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
-                raise ValueError(f"{name} (--{name}) must be positive, in {unit}, not {value!r}.")
-        if self.filter is not None:
-            low, high = self.band if len(self.filter) == 2 else (None, None)
-            if not (low or high) or not 0 <= (low or 0) < (high or math.inf):
-                raise ValueError(
-                    "filter (--filter) must be a low and a higher edge in Hz, with 0 for an open "
-                    f"end, not {self.filter}."
-                )
-        if self.segments and (self.events or self.window):
-            raise ValueError("--segments cuts at regular times: leave out --events and --window.")
-        if self.bads not in (None, "keep", "interpolate"):
-            raise ValueError(f"bads (--bads) is keep or interpolate, not {self.bads!r}.")
+def filter_edges(steps: Epoching) -> tuple[float | None, float | None]:
+    """Return the band to keep, with None for an open end."""
+    low, high = steps.filter or (None, None)
+    return low or None, None if high == math.inf else high or None
 
-    @property
-    def band(self) -> tuple[float | None, float | None]:
-        low, high = self.filter or (None, None)
-        return low or None, None if high == math.inf else high or None
 
-    @property
-    def flags(self) -> list[str]:
-        """The flags that were given."""
-        given = vars(self).items()
-        return [f"--{name}" for name, own in given if own is not None and own is not False]
+def steps_of(options: Epoching) -> Epoching:
+    """Return the epoching alone, from an `Epocher` or from all the options of reading."""
+    return Epoching(**{step.name: getattr(options, step.name) for step in fields(Epoching)})
+
+
+def given_flags(options: Epoching) -> list[str]:
+    steps = vars(steps_of(options)).items()
+    return [f"--{name}" for name, value in steps if value is not None and value is not False]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +78,7 @@ def window_points(window: Window, sfreq: float) -> tuple[int, int]:
 
 def describe_steps(steps: Epoching, layout: Layout) -> list[str]:
     """Say what was done to every recording."""
-    (start, stop), (low, high) = layout.span or (0, 0), steps.band
+    (start, stop), (low, high) = layout.span or (0, 0), filter_edges(steps)
     said = [f"Epochs run from {start:g} to {stop:g} s, at {layout.sfreq:g} Hz."]
     if layout.reference:
         is_average = split_names(steps.reference) == ["average"]

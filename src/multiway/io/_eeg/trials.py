@@ -12,9 +12,10 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._eeg.account import Account, counted
 from multiway.io._eeg.events import Choice, Events, choose, segments
-from multiway.io._eeg.settings import Epoching, Layout, window_points
+from multiway.io._eeg.settings import Layout, window_points
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import ACROSS_A_CUT, Recording, Window
+from multiway.io._options import Epoching
 
 OUTSIDE = "outside the recording"
 

@@ -99,7 +99,8 @@ def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> 
     likely = [named[name] for name in _GROUP_NAMES if name in named]
     likely = [name for name in likely if 1 < len(set(cells(table, name))) < len(table)]
     if source.groups is None:
-        for name in likely[:1]:
+        if likely and likely[0] not in find_columns(table, source.within):
+            name = likely[0]
             warn(
                 f"{source.labels or source.x} has a column {name} that is not used. If its samples "
                 f"are related, the score is too high without --groups {name}."
@@ -117,6 +118,30 @@ def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> 
                 f"groups. A model can score by knowing the person: give --groups {name}."
             )
     return groups
+
+
+def read_within(source: Source, table: Table, targets: list[str]) -> Values | None:
+    """Return each sample's subject, if each subject is to have models of its own."""
+    names = find_columns(table, source.within)
+    if not names:
+        return None
+    flag = f"--within {first_few(names)}"
+    if set(names) & set(targets):
+        raise ValueError(f"{flag} names the target; they must differ.")
+    if set(names) & set(source.covariate_columns(table)):
+        raise ValueError(
+            f"{flag} is constant in each of its models, so it cannot be a covariate too."
+        )
+    subjects = read_ids(table, names)
+    n_subjects = len(np.unique(subjects))
+    if n_subjects < 2:
+        raise ValueError(f"{flag} has only one value; leave the flag out.")
+    if 2 * n_subjects > len(table):
+        raise ValueError(
+            f"{flag} has {n_subjects} values for {len(table)} samples, too many to fit a model to "
+            "each. Leave it out, or see --groups."
+        )
+    return subjects
 
 
 def read_ids(table: Table, columns: Names) -> Values:

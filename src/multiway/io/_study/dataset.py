@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from multiway._base.names import Names, split_names
+from multiway._base.names import split_names
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Indices, Values
 from multiway._data.axes import Axes
@@ -19,15 +20,11 @@ from multiway._data.covariates import Columns, find_levels
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.samples import Samples
 from multiway._estimators.prefixed import prefixed
-from multiway.io._arrays.masks import MaskSource
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher
-from multiway.io._eeg.events import Wanted
-from multiway.io._eeg.settings import Epoching
-from multiway.io._formats.recordings import Window
 from multiway.io._formats.text_matrix import check_target_is_apart
+from multiway.io._options import Options
 from multiway.io._study import columns
-from multiway.io._study.members import Selection
 from multiway.io._study.reading import read_source
 from multiway.io._study.source import Source, find_columns
 from multiway.io._tables.table import Table, cells, take
@@ -50,6 +47,8 @@ class Dataset:
         samples differ in shape.
     y : ndarray of shape (n_samples,) or (n_samples, n_targets)
     groups : ndarray of shape (n_samples,), or None
+    within : ndarray of shape (n_samples,), or None
+        Each sample's subject, as `evaluate` takes it.
     covariates : dict of ndarray, or None
         Numbers, or text for a categorical column.
     task : {"classification", "regression"}
@@ -71,6 +70,7 @@ class Dataset:
     X: Values | Samples | list[Values]
     y: Values
     groups: Values | None = None
+    within: Values | None = None
     covariates: Columns | None = None
     task: str
     description: dict[str, Any]
@@ -104,38 +104,10 @@ def read_dataset(
     X: str | os.PathLike[str],
     labels: str | os.PathLike[str] | None = None,
     *,
-    variable: str | None = None,
-    sample_axis: int | None = None,
-    files: str | None = None,
-    select: Selection = None,
-    axes: Names = None,
-    events: Wanted = None,
-    window: Window | None = None,
-    segments: float | None = None,
-    channels: Names = None,
-    filter: tuple[float | None, float | None] | None = None,
-    resample: float | None = None,
-    reference: Names = None,
-    baseline: Window | None = None,
-    reject: float | None = None,
-    bads: Literal["keep", "interpolate"] | None = None,
-    projectors: bool = False,
-    mask: MaskSource | None = None,
-    in_place: bool | None = None,
-    target: Names = None,
-    groups: str | int | None = None,
-    covariates: Names = None,
-    categorical: Names = None,
-    classes: Names = None,
     recentre: str | None = None,
-    task: Literal["classification", "regression"] | None = None,
     shuffle: bool = False,
     seed: int = 0,
-    header: bool | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
+    **options: Any,
 ) -> Dataset:
     """Read samples with their labels, groups and covariates, as the command line does.
 
@@ -172,6 +144,8 @@ def read_dataset(
         Several columns, or a matrix, give a regression with several targets.
     groups : str or int, optional
         The column of runs, sessions or people, or several, as in "subject,session".
+    within : str or int, optional
+        The column of subjects, or several, if each is to be scored with models of its own.
     covariates, categorical : sequence of str, optional
         Columns to adjust for. Text is categorical, and so are the numbers in `categorical`.
     classes : sequence, optional
@@ -190,7 +164,8 @@ def read_dataset(
     Returns
     -------
     Dataset
-        Frozen, with `X`, `y`, `groups`, `covariates`, `task`, `description` and `reading`.
+        Frozen, with `X`, `y`, `groups`, `within`, `covariates`, `task`, `description` and
+        `reading`.
 
     Raises
     ------
@@ -224,42 +199,23 @@ def read_dataset(
     for name, path in (("X", X), ("labels", "" if labels is None else labels)):
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"{name} must be the path of a file; got {type(path).__name__}.")
-    source = Source(
-        Path(X),
-        None if labels is None else Path(labels),
-        variable=variable,
-        sample_axis=sample_axis,
-        files=files,
-        select=select,
-        axes=axes,
-        epoching=Epoching(
-            events=events,
-            window=window,
-            segments=segments,
-            channels=channels,
-            filter=filter,
-            resample=resample,
-            reference=reference,
-            baseline=baseline,
-            reject=reject,
-            bads=bads,
-            projectors=projectors,
-        ),
-        mask=mask,
-        in_place=in_place,
-        target=target,
-        groups=None if groups is None else str(groups),
-        covariates=covariates,
-        categorical=categorical,
-        classes=classes,
-        task=task,
-        header=header,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-    )
+    unknown = options.keys() - {option.name for option in fields(Options)}
+    if unknown:
+        raise TypeError(f"read_dataset() got an unexpected keyword argument {min(unknown)!r}")
+    source = Source(x=Path(X), labels=None if labels is None else Path(labels), **options)
     return load_dataset(source, shuffle_seed=seed if shuffle else None, recentre=recentre)
+
+
+def _show_options(function: Any) -> None:
+    """List each option in the function's signature, for `help` and the manual."""
+    signature = inspect.signature(function)
+    *named, _ = signature.parameters.values()
+    options = inspect.signature(Options).parameters.values()
+    keywords = [option.replace(kind=option.KEYWORD_ONLY) for option in options]
+    function.__signature__ = signature.replace(parameters=[*named, *keywords])
+
+
+_show_options(read_dataset)
 
 
 def load_dataset(
@@ -279,7 +235,7 @@ def load_dataset(
         check_target_is_apart(source.x, samples.axes, name)
     is_events = columns.is_events(samples, table, targets)
     used = [*targets, *find_columns(table, source.groups), *source.covariate_columns(table)]
-    used += find_columns(table, recentre)
+    used += find_columns(table, source.within) + find_columns(table, recentre)
     if samples.is_study:
         columns.check_one_task(source, table, used)
     present = columns.complete_rows(source, table, used)
@@ -302,6 +258,7 @@ def load_dataset(
         X = [X[row] for row in present[rows]] if samples.shape is None else X[present[rows]]
         y, groups = y[rows], None if groups is None else groups[rows]
         covariates = {name: column[rows] for name, column in covariates.items()}
+    within = columns.read_within(source, take(table, rows), targets)
     X = carrying(replace(samples, X=X), take(table, rows), recentre)
 
     description: dict[str, Any] = describe_labels(y, task, target) | {
@@ -313,11 +270,13 @@ def load_dataset(
         "sample_shape": samples.shape and list(samples.shape),
         "in_place": samples.in_place,
         "how": how,
-        "groups": source.groups,
+        "groups": None if source.groups is None else str(source.groups),
         "n_groups": None if groups is None else len(np.unique(groups)),
         "covariates": find_levels(covariates),
     }
-    events, epocher = source.epoching.events, samples.epocher
+    if within is not None:
+        description["within"] = ",".join(find_columns(table, source.within))
+    events, epocher = source.events, samples.epocher
     if epocher is not None and is_events and not events and split_names(source.classes):
         events = epocher.events = [str(name) for name in description["classes"]]
     if isinstance(events, Mapping):
@@ -338,6 +297,7 @@ def load_dataset(
         X=X,
         y=y,
         groups=groups,
+        within=within,
         covariates=covariates or None,
         task=task,
         description=description,

@@ -17,11 +17,12 @@ from multiway._base.warnings import warn
 from multiway._data.axes import Axes, match
 from multiway.io._eeg.account import Account, counted
 from multiway.io._eeg.cutting import cut
-from multiway.io._eeg.settings import Epoching, Layout, describe_steps
+from multiway.io._eeg.settings import Layout, describe_steps
 from multiway.io._eeg.trials import NoEpochs
 from multiway.io._formats.cells import name_key
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import opened
+from multiway.io._options import Epoching
 from multiway.io._study.members import ENTITIES, Member
 
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from multiway._base.warnings import warn
 from multiway.io._arrays.samples import LoadedSamples, masked
-from multiway.io._eeg.epocher import pack
+from multiway.io._eeg.epocher import fitted_epocher
 from multiway.io._eeg.events import read_event_table
+from multiway.io._eeg.settings import given_flags, steps_of
 from multiway.io._formats.files import InputError, existing
 from multiway.io._formats.recordings import is_event_file, opened
 from multiway.io._study.epochs import Epochs, read_epochs, rows_for
@@ -44,7 +46,7 @@ def read_source(source: Source) -> tuple[LoadedSamples, Table | None]:
 
 
 def _refuse_epoching(source: Source) -> None:
-    if flags := source.epoching.flags:
+    if flags := given_flags(source):
         raise InputError(f"{source.x} is not an EEG recording: leave out {', '.join(flags)}.")
 
 
@@ -58,7 +60,7 @@ def _study_members(source: Source) -> list[Member]:
             is_pattern(x),
             source.select,
             fitted and fitted.is_study,
-            has_recordings and source.epoching.flags,
+            has_recordings and given_flags(source),
             (x / "dataset_description.json").exists(),
             any(own.name.startswith("sub-") and own.name.count("/") > 1 for own in members),
         )
@@ -76,7 +78,7 @@ def _study_members(source: Source) -> list[Member]:
 def _is_one_sample(source: Source) -> bool:
     """Tell whether a recording is as long as the samples of a model that cuts none."""
     fitted = source.fitted
-    if not (fitted and fitted.shape) or fitted.is_study or source.epoching.flags:
+    if not (fitted and fitted.shape) or fitted.is_study or given_flags(source):
         return False
     with opened(source.x) as recording:
         return recording.is_continuous and recording.signal.n_times == fitted.shape[-1]
@@ -145,9 +147,12 @@ def _with_participants(source: Source, members: list[Member]) -> list[Member]:
 
 
 def _read_epochs(
-    source: Source, members: list[Member], bads: str, event_file: Path | None = None
+    source: Source,
+    members: list[Member],
+    bads: Literal["keep", "interpolate"],
+    event_file: Path | None = None,
 ) -> tuple[LoadedSamples, Epochs]:
-    x, steps, fitted = source.x, source.epoching, source.fitted
+    x, steps, fitted = source.x, steps_of(source), source.fitted
     others: dict[str, object] = {"--in-place": source.in_place, "--variable": source.variable}
     others |= {"--sample-axis": source.sample_axis, "--axes": not fitted and source.axes}
     if flag := next((flag for flag, value in others.items() if value), None):
@@ -163,7 +168,7 @@ def _read_epochs(
     epochs = read_epochs(
         x, members, steps, fitted.layout if fitted else None, event_file, scale=not fitted
     )
-    epochs.account.check_flags(x, projectors=source.epoching.projectors, bads=source.epoching.bads)
+    epochs.account.check_flags(x, projectors=source.projectors, bads=source.bads)
     samples = LoadedSamples(
         epochs.X,
         epochs.how,
@@ -172,6 +177,6 @@ def _read_epochs(
         ch_names=epochs.layout.ch_names,
         labels=np.concatenate([part.columns["event"] for part in epochs.parts]),
         axes=epochs.axes,
-        epocher=pack(steps, epochs.layout),
+        epocher=fitted_epocher(steps, epochs.layout),
     )
     return masked(x, samples, source.mask), epochs

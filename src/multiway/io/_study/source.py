@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,18 @@ from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes
 from multiway.io._arrays.choosing import Hints
-from multiway.io._arrays.masks import MaskSource
 from multiway.io._arrays.samples import LoadedSamples, load_samples
-from multiway.io._eeg.settings import Epoching, Layout
+from multiway.io._eeg.settings import Layout, check_steps
 from multiway.io._formats.files import suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import is_zarr, open_variables
-from multiway.io._study.members import Selection, is_pattern
+from multiway.io._options import Epoching, Options, TableOptions
+from multiway.io._study.members import is_pattern
 from multiway.io._tables import vectors
 from multiway.io._tables.reading import read_labels
 from multiway.io._tables.table import Table, candidates
 
 _TARGET_NAMES = ("y", "label", "labels", "class", "target", "gnd")
-_TABLE_FORMAT = ("header", "delimiter", "decimal", "encoding", "sheet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,34 +40,18 @@ class Fitted:
     """As in `load_samples`."""
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """The files, and how to read them. `read_dataset` documents each field."""
+@dataclass(kw_only=True, eq=False)
+class Source(Options):
+    """The files, and how to read them."""
 
     x: Path
     labels: Path | None = None
-    variable: str | None = None
-    sample_axis: int | None = None
-    files: str | None = None
-    select: Selection = None
-    axes: Names = None
-    epoching: Epoching = field(default_factory=Epoching)
-    mask: MaskSource | None = None
-    in_place: bool | None = None
-    target: Names = None
-    groups: str | None = None
-    covariates: Names = None
-    categorical: Names = None
-    classes: Names = None
-    task: str | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | int | None = None
     labels_given: bool = True
     """False once the vectors of X stand in for a table."""
     fitted: Fitted | None = None
+
+    def __post_init__(self) -> None:
+        check_steps(self)
 
     @property
     def paths(self) -> list[Path]:
@@ -158,8 +141,9 @@ class Source:
         return list(dict.fromkeys(named))
 
     def free_columns(self, table: Table) -> list[str]:
-        """Return the columns that are not the groups, the files or covariates."""
+        """Return the columns that are not the groups, the subjects, the files or covariates."""
         taken = {*find_columns(table, self.groups), *find_columns(table, self.files)}
+        taken.update(find_columns(table, self.within))
         taken.update([] if self.files else self.columns_of_files(table))
         taken.update(self.covariate_columns(table))
         return [name for name in candidates(table) if name not in taken]
@@ -183,7 +167,8 @@ class Source:
         return (usual or free)[:1]
 
     def _table_format(self) -> dict[str, Any]:
-        return {name: value for name in _TABLE_FORMAT if (value := getattr(self, name)) is not None}
+        options = {option.name: getattr(self, option.name) for option in fields(TableOptions)}
+        return {name: value for name, value in options.items() if value is not None}
 
     def warn_of_table_format(self) -> None:
         """Point out the flags that the table has no use for."""
@@ -198,7 +183,7 @@ class Source:
         """Read the labels. The numbers of samples that X could hold settle doubts about them."""
         self.warn_of_table_format()
         read = partial(read_labels, path, n_rows=counts, **self._table_format())
-        columns = (self.target, self.groups, self.covariates, self.categorical)
+        columns = (self.target, self.groups, self.within, self.covariates, self.categorical)
         named = (
             self.files,
             *(name for own in columns for name in (*split_names(own), *_whole(own))),
@@ -229,5 +214,5 @@ def find_columns(table: Table, names: Names) -> list[str]:
 
 def _whole(names: Names) -> list[str]:
     """Return the names with their commas, which a column's own name may have."""
-    given = [names] if isinstance(names, str) else names if isinstance(names, list) else []
+    given = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
     return [name for name in map(str, given) if "," in name]

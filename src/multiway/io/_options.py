@@ -1,0 +1,104 @@
+"""Every option of reading, declared once: as a flag, a keyword of `read_dataset` and a field.
+
+Each field's docstring is the help of its flag, so this module must not import NumPy. The types are
+those that the command line can parse. Python also takes the forms that `read_dataset` documents,
+such as a number for a column or a dict of events.
+"""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+Texts = Sequence[str] | None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LayoutOptions:
+    variable: str | None = None
+    """The array to read from a file that holds several, such as fea3D or data.trials."""
+    sample_axis: int | None = None
+    """The axis of X that runs over samples, from 0; -1 is the last. Needed only if unclear."""
+    files: str | None = None
+    """If X is a folder: the column of LABELS that names each sample's file, if unclear."""
+    select: Texts = None
+    """The part of a study to read, such as subject=01,02,task=p300."""
+    axes: Texts = None
+    """Each mode's name, with any labels and unit: emission=EmAx:nm,time=0..2.5:s,channel."""
+    in_place: bool | None = None
+    """Read X from its file in blocks, or load it. By default, in place from 512 MiB."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MaskOptions:
+    mask: Any = None
+    """A file with the shape of a sample. Entries where it is zero are ignored."""
+
+
+# Apart from `Epoching`, since this is the one step that may be changed for a fitted model.
+@dataclass(eq=False, repr=False)
+class EventOptions:
+    events: Texts = None
+    """The events to cut epochs at, such as T1,T2; or renamed, as in 1=standard,2=target."""
+
+
+# The fields are also the parameters of `Epocher`.
+@dataclass(eq=False, repr=False)
+class Epoching(EventOptions):
+    window: tuple[float, float] | None = None
+    """START STOP of each epoch, in seconds from its event."""
+    _: KW_ONLY
+    segments: float | None = None
+    """Cut every so many seconds instead of at events, as for a recording at rest."""
+    channels: Texts = None
+    """Names, or types such as eeg, meg, eog or all. By default, those that measure the brain."""
+    filter: tuple[float | None, float | None] | None = None
+    """LOW HIGH of the band to keep, in Hz; 0 leaves an end open."""
+    resample: float | None = None
+    """The new sampling rate in Hz."""
+    reference: Texts = None
+    """average, or the channels to re-reference the EEG to."""
+    baseline: tuple[float, float] | None = None
+    """START STOP, in seconds from the event, whose mean is subtracted from each epoch."""
+    reject: float | None = None
+    """Drop epochs in which an EEG channel spans more microvolts than this."""
+    bads: Literal["keep", "interpolate"] | None = None
+    """For channels marked as bad. By default they are kept in one file, interpolated in a study."""
+    projectors: bool = False
+    """Apply the recording's inactive projectors."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ColumnOptions:
+    target: Texts = None
+    """The column to predict, or several, or a matrix. Without a header, columns are 1, 2, ..."""
+    groups: str | None = None
+    """The column of runs, sessions or people, held out whole; or several: subject,session."""
+    within: str | None = None
+    """The column of subjects, to score each by models of its own. Runs can be --groups."""
+    covariates: Texts = None
+    """Columns to adjust for, without a penalty, such as age,sex. Text is categorical."""
+    categorical: Texts = None
+    """Covariates whose numbers are only names, such as a site of 1, 2 or 3."""
+    classes: Texts = None
+    """Keep only the samples of these classes, such as face,house."""
+    task: str | None = None
+    """By default, text and repeated whole numbers are classes."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TableOptions:
+    header: bool | None = None
+    """Whether the first row names the columns. Like the rest, it is detected by default."""
+    delimiter: str | None = None
+    """The character between columns."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    encoding: str | None = None
+    """Such as utf-8, utf-16 or cp1252."""
+    sheet: str | None = None
+    """The sheet of an .xlsx file."""
+
+
+@dataclass(eq=False, repr=False)
+class Options(TableOptions, ColumnOptions, MaskOptions, Epoching, LayoutOptions):
+    """All of them."""
