@@ -13,9 +13,9 @@ from benchmarks.harness import (
 )
 from benchmarks.peers import flat
 from benchmarks.problems import PROBLEMS
-from multiway import TraceNormClassifierCV, TraceNormRegressorCV
+from multiway import TensorClassifier, TensorRegressor, TraceNormClassifierCV, TraceNormRegressorCV
 
-NORMS = {"scaled_latent": "scaled_latent", "overlapped": "overlapped", "default": None}
+NORMS = ("scaled_latent", "overlapped", "default")
 
 
 def main():
@@ -26,14 +26,14 @@ def main():
     for name in options.problems:
         problem = PROBLEMS[name]()
         kind = TraceNormRegressorCV if problem.loss == "squared" else TraceNormClassifierCV
+        default = TensorRegressor if problem.loss == "squared" else TensorClassifier
         baseline, _ = timed(partial(flat.fit_cv, problem, 30), repeats=3)
         pair = product_pair(problem)
         row(name, "flat", f"{baseline:.1f}", 1, f"{baseline / pair:.0f}")
         for label in options.norms:
-            model = kind(30, norm=NORMS[label], cv=5, tol=TOL)
+            model = default(tol=TOL) if label == "default" else kind(30, norm=label, tol=TOL)
             seconds, _ = timed(partial(model.fit, problem.X, problem.y), repeats=3)
-            gap = model.cv_results_["max_relative_gap"].max()
-            assert label == "default" or gap <= 1.001 * TOL
+            assert label == "default" or model.cv_results_["max_relative_gap"].max() <= 1.001 * TOL
             row("", label, f"{seconds:.1f}", f"{baseline / seconds:.1f}", f"{seconds / pair:.0f}")
 
 

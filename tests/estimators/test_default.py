@@ -1,4 +1,4 @@
-"""TensorRegressor and TensorClassifier, which the CV classes fit too when no norm is named."""
+"""TensorRegressor and TensorClassifier."""
 
 import numpy as np
 import pytest
@@ -49,35 +49,33 @@ def test_the_papers_simulation_gets_its_ranks_and_nearly_the_least_error():
     assert np.sum((model.coef_ - coef) ** 2) < 0.1
 
 
-def test_no_norm_means_the_default_model_which_claims_no_certificate():
-    X, y = mixed(50)
-    default, unnamed = TensorRegressor().fit(X, y), TraceNormRegressorCV().fit(X, y)
-    np.testing.assert_array_equal(default.coef_, unnamed.coef_)
-    assert not {"dual_gap_", "objective_", "alpha_", "norm_"} & set(vars(default))
-    first, table = unnamed.blend_[0], unnamed.cv_results_
-    for name in ("alpha", "norm", "objective", "dual_gap", "n_iter"):
-        assert getattr(unnamed, f"{name}_") == first[name]
-    assert unnamed.best_score_ == first["score"] in table["mean_test_score"]
-    assert sum(row["weight"] for row in unnamed.blend_) == pytest.approx(1)
-    assert all(row["dual_gap"] <= 1e-8 * row["objective"] for row in unnamed.blend_)
+def test_the_default_model_claims_no_certificate():
+    model = TensorRegressor().fit(*mixed(50))
+    assert not {"dual_gap_", "objective_", "alpha_", "norm_"} & set(vars(model))
+    first, table = model.blend_[0], model.cv_results_
+    assert not {"dual_gap", "objective", "norm"} & set(first)
+    assert list(table["params"][0]) == ["prior", "geometry", "method", "alpha", "steps"]
+    assert "max_relative_gap" not in table
+    assert model.n_iter_ == first["n_iter"]
+    assert model.best_score_ == first["score"] in table["mean_test_score"]
+    assert sum(row["weight"] for row in model.blend_) == pytest.approx(1)
 
 
-@pytest.mark.parametrize(
-    "options", [{"alphas": [0.1]}, {"ridge": 0.1}, {"l1_ratio": (0, 0.5)}, {"solver": "dual_admm"}]
-)
 @pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
-def test_naming_a_penalty_gives_the_scaled_latent_norm(options):
+def test_a_trace_norm_class_is_always_a_trace_norm():
     X, y = oracle.make_data("squared")
-    model = TraceNormRegressorCV(**{"alphas": 2, "eps": 0.1} | options).fit(X, y)
+    model = TraceNormRegressorCV(2, eps=0.1).fit(X, y)
     assert model.norm_ == "scaled_latent"
     assert not hasattr(model, "blend_")
+    with pytest.raises(ValueError, match="norm must be"):
+        TraceNormRegressorCV(norm=None).fit(X, y)
 
 
 def test_whitening_finds_weak_sources():
     X, y = mixed(500)
     model = TensorRegressor().fit(X[:60], y[:60])
     flat = RidgeCV(np.logspace(-6, 2, 17)).fit(X[:60].reshape(60, -1), y[:60])
-    assert any(row["whitening"] > 0 for row in model.blend_)
+    assert any(max(row["mode_whitening"]) > 0 for row in model.blend_)
     assert 1 - model.score(X[60:], y[60:]) < 0.7 * (1 - flat.score(X[60:].reshape(440, -1), y[60:]))
 
 
@@ -132,7 +130,7 @@ def test_symmetric_samples_get_symmetric_coefficients():
 
 
 @pytest.mark.parametrize("loss", ["huber", "poisson", "hinge", "logistic"])
-def test_every_loss_finds_the_coefficients_and_bounds_its_members(loss):
+def test_every_loss_finds_the_coefficients(loss):
     X, signal, coef = rank_one(200)
     y = {
         "huber": signal + 0.1 * noise(200) + 100 * (np.arange(200) % 20 == 0),
@@ -143,8 +141,6 @@ def test_every_loss_finds_the_coefficients_and_bounds_its_members(loss):
     if y.dtype != bool:
         size = 1 if loss == "huber" else 0.7
         assert np.vdot(model.coef_, coef) == pytest.approx(size, rel=0.15)
-    assert all(row["dual_gap"] < 0.02 * row["objective"] for row in model.blend_)
-    assert 0 < model.cv_results_["max_relative_gap"].max() < 0.2
 
 
 @pytest.mark.parametrize("n_classes", [2, 6])
@@ -313,5 +309,5 @@ def test_with_few_groups_a_member_takes_the_likeliest_alpha(shape):
         misfit = target @ np.linalg.solve(covariance, target)
         return 89 * np.log(misfit) + np.linalg.slogdet(covariance)[1]
 
-    assert member["alpha"] == pytest.approx(min(4.0 ** np.arange(-8, 2), key=cost))
+    assert member["alphas"][-1][0] == pytest.approx(min(4.0 ** np.arange(-8, 2), key=cost))
     assert model.rank_limits_ == (shape[0], shape[0])

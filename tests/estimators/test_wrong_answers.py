@@ -11,7 +11,7 @@ from sklearn.metrics import make_scorer, max_error
 from sklearn.model_selection import KFold
 
 import multiway
-from multiway import CPRegressor, TraceNormRegressor, TraceNormRegressorCV
+from multiway import CPRegressor, TensorRegressor, TraceNormRegressor, TraceNormRegressorCV
 from tests.helpers import assert_close
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::multiway.AlphaGridWarning")
@@ -24,13 +24,13 @@ START, DURATION = 1.7e9 + RNG.uniform(0, 3e7, 200), RNG.uniform(0, 2, 200)
 MODELS = [
     TraceNormRegressor(0.05),
     TraceNormRegressor(0.05, loss="huber", norm="overlapped"),
-    TraceNormRegressorCV(4, cv=3),
+    TensorRegressor(cv=3),
     CPRegressor(1),
 ]
 
 
 def assert_same_model(found, expected):
-    # A blend reports its best member's objective, and members can tie.
+    # A blend has no objective.
     if not hasattr(found, "blend_"):
         assert found.objective_ == pytest.approx(expected.objective_, rel=3e-4)
     assert_close(found.coef_, expected.coef_, 1e-2)
@@ -110,7 +110,7 @@ UNEVEN = X * np.where(np.arange(36) == 14, 1e9, 1).reshape(6, 6)
 @pytest.mark.parametrize("informative", [0, 1])
 def test_the_default_scales_a_huge_entry(informative):
     y = Y + informative * X[:, 2, 2]
-    model = TraceNormRegressorCV(10, cv=3).fit(UNEVEN[:150], y[:150])
+    model = TensorRegressor(cv=3).fit(UNEVEN[:150], y[:150])
     assert model.score(UNEVEN[150:], y[150:]) > 0.97
 
 

@@ -82,7 +82,7 @@ def test_a_loaded_blend_predicts_as_it_did(name):
 def test_a_blend_of_trace_norms_is_described_and_resampled():
     model, X, table = multiway.load("models/blend.npz"), np.load("x.npy"), pd.read_csv("labels.csv")
     first = model.blend_[0]
-    assert f"{first['weight']:.0%} {first['norm']}" in cases.run("inspect models/blend.npz")
+    assert f"{first['weight']:.0%} {first['prior']}" in cases.run("inspect models/blend.npz")
     with pytest.warns(UserWarning, match="earlier release"):
         found = multiway.inspection.stability(model, X, table.side, n_resamples=2)
     assert found.coef_cosines.min() > 0.3

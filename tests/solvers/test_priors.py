@@ -1,5 +1,6 @@
 """The default model's maps and ridge solvers, against dense algebra and scikit-learn."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -12,6 +13,7 @@ from multiway._design.mapped import mapped_design
 from multiway._design.streamed import StreamedDesign
 from multiway._design.unpenalised import Unpenalised
 from multiway._objective.classification_losses import Logistic
+from multiway._objective.named_losses import LOSSES
 from multiway._objective.regression_losses import Squared
 from multiway._solvers.priors import features, newton
 from multiway._solvers.priors.discriminant import discriminant
@@ -41,7 +43,7 @@ def test_smoothing_inverts_the_penalty_on_differences(size):
 
 @pytest.mark.parametrize("form", ["kernel", "few entries", "iterative", "streamed kernel"])
 @pytest.mark.parametrize("is_logistic", [False, True])
-def test_each_form_reaches_the_optimum_and_bounds_it(form, is_logistic, monkeypatch):
+def test_each_form_reaches_the_optimum(form, is_logistic, monkeypatch):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(40, *((3, 4) if form == "few entries" else (6, 8))))
     y, weights = X[:, 0, 0] + rng.normal(size=40) + 0.5, rng.integers(0, 3, 40) / 1.0
@@ -70,10 +72,40 @@ def test_each_form_reaches_the_optimum_and_bounds_it(form, is_logistic, monkeypa
     assert_close(fit.z[0], expected, 1e-4)
     through_x = own.remove(design.forward(own.expansion(fit.beta).tensors())) + fit.offsets
     assert_close(through_x, fit.z, 1e-8)
-    optimum, gap = newton.objective_and_gap(own, loss, alpha, fit)
-    assert gap < 1e-9 * optimum
-    objective, gap = newton.objective_and_gap(own, loss, alpha, start)
-    assert objective - gap <= optimum < objective
+
+
+@pytest.mark.parametrize("name", ["huber", "poisson", "hinge"])
+def test_newton_reaches_the_optimum_of_every_loss(name):
+    rng = np.random.default_rng(1)
+    X, weights = rng.normal(size=(40, 3, 4)), np.full(40, 1 / 40)
+    y = rng.poisson(np.exp(1 + X[:, 0, 0] / 2)).astype(float)
+    design = mapped_design(StreamedDesign(wrap(X), weights), np.ones((3, 4)), precise=True)
+    columns = Unpenalised(weights[None, None], np.ones((1, 40)))
+    entries = features.feature_maker(design, [])(columns).explicit()
+    beta, signs = cp.Variable(12), np.where(y > 2, 1.0, -1.0)
+    z = X.reshape(40, -1) / entries.size @ beta + cp.Variable()
+    values, total = {
+        "huber": (y[None], cp.sum(cp.huber(y - z, 1.0)) / 2),
+        "poisson": (y[None], cp.sum(cp.exp(z)) - y @ z),
+        "hinge": (
+            np.array([signs < 0, signs > 0], float),
+            cp.sum(cp.pos(1 - cp.multiply(signs, z))),
+        ),
+    }[name]
+    problem = cp.Problem(cp.Minimize(total / 40 + 0.01 * cp.sum_squares(beta) / 2))
+    problem.solve(cp.CLARABEL)
+    assert problem.status == cp.OPTIMAL
+
+    loss = LOSSES[name].encode(values, weights, np.ones(1) if name == "huber" else None)
+    start = newton.RidgeFit.null(entries, np.zeros((1, 1)))
+    fit = newton.minimise(entries, loss, np.array([[0.01]]), start, 1e-10, 100)
+
+    def objective(z, beta):
+        return weights @ loss.value(z[None, None])[0, 0] + 0.01 * np.sum(beta**2) / 2
+
+    # The hinge takes a fixed number of steps towards its kink.
+    tolerance = 0.02 if name == "hinge" else 1e-6
+    assert objective(fit.z[0], fit.beta) == pytest.approx(objective(z.value, beta.value), tolerance)
 
 
 def test_regression_on_indicators_gives_the_discriminant():

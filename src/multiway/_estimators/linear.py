@@ -53,8 +53,6 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     """A model whose linear predictor is `<X_i, coef_> + intercept_`, plus the covariates' term."""
 
     _task: ClassVar[Task]
-    _unreported: ClassVar[tuple[str, ...]] = ()
-    """Attributes of a `Fit` that would mislead if this estimator had them."""
     loss: str
 
     coef_: Floats
@@ -70,10 +68,10 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     n_features_in_: int
     classes_: Values
     delta_: Floats | float
-    alpha_: float
-    objective_: float
     n_iter_: int
     # Each of the rest exists only where it applies, as in `Fit`.
+    alpha_: float
+    objective_: float
     dual_gap_: float
     ranks_: Shape
     output_ranks_: Shape
@@ -135,9 +133,7 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         if fit.classes is None and (names := _target_names(y)) is not None:
             self.target_names_ = names
         if self.verbose:
-            gap = "" if fit.dual_gap is None else f", duality gap {fit.dual_gap:.2g}"
-            summary = f"alpha={fit.alpha:.4g}: objective {fit.objective:.6g}{gap}"
-            print(fit.description or f"{summary} after {fit.n_iter} iterations", file=sys.stderr)
+            print(fit.summary(), file=sys.stderr)
         return _keep(self, fit)
 
     @single_threaded_blas
@@ -372,8 +368,7 @@ def observations_for(
 
 
 def _keep(estimator: _Model, fit: LinearFit) -> _Model:
-    found = fit.attributes().items()
-    vars(estimator).update({name: own for name, own in found if name not in estimator._unreported})
+    vars(estimator).update(fit.attributes())
     estimator.covariate_names_ = tuple(encoded_names(fit.covariate_levels))
     estimator.n_features_in_ = fit.sample_shape[0]
     return estimator

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from multiway._base.parameters import check_option
 from multiway._base.warnings import warn
@@ -14,29 +13,10 @@ from multiway._estimators.linear import (
     LinearClassifier,
     RegressorParameters,
 )
-from multiway._fitting.blend.members import Member
 from multiway._fitting.blend.model import Blend, BlendSettings
 from multiway._fitting.blend.search import BlendSearch
 from multiway._fitting.fit import Model
 from multiway._fitting.targets import DataTerm
-
-
-def blend_settings(estimator: Any, term: DataTerm) -> BlendSettings:
-    return BlendSettings(
-        term=term, tol=estimator.tol, max_iter=estimator.max_iter, device=estimator.device
-    )
-
-
-def chosen_blend(estimator: Any, term: DataTerm) -> Model:
-    """Return the model that a fitted estimator's `blend_` describes."""
-    settings = blend_settings(estimator, term)
-    if Member.is_in(estimator.blend_[0]):
-        return Blend(settings, estimator.blend_, estimator.rank_limits_)
-    warn(
-        "This blend was saved by an earlier release, whose members cannot be fitted again. Each "
-        "refit tunes today's default model instead; fit the model anew to compare like with like."
-    )
-    return BlendSearch(settings, replace(estimator._tuning(), cv=5, scoring=None))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -44,15 +24,22 @@ class _Default(CrossValidated):
     tol: float = 1e-4
     max_iter: int = 100
 
-    # They hold for single members, and the blend minimises no one objective.
-    _unreported = ("alpha_", "objective_", "dual_gap_", "norm_", "l1_ratio_", "ridge_")
+    def _settings(self, term: DataTerm) -> BlendSettings:
+        return BlendSettings(term=term, tol=self.tol, max_iter=self.max_iter, device=self.device)
 
     def _model(self) -> Model:
         check_option("solver", self.solver, ["auto"])
-        return BlendSearch(blend_settings(self, self._term()), self._tuning())
+        return BlendSearch(self._settings(self._term()), self._tuning())
 
     def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
-        return chosen_blend(self, term)
+        if all(row["method"] in ("least_squares", "newton") for row in self.blend_):
+            return Blend(self._settings(term), self.blend_, self.rank_limits_)
+        warn(
+            "This blend's members were fitted by a method of an earlier release. Each refit tunes "
+            "today's default model instead; fit the model anew to compare like with like."
+        )
+        # A loaded model has only a description of its `cv` and `scoring`.
+        return BlendSearch(self._settings(term), replace(self._tuning(), cv=5, scoring=None))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -128,16 +115,15 @@ class TensorRegressor(RegressorParameters, IntervalRegressor, _Default):
         The members, the best score first. Each has these keys:
 
         - "weight" and "score": its share, and its mean validation score.
-        - "norm": its prior, which is "flat", "low_rank" or "sparse_low_rank".
-        - "scaling", "mode_whitening" and "mode_smoothing": its geometry. "scaled", "whitening"
-          and "smoothing" give the strongest setting of each.
+        - "prior": "flat", "low_rank" or "sparse_low_rank".
+        - "scaling", "mode_whitening" and "mode_smoothing": its geometry.
         - "method" and "gain": "least_squares" or "newton", and the factor that calibrates it.
-        - "alpha" and "alphas": the ridge penalty as a share of the mapped samples' total variance,
-          in the last step and in every step.
-        - "objective", "dual_gap" and "n_iter": of its last ridge problem, with the prior fixed.
+        - "alphas": the ridge penalty in each step, as a share of the mapped samples' total
+          variance.
+        - "n_iter": the iterations of its last step.
     cv_results_ : dict of columns
-        One row per candidate, at its best alpha, as in `GridSearchCV`. It adds `param_geometry`,
-        `param_norm`, `param_steps` and `param_method`.
+        One row per candidate, at its best alpha, as in `GridSearchCV`. Its parameters are
+        `prior`, `geometry`, `method`, `alpha` and `steps`, the number of reweightings.
     best_score_ : float
         The first member's mean score. Having been chosen, it is optimistic: report `evaluate`'s.
     n_iter_ : int

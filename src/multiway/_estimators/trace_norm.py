@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Real
 
 from numpy.typing import ArrayLike
 
-from multiway._base.parameters import AlphaGrid, candidates, check_alpha
+from multiway._base.parameters import AlphaGrid, check_alpha
 from multiway._estimators.intervals import IntervalRegressor
 from multiway._estimators.linear import (
     ClassifierParameters,
@@ -19,8 +18,6 @@ from multiway._estimators.linear import (
     LinearRegressor,
     RegressorParameters,
 )
-from multiway._estimators.tensor import blend_settings, chosen_blend
-from multiway._fitting.blend.search import BlendSearch
 from multiway._fitting.convex import MAX_ITER, ConvexModel, ConvexSearch, ConvexSettings
 from multiway._fitting.fit import Model
 from multiway._fitting.targets import DataTerm
@@ -66,27 +63,17 @@ class _OnePenalty(_TraceNorm, FixedAlpha):
 class _PenaltySearch(_TraceNorm, CrossValidated):
     alphas: int | ArrayLike = 30
     _: KW_ONLY
-    norm: str | int | Sequence[str | int] | None = None
+    norm: str | int | Sequence[str | int] = "scaled_latent"
     l1_ratio: float | Sequence[float] = 0.0
     ridge: float | Sequence[float] = 0.0
     eps: float = 1e-3
 
     def _model(self) -> Model:
-        settings, tuning = self._settings(self._term()), self._tuning()
-        grid = AlphaGrid.of(self.alphas, self.eps)
-        terms = [*candidates("l1_ratio", self.l1_ratio), *candidates("ridge", self.ridge)]
-        plain = all(isinstance(term, Real) and term == 0 for term in terms)
-        unnamed = self.norm is None and self.mode_weights is None and not self.low_rank_outputs
-        if unnamed and plain and grid.is_relative and self.solver == "auto":
-            # No parameter speaks of one particular penalty.
-            return BlendSearch(blend_settings(self, settings.term), tuning)
-        norm = "scaled_latent" if self.norm is None else self.norm
-        return ConvexSearch(settings, tuning, grid, norm, self.l1_ratio, self.ridge)
+        settings, grid = self._settings(self._term()), AlphaGrid.of(self.alphas, self.eps)
+        return ConvexSearch(settings, self._tuning(), grid, self.norm, self.l1_ratio, self.ridge)
 
     def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
         settings = self._settings(term)
-        if hasattr(self, "blend_"):
-            return chosen_blend(self, term)
         return ConvexModel(settings, self.norm_, self.l1_ratio_, self.ridge_, self.alpha_)
 
 
@@ -203,12 +190,9 @@ class TraceNormRegressorCV(RegressorParameters, IntervalRegressor, _PenaltySearc
     alphas : int or array-like, default=30
         A count, for a geometric grid from each norm's `alpha_max` to `eps * alpha_max`, or
         the values.
-    norm : str, int or a sequence of them, optional
+    norm : str, int or a sequence of them, default="scaled_latent"
         The norms to choose among, named as in `TraceNormRegressor`: `(0, 1, 2)` is mode-wise CV,
-        and "auto" tries every distinct norm. The default is the model of `TensorRegressor`, which
-        ignores `eps` and a count of `alphas`, and may improve between releases. With values for
-        `alphas`, or with `l1_ratio`, `ridge`, `low_rank_outputs`, `mode_weights` or `solver`, the
-        default is the scaled latent norm.
+        and "auto" tries every distinct norm.
     l1_ratio, ridge : float or sequence of float, default=0
         As in `TraceNormRegressor`. Every pair is tried with every norm.
     eps : float, default=1e-4
@@ -237,9 +221,6 @@ class TraceNormRegressorCV(RegressorParameters, IntervalRegressor, _PenaltySearc
         The chosen candidate's mean score. Having been chosen, it is optimistic.
     objective_, dual_gap_, ranks_, output_ranks_, components_, component_ranks_, n_iter_
         Of the fit to all the samples, as in `TraceNormRegressor`.
-    blend_, description_, rank_limits_
-        Without a norm: as in `TensorRegressor`. `alpha_`, `norm_`, `objective_`, `dual_gap_`
-        and `n_iter_` are then those of the first member, and say nothing of the blend.
     coef_, intercept_, covariate_coef_, covariate_names_, sample_shape_, axes_, held_out_errors_
         As in `TensorRegressor`.
 
@@ -260,7 +241,7 @@ class TraceNormClassifierCV(ClassifierParameters, LinearClassifier, _PenaltySear
     """`TraceNormClassifier` with alpha and the norm chosen by cross-validation.
 
     Every fold is solved along a warm-started path, and the best candidate is then fitted to all
-    the samples. Without a `norm`, the model is that of `TensorClassifier`.
+    the samples.
 
     Parameters
     ----------
@@ -278,7 +259,7 @@ class TraceNormClassifierCV(ClassifierParameters, LinearClassifier, _PenaltySear
 
     Attributes
     ----------
-    alpha_, norm_, l1_ratio_, ridge_, cv_results_, best_score_, blend_, description_, rank_limits_
+    alpha_, norm_, l1_ratio_, ridge_, cv_results_, best_score_
         What was chosen, as in `TraceNormRegressorCV`.
     objective_, dual_gap_, ranks_, output_ranks_, components_, component_ranks_, n_iter_
         Of the fit to all the samples, as in `TraceNormRegressor`.
@@ -289,7 +270,7 @@ class TraceNormClassifierCV(ClassifierParameters, LinearClassifier, _PenaltySear
     --------
     >>> X = np.random.default_rng(0).normal(size=(200, 4, 5))
     >>> y = np.where(X[:, 0].sum(axis=1) > 0, "left", "right")
-    >>> model = TraceNormClassifierCV(8, norm="scaled_latent", scoring="roc_auc")
+    >>> model = TraceNormClassifierCV(8, scoring="roc_auc")
     >>> bool(model.fit(X, y, groups=np.arange(200) // 40).best_score_ > 0.95)
     True
     """

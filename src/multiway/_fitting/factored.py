@@ -168,11 +168,12 @@ class FactorModel:
 
     def fit(self, observed: Observations) -> Fit:
         (own,) = self.settings.paths(observed, [self.rank])
-        fit = own.fit(self.alpha or _DEFAULT_SHARES[observed.task.name] * own.natural_alpha())
+        alpha = self.alpha or _DEFAULT_SHARES[observed.task.name] * own.natural_alpha()
+        fit = own.fit(alpha)
         if own.data.whole.has_signal and not fit.coef.any():
             warn(
-                f"All coefficients are zero: no term pays for alpha={fit.alpha:.4g}. Try alphas "
-                f"below {min(fit.alpha, own.natural_alpha()):.4g}, or cross-validate."
+                f"All coefficients are zero: no term pays for alpha={alpha:.4g}. Try alphas "
+                f"below {min(alpha, own.natural_alpha()):.4g}, or cross-validate."
             )
         return fit
 

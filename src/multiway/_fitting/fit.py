@@ -45,9 +45,11 @@ class Fit(LinearFit):
 
     model: Model
     """What was fitted, with every choice made."""
-    alpha: float
-    objective: float
     n_iter: int
+
+    # One penalty at one weight
+    alpha: float | None = None
+    objective: float | None = None
 
     # Trace norms
     dual_gap: float | None = None
@@ -75,6 +77,14 @@ class Fit(LinearFit):
     rank: int | Shape | None = None
     held_out_errors: Floats | None = None
     n_held_out_groups: int | None = None
+
+    def summary(self) -> str:
+        """Return the line with which a verbose fit ends."""
+        if self.description is not None:
+            return self.description
+        gap = "" if self.dual_gap is None else f", duality gap {self.dual_gap:.2g}"
+        reached = f"objective {self.objective:.6g}{gap}"
+        return f"alpha={self.alpha:.4g}: {reached} after {self.n_iter} iterations"
 
     def refit(self, observed: Observations, sample_weight: Floats) -> Fit:
         """Fit the chosen model again under other weights, without a search."""

@@ -100,16 +100,16 @@ class SearchResult:
 
     def warn_at_grid_end(self, fit: Fit) -> None:
         """Say so if the chosen alpha is at an end of the grid, or leaves no coefficients."""
-        best = f"The best alpha, {fit.alpha:.4g}, is at the"
+        best = f"The best alpha, {self.best_alpha:.4g}, is at the"
         low, high = min(self.best_grid), max(self.best_grid)
         if not fit.coef.any():
             message = (
                 f"{best} large end of the grid and all coefficients are zero: no candidate "
                 "predicted better than a constant."
             )
-        elif high == fit.alpha > low:
+        elif high == self.best_alpha > low:
             message = f"{best} large end of the grid; try larger alphas."
-        elif low == fit.alpha < high:
+        elif low == self.best_alpha < high:
             message = (
                 f"{best} small end of the grid. A smaller eps or smaller alphas may score higher. "
                 "Nearly separable classes and noiseless targets reach the end of any grid, and "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from multiway._fitting.blend.account import describe
 from multiway._workflow import summary
 from multiway._workflow.records import Record
 from multiway._workflow.score_text import group_name, leading, score_name
@@ -93,10 +92,9 @@ def _model(record: Record) -> list[str]:
             f"We fitted multiway's default model, {kind} are a weighted average of ridge "
             "regressions with a prior covariance along each mode. A higher-order singular value "
             "decomposition cut their ranks to the least that predicted as well."
-            if model["blend"][0].get("method")
+            if model["blend"][0].get("method", "trace_norm") != "trace_norm"
             else f"We fitted {kind} are a weighted average of trace-norm fits.",
-            "The settings that tuning chose on all the samples were: "
-            f"{describe(model['blend'], model['mode_names'])}.",
+            f"The settings that tuning chose on all the samples were: {model['description']}.",
         ]
     elif model["norm"] is not None:
         found = [

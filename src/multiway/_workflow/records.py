@@ -217,7 +217,7 @@ def model_record(
     }
     relative_gap, blend = None, getattr(estimator, "blend_", None)
     if fitted["dual_gap"] is not None:
-        relative_gap = max(fit["dual_gap"] / (fit["objective"] or 1.0) for fit in blend or [fitted])
+        relative_gap = fitted["dual_gap"] / (fitted["objective"] or 1.0)
     ranks = fitted_ranks(estimator) or np.atleast_1d(getattr(estimator, "rank", ()))
     n_ranks = len(ranks) - len(getattr(estimator, "output_ranks_", ()))
     return {
@@ -233,6 +233,7 @@ def model_record(
         **fitted,
         "relative_gap": relative_gap,
         "blend": blend,
+        "description": getattr(estimator, "description_", None),
         "ranks": ranks[:n_ranks],
         "output_ranks": list(ranks[n_ranks:]) or None,
         "n_nonzero": np.count_nonzero(estimator.coef_),

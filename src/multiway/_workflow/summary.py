@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from multiway._evaluation.measures import limits, number
-from multiway._fitting.blend.account import describe
 from multiway._objective.named_losses import LOSSES
 from multiway._workflow.records import Record
 from multiway._workflow.score_text import place
@@ -81,7 +80,7 @@ def model_rows(model: Record, *, with_epochs: bool = True) -> Rows:
     names = model["mode_names"]
     if blend := model.get("blend"):
         norm = f", the default: a blend of {len(blend)}"
-        tuning = [("chosen", describe(blend, names))]
+        tuning = [("chosen", model["description"])]
     else:
         norm = "" if model["norm"] is None else f", {norm_text(model)}"
         tuning = [("alpha", f"{model['alpha']:.4g}")]

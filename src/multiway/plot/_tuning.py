@@ -130,7 +130,7 @@ def _candidate(params: dict[str, Any], names: list[str]) -> str:
     # The two modes of a covariance have one name, and are treated alike.
     parts = list(dict.fromkeys(geometry.split(", ")))
     if params["steps"]:
-        goal = "low rank and few entries" if params["norm"] == "sparse_low_rank" else "low rank"
+        goal = "low rank and few entries" if params["prior"] == "sparse_low_rank" else "low rank"
         parts.append(f"reweighted {params['steps']:.0f}\N{MULTIPLICATION SIGN} towards {goal}")
     parts += ["by Newton's method"] if params["method"] == "newton" else []
     return textwrap.fill(", ".join(parts), 64)

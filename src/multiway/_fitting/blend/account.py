@@ -18,8 +18,6 @@ _PRIORS = {
 
 def describe(rows: Sequence[dict[str, Any]], mode_names: Sequence[str] = ()) -> str:
     """Say what most of the weight of `blend_` does: each setting is its weighted median."""
-    if not Member.is_in(rows[0]):
-        return "; ".join(map(_trace_norm_member, rows))
     members, weights = [Member.of(row) for row in rows], [row["weight"] for row in rows]
 
     def median(values: list[Any]) -> Any:
@@ -33,7 +31,7 @@ def describe(rows: Sequence[dict[str, Any]], mode_names: Sequence[str] = ()) -> 
     phrases = geometry.phrases(mode_names) or ["samples as given"]
     if median([int(own.prior in _PRIORS) for own in members]):
         shares = {
-            name: sum(row["weight"] for row in rows if row["norm"] == name) for name in _PRIORS
+            name: sum(row["weight"] for row in rows if row["prior"] == name) for name in _PRIORS
         }
         phrases.append(_PRIORS[max(shares, key=shares.__getitem__)])
     return ", ".join(phrases)
@@ -42,9 +40,3 @@ def describe(rows: Sequence[dict[str, Any]], mode_names: Sequence[str] = ()) -> 
 def describe_ranks(ranks: Sequence[int]) -> str:
     *others, last = map(str, ranks)
     return f"ranks {', '.join(others)} and {last}" if others else f"rank {last}"
-
-
-def _trace_norm_member(row: dict[str, Any]) -> str:
-    done = [f"{name} {row[name]:g}" for name in ("whitening", "smoothing") if row[name]]
-    done += ["entries scaled"] if row["scaled"] else []
-    return ", ".join([f"{row['weight']:.0%} {row['norm']}", *done])

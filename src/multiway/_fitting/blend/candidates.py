@@ -36,8 +36,6 @@ class Candidate:
     coefs: list[Expansion]
     offsets: Floats
     z: Floats
-    shortfall: float
-    """The largest duality gap of a fold, as a share of its objective."""
     is_untuned: bool = False
     """Whether its alpha comes from the marginal likelihood, and not from the folds."""
 
@@ -163,5 +161,4 @@ class Exploration:
             [own.expansion(p.beta) for own, p in zip(tuned.features, predictors, strict=True)],
             np.array([p.offsets for p in predictors]),
             np.array([p.z for p in predictors]),
-            max(fit.shortfall for fit in tuned.fits),
         )

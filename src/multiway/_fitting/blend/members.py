@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -50,11 +49,7 @@ class Member:
         """Return its part of a row of `blend_`."""
         geometry = self.geometry
         return {
-            "norm": self.prior,
-            "scaled": geometry.scaling != "none",
-            "whitening": max(geometry.whitening, key=abs),
-            "smoothing": max(geometry.smoothing),
-            "alpha": float(np.exp(np.mean(np.log(self.alphas[-1])))),
+            "prior": self.prior,
             "scaling": geometry.scaling,
             "mode_whitening": list(geometry.whitening),
             "mode_smoothing": list(geometry.smoothing),
@@ -63,16 +58,21 @@ class Member:
             "gain": self.gain,
         }
 
-    @staticmethod
-    def is_in(row: dict[str, Any]) -> bool:
-        """Tell such a row from a trace-norm fit, which blends in files of version 1 have."""
-        return "method" in row
+    def as_params(self) -> dict[str, Any]:
+        """Return its item of `cv_results_["params"]`."""
+        return {
+            "prior": self.prior,
+            "geometry": str(self.geometry),
+            "method": "newton" if self.exact else "least_squares",
+            "alpha": float(np.exp(np.mean(np.log(self.alphas[-1])))),
+            "steps": float(len(self.alphas) - 1),
+        }
 
     @classmethod
     def of(cls, row: dict[str, Any]) -> Member:
         modes = tuple(row["mode_whitening"]), tuple(row["mode_smoothing"])
         geometry, alphas = Geometry(row["scaling"], *modes), tuple(map(tuple, row["alphas"]))
-        return cls(geometry, row["norm"], row["method"] == "newton", alphas, row["gain"])
+        return cls(geometry, row["prior"], row["method"] == "newton", alphas, row["gain"])
 
 
 class Predictor(NamedTuple):
@@ -150,8 +150,6 @@ class Fitter:
             best, wanted = _best_and_next(losses, stride)
             guess = gains[best[0]]
         chosen = [_by_output([fits[rung][k] for rung in best]) for k in range(len(features))]
-        if exact or not isinstance(features[0], ClosedForm):
-            chosen = list(map(partial(self._with_shortfall, exact, ALPHAS[best]), features, chosen))
         loss = sum(losses[rung][output] for output, rung in enumerate(best))
         return Tuned(features, chosen, exact, ALPHAS[best], guess, float(loss))
 
@@ -197,18 +195,6 @@ class Fitter:
         offsets = matrix @ fit.offsets
         offsets[:, :1] += constant
         return Predictor(matrix @ fit.beta, offsets, matrix @ fit.z + constant)
-
-    def objective_and_gap(
-        self, features: Features, exact: bool, alpha: Sequence[float], fit: RidgeFit
-    ) -> tuple[float, float]:
-        loss = self.goal.loss if exact else self.goal.stand_in
-        return newton.objective_and_gap(features, loss, self._weight(exact, np.array(alpha)), fit)
-
-    def _with_shortfall(
-        self, exact: bool, alpha: Floats, features: Features, fit: RidgeFit
-    ) -> RidgeFit:
-        objective, gap = self.objective_and_gap(features, exact, alpha.tolist(), fit)
-        return replace(fit, shortfall=gap / (objective or 1.0))
 
     def _weight(self, exact: bool, alpha: Floats) -> Floats:
         """Return the weight of each output's penalty, `(outputs, 1)`."""

@@ -165,9 +165,7 @@ class Blend:
             predictor, share = fitter.predictor(features, member.exact, fit), row["weight"]
             coef += share * member.gain * features.expansion(predictor.beta).tensors()
             offsets += share * member.gain * predictor.offsets
-            found = fitter.objective_and_gap(features, member.exact, member.alphas[-1], fit)
-            objective, gap = (float(np.mean(goal.units**2)) * value for value in found)
-            rows.append(row | {"objective": objective, "dual_gap": gap, "n_iter": fit.n_iter})
+            rows.append(row | {"n_iter": fit.n_iter})
             unconverged += not fit.converged
         if unconverged and prepared.data.whole.has_signal:
             warn(
@@ -184,7 +182,7 @@ class Blend:
         names = mode_names(prepared.data.observed.X.labelling.axes or ())
         return Fit(
             **vars(linear),
-            **{name: rows[0][name] for name in ("alpha", "objective", "dual_gap", "n_iter")},
+            n_iter=rows[0]["n_iter"],
             model=replace(self, settings=settings),
             blend=rows,
             rank_limits=self.ranks,

@@ -32,7 +32,7 @@ from multiway._fitting.blend.truncation import Truncation, full_ranks, smallest_
 from multiway._fitting.fit import Fit, LinearFit
 from multiway._fitting.intervals import error_fields
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import Fold, Folds
+from multiway._fitting.resampling import Fold
 from multiway._fitting.scoring import Scorer
 from multiway._fitting.search import Tuning, defined_scores, results_table
 from multiway._solvers.priors.features import MOST_DECOMPOSED, stacked_tensors
@@ -86,13 +86,11 @@ class BlendSearch:
             | {"score": float(means[index]), "weight": float(weights[index])}
             for index in kept
         ]
+        params = [candidate.member.as_params() for candidate in candidates]
         return replace(
             Blend(self.settings, rows, ranks).fit_prepared(prepared),
-            cv_results=_table(candidates, by_fold, scores, folds),
+            cv_results=results_table(params, by_fold, scores, folds),
             best_score=rows[0]["score"],
-            norm=rows[0]["norm"],
-            l1_ratio=0.0,
-            ridge=0.0,
             **({} if observed.task.has_classes else _held_out_errors(z, prepared, held)),
         )
 
@@ -204,16 +202,3 @@ def _cut(
     is_hedged = any(own.is_untuned for _, own in members)
     ranks = full if is_hedged else smallest_ranks(full, prepared.mode_sets, will_do)
     return ranks, judged(ranks)[0] / gain, judged(ranks)[2]
-
-
-def _table(
-    candidates: Sequence[Candidate], by_fold: Floats, scores: Floats, folds: Folds
-) -> dict[str, Any]:
-    params = [
-        {"norm": row["norm"], "l1_ratio": 0.0, "ridge": 0.0, "geometry": str(member.geometry)}
-        | {name: row[name] for name in ("method", "alpha")}
-        | {"steps": float(len(member.alphas) - 1)}
-        for member, row in ((own.member, own.member.as_row()) for own in candidates)
-    ]
-    table = results_table(params, by_fold, scores, folds)
-    return table | {"max_relative_gap": np.array([own.shortfall for own in candidates])}

@@ -74,14 +74,6 @@ class Features(ABC):
     def explicit(self) -> Explicit:
         """Return the same problem in a form that Newton's method takes."""
 
-    def squared_length(self, beta: Floats) -> Floats:
-        """Return what each output's penalty weighs."""
-        return np.asarray(np.vecdot(beta, beta))
-
-    @abstractmethod
-    def squared_gradient(self, residual: Floats) -> Floats:
-        """Return the squared length of each output's weighted sums against the features."""
-
     def remove(self, values: Floats) -> Floats:
         """Return what the unpenalised columns cannot explain."""
         explained: Floats = (values @ self.unpenalised.estimator[0]) @ self.unpenalised.columns
@@ -130,9 +122,6 @@ class Explicit(Features):
 
     def explicit(self) -> Explicit:
         return self
-
-    def squared_gradient(self, residual: Floats) -> Floats:
-        return self.squared_length(self.adjoint(residual)[:, : self.n_features])
 
 
 FeatureMaker: TypeAlias = Callable[[Unpenalised], Features]
@@ -193,13 +182,6 @@ class _Kernel(ClosedForm):
 
     def expansion(self, beta: Floats) -> Expansion:
         return Expansion(self.X, self.steps, self._dual(beta), is_dual=True)
-
-    def squared_length(self, beta: Floats) -> Floats:
-        dual = self._dual(beta)
-        return np.asarray(np.vecdot(dual @ self._kernel, dual) * min(self.size**2, 1e300))
-
-    def squared_gradient(self, residual: Floats) -> Floats:
-        return self.squared_length(residual[:, self._train] * self._root)
 
     def explicit(self) -> Explicit:
         """Return the samples' coordinates in an orthonormal basis of the training samples."""

@@ -11,13 +11,11 @@ import numpy as np
 from multiway._base.types import Floats
 from multiway._objective.curvature import Curvature
 from multiway._objective.losses import Envelope, Loss, Smooth
-from multiway._objective.offsets import repair
 from multiway._solvers.conjugate_gradients import conjugate_gradients
 from multiway._solvers.priors.features import (
     SLIGHT,
     ClosedForm,
     Explicit,
-    Features,
     least_curvature,
 )
 
@@ -43,8 +41,6 @@ class RidgeFit:
     converged: bool = True
     residual: Floats | None = None
     """A dual point, for a loss whose gradient is none."""
-    shortfall: float = 0.0
-    """The duality gap as a share of the objective, once it is measured. A closed form has none."""
 
     @classmethod
     def null(cls, features: Explicit, offsets: Floats) -> RidgeFit:
@@ -64,21 +60,6 @@ def minimise(
         start = _descend(features, envelope, alpha, start, tol, max_iter)
         residual = envelope.residual(start.z[None])[0]
     return RidgeFit(start.beta, start.offsets, start.z, start.n_iter, start.converged, residual)
-
-
-def objective_and_gap(
-    features: Features, loss: Loss, alpha: Floats, fit: RidgeFit
-) -> tuple[float, float]:
-    """Return the objective, and how far below it the optimum under this prior can be."""
-    unpenalised, weights, z = features.unpenalised, features.weights, fit.z[None]
-    length = features.squared_length(fit.beta)
-    objective = float(weights @ loss.value(z)[0, 0] + alpha[:, 0] @ length / 2)
-    residual = loss.residual(z) if fit.residual is None else fit.residual[None]
-    residual, valid = repair(loss, unpenalised, residual, unpenalised.length(residual))
-    bound = weights @ loss.dual_value(loss.clip(residual))[0, 0]
-    bound -= features.squared_gradient(residual[0]) @ (0.5 / alpha[:, 0])
-    # No loss is negative, so zero is a bound too.
-    return objective, float(np.clip(objective - bound if valid[0] else objective, 0, objective))
 
 
 def _descend(
