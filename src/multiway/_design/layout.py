@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import numpy as np
@@ -16,9 +15,11 @@ from multiway._algebra.arrays import (
     row_blocks,
     to_numpy,
 )
+from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._algebra.tensors import swap
 
 _ROUNDING = 4 * math.ulp(1.0)
+# Mirrored entries may also differ by this share of their spread over the samples.
 _NEGLIGIBLE = 1e-12
 _FEW_SAMPLES = 15
 # If more of the entries are in use, gathering them takes longer than multiplying by the zeros.
@@ -28,7 +29,7 @@ _NEARLY_ALL = 0.75
 class FlatLayout:
     """One column per entry."""
 
-    mirror: tuple[int, int] | None = None
+    mirror: Pair | None = None
 
     def __init__(self, sample_shape: tuple[int, ...]) -> None:
         self.sample_shape = sample_shape
@@ -49,7 +50,7 @@ class SymmetricLayout(FlatLayout):
     The columns are an orthonormal basis of the symmetric tensors, so Gram matrices are unchanged.
     """
 
-    def __init__(self, sample_shape: tuple[int, ...], modes: tuple[int, int], like: Array) -> None:
+    def __init__(self, sample_shape: tuple[int, ...], modes: Pair, like: Array) -> None:
         super().__init__(sample_shape)
         self.mirror = modes
         entries = np.arange(self.n_columns)
@@ -96,8 +97,8 @@ class MaskedLayout(FlatLayout):
 def find_layout(X: Array) -> FlatLayout:
     """Return the most compact layout that represents X to rounding."""
     shape = tuple(X.shape[1:])
-    for first, second in itertools.combinations(range(len(shape)), 2):
-        if shape[first] == shape[second] > 1 and _is_symmetric(X, first + 1, second + 1):
+    for first, second in square_pairs(shape):
+        if _mirrors_to_rounding(X, (first + 1, second + 1)):
             return SymmetricLayout(shape, (first, second), X)
     used = np.zeros(math.prod(shape), dtype=bool)
     for rows in row_blocks(X.shape[0], len(used)):
@@ -107,7 +108,7 @@ def find_layout(X: Array) -> FlatLayout:
     return MaskedLayout(shape, used, X) if used.any() else FlatLayout(shape)
 
 
-def _is_symmetric(X: Array, first: int, second: int) -> bool:
+def _mirrors_to_rounding(X: Array, axes: Pair) -> bool:
     """Tell whether mirrored entries differ by rounding only.
 
     Each pair is judged by its own size and spread, so no large entry or sample hides the others.
@@ -115,13 +116,14 @@ def _is_symmetric(X: Array, first: int, second: int) -> bool:
     xp, spread = namespace(X), None
     for rows in row_blocks(X.shape[0], math.prod(X.shape[1:])):
         block = xp.astype(X[rows, ...], xp.float64, copy=False)
-        difference = xp.abs(block - swap(block, first, second))
-        if xp.all(difference == 0):
+        if xp.all(block == swap(block, *axes)):
             continue
-        if xp.max(difference) > 4 * _ROUNDING * xp.max(xp.abs(block)):
+        # Most samples fail this loose test, which saves finding the spread.
+        if not is_symmetric(block, axes, 4 * _ROUNDING, xp.max(xp.abs(block))):
             return False
-        spread = _typical_spread(X) if spread is None else spread
-        if xp.any(difference > _ROUNDING * xp.abs(block) + _NEGLIGIBLE * spread):
+        if spread is None:
+            spread = _typical_spread(X)
+        if not is_symmetric(block, axes, _ROUNDING, _NEGLIGIBLE / _ROUNDING * spread):
             return False
     return True
 
@@ -129,5 +131,5 @@ def _is_symmetric(X: Array, first: int, second: int) -> bool:
 def _typical_spread(X: Array) -> Array:
     """Return each entry's median absolute deviation over a few of the samples."""
     xp, step = namespace(X), max(1, X.shape[0] // _FEW_SAMPLES)
-    some = to_numpy(xp.astype(X[::step, ...], xp.float64))
-    return asarray_like(np.median(np.abs(some - np.median(some, axis=0)), axis=0), X)
+    pilot = to_numpy(xp.astype(X[::step, ...], xp.float64))
+    return asarray_like(np.median(np.abs(pilot - np.median(pilot, axis=0)), axis=0), X)

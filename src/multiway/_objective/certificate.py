@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from multiway._algebra.arrays import Array, each, inner, namespace, ratio
-from multiway._algebra.tensors import swap
+from multiway._algebra.symmetry import symmetric_part
 from multiway._objective.offsets import repair
 from multiway._objective.penalties import Estimate, Penalty
 from multiway._objective.problem import Problem
@@ -70,7 +70,7 @@ def _bound(
     net = gradient
     if problem.ridge:
         # One term may stand for two mirrored ones, which it bounds only for a symmetric tensor.
-        coef = coef if problem.mirror is None else (coef + swap(coef, *problem.mirror)) / 2
+        coef = symmetric_part(coef, problem.mirror)
         net = gradient - each(ridge, gradient) * coef
     dual_norms = penalty.dual_norms(net, multipliers, alpha)
     scale = xp.minimum(ratio(alpha, xp.max(dual_norms, axis=0), 1.0), 1.0)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from multiway._algebra.arrays import Array, namespace
 from multiway._algebra.spectral import Shrunk, operator_norm, shrink, trace_norm
-from multiway._algebra.tensors import swap
+from multiway._algebra.symmetry import symmetric_part
 from multiway._objective.faces import Face
 
 
@@ -117,7 +117,7 @@ class Penalty(ABC):
 
     def symmetrise(self, tensor: Array) -> Array:
         """Return the coefficients that a merged tensor stands for."""
-        return tensor if self.mirror is None else (tensor + swap(tensor, *self.mirror)) / 2
+        return symmetric_part(tensor, self.mirror)
 
     def dual_norm_bound(self, gradient: Array) -> Array:
         """Bound the dual norm in closed form; at the null fit this is `alpha_max`."""

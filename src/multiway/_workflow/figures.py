@@ -25,9 +25,8 @@ from multiway._data.labelled import labelled
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.comparison import Comparison
 from multiway._workflow.records import Record
-from multiway.inspection._export import entries_of
+from multiway.inspection._export import entries_of, mirrored_modes
 from multiway.inspection._model import effective_coefficients, features, model_axes
-from multiway.inspection._symmetry import mirrored_modes
 from multiway.plot._brain import image_modes
 from multiway.plot._modes import MOST_VECTORS
 from multiway.plot._sensors import is_on_scalp

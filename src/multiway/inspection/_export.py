@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._base.types import Floats, Values
-from multiway._data.axes import Axes, match, unknown_axes
+from multiway._data.axes import Axes, Axis, match, unknown_axes
 from multiway._data.columns import to_host
 from multiway._data.labelled import LabelledArray, Labelling, labelled, split_tensor
 from multiway.inspection._model import effective_coefficients, final_estimator, model_axes
 
 # An array's metadata keep what its values are and, of two classes, which positive ones favour.
 _MEANING, _POSITIVE = "meaning", "positive_class"
+# An iterative solver leaves about this share of asymmetry at most.
+_ASYMMETRY = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,23 @@ def stacked(values: Values, order: int, modes: Sequence[int]) -> Floats:
     ends = range(-len(modes), 0)
     moved = np.moveaxis(np.asarray(values, np.float64), [k - order for k in modes], ends)
     return moved.reshape(-1, *moved.shape[-len(modes) :])
+
+
+def mirrored_modes(entries: Entries) -> Pair | None:
+    """Return two modes along which the values are symmetric, unless their labels differ."""
+    axes, values = entries.axes, np.asarray(entries.values, np.float64)
+    for first, second in square_pairs(values.shape[-len(axes) :]):
+        from_end = (first - len(axes), second - len(axes))
+        if _may_mirror(axes[first], axes[second]) and is_symmetric(values, from_end, _ASYMMETRY):
+            return first, second
+    return None
+
+
+def _may_mirror(first: Axis, second: Axis) -> bool:
+    if first.labels is None or second.labels is None:
+        return True
+    # A symmetric blob in a brain image is no matrix of edges.
+    return first.direction is None and np.array_equal(first.labels, second.labels)
 
 
 def entries_of(source: Any, values: object = None, meaning: str = "value") -> Entries:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from multiway._algebra.arrays import row_blocks
+from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._base import memory
 from multiway._base.parameters import check_count
 from multiway._base.threads import single_threaded_blas
@@ -195,15 +195,13 @@ class _Correlations:
         for rows in row_blocks(len(labellings), size, entries):
             yield np.abs(self(labellings[rows]))
 
-    def mirror(self) -> tuple[int, int] | None:
+    def mirror(self) -> Pair | None:
         """Return the two modes in which the samples are symmetric, if there are any."""
+        # A random mixture of the samples is symmetric only if they all are.
         mixture = np.random.default_rng(0).normal(size=(len(self._shuffler.first), 1))
         mixed = (self._products(mixture) / self._lengths).reshape(self._X.shape[1:])
-        for pair in itertools.combinations(range(mixed.ndim), 2):
-            is_square = mixed.shape[pair[0]] == mixed.shape[pair[1]] > 1
-            if is_square and np.allclose(mixed, mixed.swapaxes(*pair), rtol=0, atol=_SYMMETRIC):
-                return pair
-        return None
+        pairs = square_pairs(mixed.shape)
+        return next((pair for pair in pairs if is_symmetric(mixed, pair, _SYMMETRIC, 1.0)), None)
 
     def _directions(self, y: Values) -> Floats:
         """Return `width` orthonormal columns that span the outputs; any left over are zero."""

@@ -14,6 +14,7 @@ from multiway._base.types import Floats
 from multiway._data.axes import Axis
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import fitted_ranks, has_component
+from multiway._objective.factors.base import leading_signs
 from multiway.inspection._model import final_estimator, model_axes, with_output_axis
 
 
@@ -109,12 +110,8 @@ def mode_spectrum(estimator: LinearModel, mode: int) -> ModeSpectrum:
         # The fit knows its solver's error and the slices' units, and every text shows its count.
         rank = min(ranks[mode], int(np.count_nonzero(values)))
     vectors = vectors[:, :rank]
-    # Among entries of equal size the first decides the sign, not rounding error.
-    largest = np.abs(vectors) >= (1 - 1e-9) * np.abs(vectors).max(axis=0)
-    peaks = vectors[largest.argmax(axis=0), np.arange(rank)]
-    return ModeSpectrum(
-        mode=mode, values=np.abs(values), vectors=vectors * np.sign(peaks), rank=rank
-    )
+    signed = vectors * leading_signs(vectors)
+    return ModeSpectrum(mode=mode, values=np.abs(values), vectors=signed, rank=rank)
 
 
 def mode_tensor(estimator: LinearModel, mode: int) -> Floats:

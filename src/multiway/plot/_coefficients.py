@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from multiway._data.axes import Axis, is_time
-from multiway.inspection._export import Entries
-from multiway.inspection._symmetry import mirrored_modes
+from multiway.inspection._export import Entries, mirrored_modes
 from multiway.plot._axes import (
     Labels,
     Mode,

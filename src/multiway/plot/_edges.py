@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from multiway._base.parameters import check_count
-from multiway.inspection._export import stacked
-from multiway.inspection._symmetry import mirrored_modes
+from multiway.inspection._export import mirrored_modes, stacked
 from multiway.plot._axes import Labels, Names, entry_names, output_mode, sample_modes
 from multiway.plot._canvas import BLUE, GREY, LITERAL, RED, get_axes, name_rows
 from multiway.plot._values import finite_entries, value_title

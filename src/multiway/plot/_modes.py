@@ -12,10 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._base.types import Floats
 from multiway._estimators.pipelines import has_component
-from multiway.inspection._export import entries_of, stacked
+from multiway._objective.factors.base import leading_signs
+from multiway.inspection._export import entries_of, mirrored_modes, stacked
 from multiway.inspection._model import final_estimator
 from multiway.inspection._spectra import mode_spectra, output_component_ranks
-from multiway.inspection._symmetry import mirrored_modes, signed_components
 from multiway.plot._axes import (
     Labels,
     Mode,
@@ -200,7 +200,7 @@ def _signed(estimator: Any, modes: list[Mode], pair: tuple[int, int]) -> list[_C
         (columns[k] for k in pair), key=lambda own: (len(own.titles), own.mode.labels is not None)
     )
     matrices = stacked(estimator.coef_, len(modes), pair)
-    vectors, weights = signed_components(matrices, nodes.vectors)
+    vectors, weights = _signed_components(matrices, nodes.vectors)
     if len(matrices) == 1:
         pairs = zip(nodes.titles, weights[0], strict=True)
         return [_Column(nodes.mode, vectors, [f"{t}, weight {w:+.3g}" for t, w in pairs])]
@@ -216,3 +216,16 @@ def _signed(estimator: Any, modes: list[Mode], pair: tuple[int, int]) -> list[_C
         along = Mode(", ".join(own.name for own in others), len(matrices), names)
     signs = [_Column(along, weights, ["its weight"] * len(nodes.titles))] if nodes.titles else []
     return [nodes, *signs, *(columns[k] for k in rest if has_component(estimator, k))]
+
+
+def _signed_components(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+    """Return vectors for the span of these singular vectors, and each one's `v @ W @ v`.
+
+    Singular vectors mix eigenvectors whose values differ only in sign, so a lone matrix gets its
+    eigenvectors instead.
+    """
+    if len(matrices) == 1:
+        values, eigenvectors = np.linalg.eigh(matrices[0])
+        vectors = eigenvectors[:, np.argsort(-np.abs(values), kind="stable")[: vectors.shape[1]]]
+        vectors *= leading_signs(vectors)
+    return vectors, (matrices @ vectors * vectors).sum(axis=1)

@@ -14,6 +14,8 @@ from sklearn.covariance import shrunk_covariance
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from multiway._algebra.symmetry import symmetric_part
+from multiway._base.parameters import check_between
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._data.axes import Axes, Axis
@@ -22,7 +24,6 @@ from multiway._data.columns import to_host
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap
 from multiway.preprocessing._epochs import channels_of, check_epochs, check_sfreq, of_any_length
-from multiway.preprocessing._symmetric import check_shrinkage, symmetrize
 
 
 class BandCovariances(TransformerMixin, BaseEstimator):
@@ -102,7 +103,7 @@ class BandCovariances(TransformerMixin, BaseEstimator):
         """
         sfreq = check_sfreq(self.sfreq)
         check_scalar(self.order, "order", Integral, min_val=1)
-        check_shrinkage(self.shrinkage)
+        check_between("shrinkage", self.shrinkage, 1)
         bands = _check_bands(self.bands, sfreq)
         epochs = self._check_epochs(X)
         self._kept_times(epochs.shape[2])
@@ -226,4 +227,4 @@ def _check_bands(bands: Any, sfreq: float) -> NDArray[np.float64]:
 def _covariances(signals: NDArray[np.float64], shrinkage: float) -> NDArray[np.float64]:
     centred = signals - signals.mean(axis=-1, keepdims=True)
     covariances = centred @ centred.mT / (signals.shape[-1] - 1)
-    return symmetrize(shrunk_covariance(covariances, shrinkage) if shrinkage else covariances)
+    return symmetric_part(shrunk_covariance(covariances, shrinkage) if shrinkage else covariances)

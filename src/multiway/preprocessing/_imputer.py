@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._algebra.arrays import row_blocks
+from multiway._algebra.symmetry import Pair
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
@@ -22,7 +23,7 @@ from multiway._data.local import MappedSamples
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
 from multiway._solvers.gaps.covariance import ModeCovariance
-from multiway._solvers.gaps.model import GapModel, Pair, fit_gap_model
+from multiway._solvers.gaps.model import GapModel, fit_gap_model
 
 
 class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
@@ -72,7 +73,7 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
     observed_: Values
     eigenvectors_: list[Floats]
     eigenvalues_: list[Floats]
-    symmetric_modes_: Pair
+    symmetric_modes_: Pair | None
     sample_shape_: Shape
     axes_: Axes | None
 

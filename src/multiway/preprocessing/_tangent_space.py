@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from multiway._algebra.symmetry import symmetric_part
+from multiway._base.parameters import check_between
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
@@ -19,7 +21,6 @@ from multiway._data.columns import check_groups, is_missing, refuse_where
 from multiway._data.magnitudes import FAR
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
-from multiway.preprocessing._symmetric import check_shrinkage, from_eigen, symmetrize
 
 # Asymmetry and negative eigenvalues up to this fraction of a matrix's size count as rounding:
 # enough for covariances that were computed in float32, or written as text with six digits.
@@ -102,7 +103,7 @@ class TangentSpace(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        if check_shrinkage(self.shrinkage) == 1:
+        if check_between("shrinkage", self.shrinkage, 1) == 1:
             raise ValueError("shrinkage must be below 1, which replaces every matrix by the mean.")
         if not isinstance(self.recentre, (bool, np.bool_, str)):
             raise ValueError(
@@ -232,7 +233,7 @@ def _logarithms(
             rows,
             "is singular and has no logarithm. Raise the shrinkage; 0.1 is usual.",
         )
-    return from_eigen(np.log(values), vectors)
+    return _from_eigen(np.log(values), vectors)
 
 
 def _check_square(shape: tuple[int, ...]) -> None:
@@ -256,7 +257,7 @@ def _check_covariances(batch: NDArray[Any], rows: Indices) -> NDArray[np.float64
     size = np.linalg.matrix_norm(matrices)
     asymmetric = np.linalg.matrix_norm(matrices - matrices.mT) > _ROUNDING * size
     _refuse(asymmetric, rows, "is not symmetric, so it is no covariance.")
-    matrices = symmetrize(matrices)
+    matrices = symmetric_part(matrices)
     slack = np.where(size > 0, _ROUNDING * size, 1.0)
     try:
         # Much cheaper than eigenvalues, which are needed only to find the culprit.
@@ -292,7 +293,11 @@ def _inverse_root(covariances: NDArray[np.float64], rank: NDArray[np.intp]) -> N
             "out. If the channels are in different units, such as volts and teslas, rescale the "
             "epochs, as TensorScaler does for MNE's."
         )
-    return from_eigen(1 / np.sqrt(np.where(kept, values, np.inf)), vectors)
+    return _from_eigen(1 / np.sqrt(np.where(kept, values, np.inf)), vectors)
+
+
+def _from_eigen(values: Floats, vectors: Floats) -> Floats:
+    return symmetric_part((vectors * values[..., np.newaxis, :]) @ vectors.mT)
 
 
 def _refuse(bad: NDArray[np.bool_], rows: Indices, fault: str) -> None:

@@ -6,11 +6,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from multiway._algebra.arrays import row_blocks
+from multiway._algebra.symmetry import (
+    Pair,
+    is_symmetric,
+    square_pairs,
+    symmetric_part,
+    upper_triangle,
+)
 from multiway._base.types import Floats, Shape, Values
 from multiway._data import blocks
 from multiway._data.samples import Samples
@@ -21,9 +28,6 @@ from multiway._solvers.gaps.covariance import (
     first_subspace,
     sketch,
 )
-
-Pair: TypeAlias = tuple[int, int] | None
-"""Two modes whose exchange leaves every sample as it is, if there are any."""
 
 _ROUNDS = 3
 # Fills that only serve the next estimate can be rough.
@@ -43,7 +47,8 @@ class GapModel:
     """A product of a factor for each mode's slices; zero where an entry is constant."""
     seen: Values
     """Where any sample was observed. Elsewhere the mean is a guess, which must not spread."""
-    pair: Pair
+    pair: Pair | None
+    """Two modes in which every sample is symmetric."""
     modes: Sequence[ModeCovariance] = ()
 
     @cached_property
@@ -56,7 +61,7 @@ class GapModel:
         for rows in row_blocks(len(X), self.mean.size, blocks.CACHE):
             if (gaps := np.isnan(result[rows])).any():
                 block = _mirrored(result[rows].astype(np.float64), self.pair)
-                fill = _symmetrised(self.mean + self.scale * self.standardised(block), self.pair)
+                fill = symmetric_part(self.mean + self.scale * self.standardised(block), self.pair)
                 np.copyto(result[rows], np.where(np.isnan(block), fill, block), where=gaps)
         return result
 
@@ -73,14 +78,14 @@ class GapModel:
 def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
     """Fit the model to the samples of weight 1, by filling them and estimating anew in turn."""
     shape = X.shape[1:]
-    pair = next((pair for pair in _square_pairs(shape) if _is_symmetric(X, pair)), None)
+    pair = _symmetric_modes(X)
     counts, sums, _ = X.total(partial(_moments, pair), weights, np.zeros(shape))
     mean = sums / np.maximum(counts, 1)
     squares = X.total(partial(_moments, pair), weights, mean)[2]
     is_constant = squares <= counts * (_ROUNDING * mean) ** 2
     scale = np.sqrt(_separable_variance(squares * ~is_constant, np.maximum(counts - 1, 0)))
     scale[is_constant & (counts > 1)] = 0
-    model = GapModel(mean, _symmetrised(scale, pair), counts > 0, pair)
+    model = GapModel(mean, symmetric_part(scale, pair), counts > 0, pair)
 
     halves = weights * (np.cumsum(weights) % 2 == np.arange(2)[:, None])
     subspaces = [[first_subspace(size)] * 2 for size in shape]
@@ -96,17 +101,17 @@ def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
         ]
         subspaces = [[np.linalg.qr(image)[0] for image in own] for own in images]
         model = replace(model, mean=model.mean + model.scale * shift, modes=modes)
-    return replace(model, mean=_symmetrised(_completed_mean(model), pair))
+    return replace(model, mean=symmetric_part(_completed_mean(model), pair))
 
 
-def _blocks(panel: Values, weights: Floats, shape: Shape, pair: Pair) -> Iterator[Floats]:
+def _blocks(panel: Values, weights: Floats, shape: Shape, pair: Pair | None) -> Iterator[Floats]:
     """Yield the samples, a few at a time, each as many times as its weight."""
     chosen = np.repeat(np.arange(len(panel)), weights.astype(int))
     for rows in row_blocks(len(chosen), panel.shape[1], blocks.CACHE):
         yield _mirrored(panel[chosen[rows]].astype(np.float64).reshape(-1, *shape), pair)
 
 
-def _moments(pair: Pair, panel: Values, weights: Floats, centre: Floats) -> Floats:
+def _moments(pair: Pair | None, panel: Values, weights: Floats, centre: Floats) -> Floats:
     """Return each entry's count, and its sum and sum of squares about the centre."""
     result = np.zeros((3, *centre.shape))
     for block in _blocks(panel, weights, centre.shape, pair):
@@ -182,36 +187,32 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.asarray(np.divide(top, bottom, np.zeros(top.shape), where=bottom > 0))
 
 
-def _square_pairs(shape: Shape) -> list[tuple[int, int]]:
-    """Return the pairs of modes of equal size, counted from the end to suit any leading axes."""
-    pairs = itertools.combinations(range(-1, -len(shape) - 1, -1), 2)
-    return [(first, second) for first, second in pairs if shape[first] == shape[second] > 1]
+def _symmetric_modes(X: Samples) -> Pair | None:
+    """Return two modes in which some entries were observed on both sides, and all agree.
+
+    They are counted from the end, to suit any leading axes.
+    """
+    shape = X.shape[1:]
+    for first, second in square_pairs(shape[::-1]):
+        pair = (-1 - first, -1 - second)
+        n_compared, n_asymmetric = X.total(partial(_compare_sides, shape, pair), np.ones(len(X)))
+        if n_compared and not n_asymmetric:
+            return pair
+    return None
 
 
-def _is_symmetric(X: Samples, pair: tuple[int, int]) -> bool:
-    """Tell whether some entries were observed with their mirror images, and all equal them."""
-    agreeing, differing = X.total(partial(_agreement, X.shape[1:], pair), np.ones(len(X)))
-    return bool(agreeing and not differing)
-
-
-def _agreement(shape: Shape, pair: tuple[int, int], panel: Values, weights: Floats) -> Floats:
-    counts = np.zeros(2)
-    upper = np.triu_indices(shape[pair[0]], 1)
+def _compare_sides(shape: Shape, pair: Pair, panel: Values, weights: Floats) -> Floats:
+    """Return the number of entries observed on both sides, and 1 if any differ or else 0."""
+    n_compared = 0
     for block in _blocks(panel, weights, shape, None):
-        matrices = np.moveaxis(block, pair, (-2, -1))
-        above, below = matrices[..., *upper], matrices.mT[..., *upper]
-        # The rounding error of an entry near zero is that of the terms that cancelled in it.
-        typical = np.nan_to_num(np.abs(above)).mean(axis=-1, keepdims=True)
-        excess = np.abs(above - below) - _EQUAL * np.maximum(np.abs(above), typical)
-        counts += [np.sum(excess <= 0), np.sum(excess > 0)]
-        if counts[1]:
-            break
-    return counts
+        above, below = upper_triangle(block, pair), upper_triangle(block, (pair[1], pair[0]))
+        n_compared += int(np.count_nonzero(~np.isnan(above - below)))
+        typical = np.nan_to_num(np.abs(above)).mean(axis=-1)
+        if not is_symmetric(block, pair, _EQUAL, np.expand_dims(typical, pair)):
+            return np.array([n_compared, 1.0])
+    return np.array([n_compared, 0.0])
 
 
-def _mirrored(block: Floats, pair: Pair) -> Floats:
+def _mirrored(block: Floats, pair: Pair | None) -> Floats:
+    """Fill gaps from their mirror images, as far as those were observed."""
     return block if pair is None else np.where(np.isnan(block), block.swapaxes(*pair), block)
-
-
-def _symmetrised(values: Floats, pair: Pair) -> Floats:
-    return values if pair is None else (values + values.swapaxes(*pair)) / 2

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from multiway._algebra.symmetry import is_symmetric
 from multiway._base.types import Shape, Values
 from multiway._data.axes import Axes, Axis, sampling_rate, unknown_axes
 from multiway.io._arrays.mode_order import overlap
@@ -141,12 +142,11 @@ class Neighbours:
             return False
         values = array.load(self._path)
 
-        def is_symmetric(pair: tuple[int, int]) -> bool:
+        def mirrors(pair: tuple[int, int]) -> bool:
             key = tuple(slice(None if k in pair else _MOST_COMPARED) for k in range(values.ndim))
-            part = np.nan_to_num(values[key].astype(np.float64))
-            return bool(np.abs(part - part.swapaxes(*pair)).max() < 1e-5 * np.abs(part).max())
+            return is_symmetric(np.nan_to_num(values[key].astype(np.float64)), pair, 1e-5)
 
-        return any(map(is_symmetric, combinations(axes, 2)))
+        return any(map(mirrors, combinations(axes, 2)))
 
     def _get(self, key: str | None) -> Stored | None:
         return None if key is None else self._variables.get(self._prefix + key)
