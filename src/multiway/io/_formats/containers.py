@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 import re
+import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def _dataset(path: Path, name: str, node: Any) -> Stored:
     if lost := [source.name for source in sources if not source.exists()]:
         problem = f"made of other files, of which {lost[0]} is missing"
         return replace(Stored.unreadable(problem, node.shape), is_lost=True)
-    stored = replace(_values(name, node), data_files=(home, *sources))
+    stored = replace(_values(path, name, node), data_files=(home, *sources))
     if len(stored.shape) < 2 or not {"DIMENSION_LIST", "DIMENSION_LABELS"} & set(node.attrs):
         return stored
     axes = []
@@ -93,7 +94,7 @@ def _dataset(path: Path, name: str, node: Any) -> Stored:
         if (scale := _scale(dimension)) is None:
             axes.append(_axis(path, dimension.label))
         else:
-            vector = None if _is_placeholder(scale) else _values(scale.name, scale)
+            vector = None if _is_placeholder(scale) else _values(path, scale.name, scale)
             own = dimension.label or scale.name.rpartition("/")[2]
             axes.append(_axis(path, own, vector, scale.attrs))
     return _with_axes(stored, axes)
@@ -106,7 +107,7 @@ def _scale(dimension: Any) -> Any:
     return None
 
 
-def _values(name: str, node: Any) -> Stored:
+def _values(path: Path, name: str, node: Any) -> Stored:
     import h5py
 
     if node.dtype == "S1" and node.ndim == 2 and "DIMENSION_LIST" in node.attrs:
@@ -116,7 +117,8 @@ def _values(name: str, node: Any) -> Stored:
         dtype = np.dtype(f"U{node.dtype.itemsize}")
         return Stored(node.shape, dtype, lambda: np.array(text[()], dtype=str))
     opener = partial(open_hdf5, name)
-    return unpacked(Stored(node.shape, node.dtype, lambda: node[...], opener=opener), node.attrs)
+    stored = Stored(node.shape, node.dtype, lambda: node[...], opener=opener)
+    return unpacked(path, stored, node.attrs)
 
 
 def _joined(characters: Values) -> Values:
@@ -124,69 +126,78 @@ def _joined(characters: Values) -> Values:
     return np.array([b"".join(row) for row in characters.tolist()])
 
 
-def list_netcdf(path: Path, files: ExitStack) -> dict[str, Stored]:
-    with path.open("rb") as file:
-        if file.read(4) not in (b"CDF\x01", b"CDF\x02"):  # version 4 is HDF5
-            return list_hdf5(path, files)
-    from scipy.io import netcdf_file
+class _Variable(NamedTuple):
+    """An array of netCDF 3 or Zarr. A dimension's labels are the variable of the same name."""
 
-    source = files.enter_context(path.open("rb"))
-    variables = files.enter_context(netcdf_file(source, mmap=False)).variables
-    arrays = {}
-    for name, variable in variables.items():
-        is_text = variable.data.dtype == "S1" and variable.data.ndim == 2
-        stored = Stored.of(_joined(variable.data) if is_text else variable.data)
-        arrays[name] = stored, vars(variable), variable.dimensions[: len(stored.shape)]
-    return _with_coordinates(path, arrays)
+    stored: Stored
+    attributes: Mapping[str, Any]
+    dimensions: Sequence[str | None]
+
+
+def list_netcdf(path: Path, files: ExitStack) -> dict[str, Stored]:
+    file = files.enter_context(path.open("rb"))
+    if file.read(4) not in (b"CDF\x01", b"CDF\x02"):  # version 4 is HDF5
+        return list_hdf5(path, files)
+    xarray = require("xarray", "xarray", path)
+    file.seek(0)
+    # Values are unpacked later, in the same way for every format, and times stay numbers.
+    undecoded = dict.fromkeys(["mask_and_scale", "decode_times", "decode_timedelta"], False)
+    # xarray warns of a dimension that occurs twice, as that of a connectivity matrix does.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        dataset = xarray.load_dataset(file, engine="scipy", **undecoded)
+    variables = {}
+    for name, array in dataset.variables.items():
+        values = array.values.astype(str) if array.dtype == object else array.values
+        variables[name] = _Variable(Stored.of(values), array.attrs, array.dims)
+    return _with_coordinates(path, variables)
 
 
 def list_zarr(path: Path, files: ExitStack) -> dict[str, Stored]:
+    """xarray cannot list a store: it refuses a lone array, and any without dimension names."""
     zarr = require("zarr", "zarr", path)
-
-    def describe(array: Any) -> tuple[Stored, Mapping[str, Any], Sequence[str | None]]:
-        # A store names its own codecs, and one of those on offer is pickle.
-        if "pickle" in repr((array.filters, array.serializer, array.compressors)).lower():
-            return Stored.unreadable(PICKLED, array.shape), {}, ()
-        opener, attributes = partial(_open_zarr, array.path), dict(array.attrs)
-        stored = Stored(array.shape, array.dtype, lambda: np.asarray(array[...]), opener=opener)
-        # xarray keeps `_FillValue` as the fill value of Zarr 2, and in Zarr 3 a float's in base 64.
-        if (names := attributes.get("_ARRAY_DIMENSIONS")) and array.metadata.zarr_format == 2:
-            attributes.setdefault("_FillValue", array.fill_value)
-        if array.dtype.kind == "f" and isinstance(fill := attributes.get("_FillValue"), str):
-            attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
-        return stored, attributes, names or getattr(array.metadata, "dimension_names", None) or ()
-
     if not is_zarr(path):
         raise ValueError("it is not a folder with zarr.json, .zarray or .zgroup")
     root = zarr.open(path, mode="r")
-    nodes = [("", root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
-    arrays = {name: describe(node) for name, node in sorted(nodes) if isinstance(node, zarr.Array)}
-    return _with_coordinates(path, arrays)
+    nodes = [("", root)] if isinstance(root, zarr.Array) else sorted(root.members(max_depth=None))
+    variables = {name: _of_zarr(node) for name, node in nodes if isinstance(node, zarr.Array)}
+    return _with_coordinates(path, variables)
+
+
+def _of_zarr(array: Any) -> _Variable:
+    # A store names its own codecs, and one of those on offer is pickle.
+    if "pickle" in repr((array.filters, array.serializer, array.compressors)).lower():
+        return _Variable(Stored.unreadable(PICKLED, array.shape), {}, ())
+    opener, attributes = partial(_open_zarr, array.path), dict(array.attrs)
+    stored = Stored(array.shape, array.dtype, lambda: np.asarray(array[...]), opener=opener)
+    # xarray keeps `_FillValue` as the fill value of Zarr 2, and in Zarr 3 a float's in base 64.
+    names = attributes.get("_ARRAY_DIMENSIONS")
+    if names and array.metadata.zarr_format == 2:
+        attributes.setdefault("_FillValue", array.fill_value)
+    if array.dtype.kind == "f" and isinstance(attributes.get("_FillValue"), str):
+        attributes["_FillValue"] = np.frombuffer(base64.b64decode(attributes["_FillValue"]), "<f8")
+    names = names or getattr(array.metadata, "dimension_names", None)
+    return _Variable(stored, attributes, names or ())
 
 
 def _open_zarr(name: str, path: Path) -> Any:
     return require("zarr", "zarr", path).open_array(path, path=name, mode="r")
 
 
-def _with_coordinates(
-    path: Path, arrays: Mapping[str, tuple[Stored, Mapping[str, Any], Sequence[str | None]]]
-) -> dict[str, Stored]:
-    """Take each array with its attributes and dimensions, whose labels are arrays of that name."""
-    found = {name: unpacked(stored, attributes) for name, (stored, attributes, _) in arrays.items()}
+def _with_coordinates(path: Path, variables: Mapping[str, _Variable]) -> dict[str, Stored]:
+    arrays = {name: unpacked(path, v.stored, v.attributes) for name, v in variables.items()}
 
     def axis(name: str, dimension: str | None) -> Axis:
         for group in Path(name).parents:
             key = (group / (dimension or "")).as_posix()
-            if key in arrays and list(arrays[key][2]) == [dimension]:
-                return _axis(path, dimension, found[key], arrays[key][1])
+            if key in variables and list(variables[key].dimensions) == [dimension]:
+                return _axis(path, dimension, arrays[key], variables[key].attributes)
         return _axis(path, dimension)
 
-    return {
-        name: _with_axes(found[name], [axis(name, own) for own in dimensions])
-        if len(dimensions) > 1
-        else found[name]
-        for name, (_, _, dimensions) in arrays.items()
-    }
+    for name, variable in variables.items():
+        if len(variable.dimensions) > 1:
+            axes = [axis(name, dimension) for dimension in variable.dimensions]
+            arrays[name] = _with_axes(arrays[name], axes)
+    return arrays
 
 
 def _axis(

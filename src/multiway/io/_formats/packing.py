@@ -1,7 +1,8 @@
-"""Missing and packed values, as the netCDF and CF conventions declare them in attributes."""
+"""Missing and packed values, as the CF conventions of netCDF declare them in attributes."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,96 +12,92 @@ from typing import Any
 import numpy as np
 
 from multiway._base.types import Values
+from multiway.io._formats.files import require
 from multiway.io._formats.stored import Stored
 
 
 @dataclass(frozen=True)
-class Packing:
-    """A value is `stored * scale + offset`, unless it is `missing` or outside the valid range."""
-
-    missing: tuple[float, ...]
-    lowest: float | None
-    highest: float | None
-    scale: float
-    offset: float
-    unsigned: bool
+class _Packing:
+    path: Path
+    attributes: dict[str, Any]
+    """Those that xarray decodes."""
+    valid_range: tuple[float, float]
+    """Of the stored values. xarray ignores it."""
+    stored_as: np.dtype[Any]
     dtype: np.dtype[Any]
 
-    def unpack(self, stored: Values) -> Values:
-        stored = np.asarray(stored)
-        absent = np.isin(stored, self.missing)
-        if self.unsigned:
-            stored = stored.astype(f"u{stored.dtype.itemsize}")
-        for limit, is_beyond in (self.lowest, np.less), (self.highest, np.greater):
-            if limit is not None:
-                absent |= is_beyond(stored, limit)
-        values = stored.astype(self.dtype)
-        values[absent] = np.nan
-        values *= self.scale
-        values += self.offset
+    def unpack(self, block: Values) -> Values:
+        xarray = require("xarray", "xarray", self.path)
+        block = np.asarray(block).astype(self.stored_as, copy=False)
+        packed = xarray.DataArray(block, attrs=self.attributes).to_dataset(name="block")
+        # xarray warns of several marks for missing values, which CF allows.
+        with warnings.catch_warnings(action="ignore", category=xarray.SerializationWarning):
+            values: Values = xarray.decode_cf(packed)["block"].to_numpy().astype(self.dtype)
+        values[(block < self.valid_range[0]) | (block > self.valid_range[1])] = np.nan
         return values
 
 
-def unpacked(stored: Stored, attributes: Mapping[str, Any]) -> Stored:
+def unpacked(path: Path, stored: Stored, attributes: Mapping[str, Any]) -> Stored:
     """Return the array with the values that its attributes say it stands for."""
     if stored.dtype.kind not in "iuf" or not len(attributes):
         return stored
+    is_unsigned = stored.dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower()
+    stored_as = np.dtype(f"u{stored.dtype.itemsize}") if is_unsigned else stored.dtype
 
-    def numbers(key: str) -> Values:
-        given = np.ravel(attributes.get(key, ()))
-        return given[np.isfinite(given)] if given.dtype.kind in "iuf" else np.empty(0)
+    def numbers(*keys: str) -> Values:
+        given = [np.ravel(attributes[key]) for key in keys if key in attributes]
+        finite = [each[np.isfinite(each)] for each in given if each.dtype.kind in "iuf"]
+        return np.concatenate(finite) if finite else np.empty(0, np.float32)
 
     scales, offsets = numbers("scale_factor"), numbers("add_offset")
     if max(len(scales), len(offsets)) > 1:
-        return Stored.unreadable(
-            "packed with several scale factors; save it unpacked", stored.shape
-        )
-    scale, offset = float(np.r_[scales, 1][0]), float(np.r_[offsets, 0][0])
-    is_integer, is_packed = stored.dtype.kind != "f", (scale, offset) != (1, 0)
-    unsigned = stored.dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower()
-    marks = [*numbers("_FillValue").tolist(), *numbers("missing_value").tolist()]
-    if not is_integer:  # a mark may have been written with more digits than the array holds
-        marks = np.array(marks, stored.dtype).tolist()
+        problem = "packed with several scale factors; save it unpacked"
+        return Stored.unreadable(problem, stored.shape)
+    dtype = np.result_type(stored.dtype, np.float32, scales, offsets)
+    scale, offset = dtype.type([*scales, 1][0]), dtype.type([*offsets, 0][0])
+    is_packed = (scale, offset) != (1, 0)
 
-    def limit(key: str, end: int) -> float | None:
-        both = numbers("valid_range")
-        given = both[end:][:1] if len(both) == 2 else numbers(key)
+    marks = numbers("_FillValue", "missing_value")
+    notes = [f"Values marked as missing ({mark:g}) are read as NaN." for mark in marks[:1]]
+    if is_unsigned:
+        marks = marks.astype(float) % 256**stored_as.itemsize
+    elif stored_as.kind == "f":  # a mark may have more digits than the array holds
+        marks = marks.astype(stored_as)
+    limits = numbers("valid_min"), numbers("valid_max")
+    if len(numbers("valid_range")) == 2:
+        limits = numbers("valid_range")[:1], numbers("valid_range")[1:]
+    valid_range = [-np.inf, np.inf]
+    for end, limit in enumerate(limits):
         # Limits are of the stored type. Some writers give them unpacked, and so as floats.
-        if not len(given) or (is_packed and is_integer and given.dtype.kind == "f"):
-            return None
-        return float(int(given[0]) % 256**stored.dtype.itemsize if unsigned else given[0])
-
-    lowest, highest = limit("valid_min", 0), limit("valid_max", 1)
-    if not (marks or is_packed or unsigned) and lowest is None and highest is None:
-        return stored
-    dtype = np.result_type(
-        stored.dtype, np.float32, *(o.dtype for o in (scales, offsets) if len(o))
-    )
-    packing = Packing(tuple(marks), lowest, highest, scale, offset, unsigned, dtype)
-    notes = [f"Values marked as missing ({marks[0]:g}) are read as NaN."] if marks else []
-    if lowest is not None or highest is not None:
+        if len(limit) and not (is_packed and stored_as.kind != "f" and limit.dtype.kind == "f"):
+            valid_range[end] = int(limit[0]) % 256**stored_as.itemsize if is_unsigned else limit[0]
+    if np.isfinite(valid_range).any():
         notes.append("Values outside the declared valid range are read as NaN.")
+    if not (notes or is_packed or is_unsigned):
+        return stored
+
+    def through(**scaling: Any) -> Stored:
+        decoded = {"missing_value": marks, **scaling} if len(marks) else scaling
+        packing = _Packing(path, decoded, (valid_range[0], valid_range[1]), stored_as, dtype)
+        return replace(
+            stored,
+            dtype=dtype,
+            read=lambda: packing.unpack(stored.read()),
+            opener=stored.opener and partial(_Unpacking, stored.opener, packing),
+            notes=(*stored.notes, *notes),
+        )
+
+    unscaled = through()
     if not is_packed:
-        return _through(stored, packing, notes)
-    unscaled = _through(stored, replace(packing, scale=1.0, offset=0.0), notes)
+        return unscaled
     notes.append(f"Applied scale_factor {scale:g} and add_offset {offset:g}.")
-    return replace(_through(stored, packing, notes), unscaled=unscaled)
-
-
-def _through(stored: Stored, packing: Packing, notes: list[str]) -> Stored:
-    return replace(
-        stored,
-        dtype=packing.dtype,
-        read=lambda: packing.unpack(stored.read()),
-        opener=stored.opener and partial(_Unpacking, stored.opener, packing),
-        notes=(*stored.notes, *notes),
-    )
+    return replace(through(scale_factor=scale, add_offset=offset), unscaled=unscaled)
 
 
 class _Unpacking:
     """An array in its file, whose slices are unpacked as they are read."""
 
-    def __init__(self, opener: Callable[[Path], Any], packing: Packing, path: Path) -> None:
+    def __init__(self, opener: Callable[[Path], Any], packing: _Packing, path: Path) -> None:
         self._array, self._packing, self.dtype = opener(path), packing, packing.dtype
         self.shape, self.chunks = self._array.shape, self._array.chunks
         self.compression = getattr(self._array, "compression", None)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import glob
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
 from multiway.io._formats.cells import MISSING, name_key
-from multiway.io._formats.files import InputError, suffix
+from multiway.io._formats.files import InputError, require, suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import FORMATS
 
@@ -24,10 +24,7 @@ ENTITIES = ("subject", "session", "run", "recording")
 
 _IMAGES = (".nii", ".nii.gz", ".img", ".img.gz")
 _COLUMNS = {"sub": "subject", "ses": "session", "acq": "acquisition", "proc": "processing"}
-_ENTITY = re.compile(r"(?:^|[_/])([a-z]+)-([A-Za-z0-9+]+)(?=[_/.]|-epo|-raw|$)")
-_BIDS_ENTITIES = re.compile(
-    "sub|ses|task|acq|run|proc|space|desc|echo|dir|rec|ce|res|den|hemi|label|split|recording"
-)
+_BIDS_NAME = re.compile(r"(^|[_/])(sub|ses|task|acq|run|proc|space|desc)-")
 # How people number their files outside BIDS, as in Subject3_run2 or PhysioNet's S001R06.
 _NUMBERED = {
     column: re.compile(pattern, re.IGNORECASE)
@@ -95,7 +92,7 @@ def find_members(x: Path) -> list[Member]:
         present = set(paths)
         paths = [path for path in paths if not _is_part(path, present)]
     members = (Member(path, path.relative_to(root).as_posix()) for path in paths)
-    return [Member(own.path, own.name, _columns(own)) for own in sorted(members, key=_natural)]
+    return sorted(members, key=_natural)
 
 
 def _walk(folder: Path) -> Iterable[Path]:
@@ -121,19 +118,33 @@ def _natural(member: Member) -> list[object]:
     return [int(part) if k % 2 else part for k, part in enumerate(parts)]
 
 
-def _columns(member: Member) -> dict[str, str]:
+def with_name_columns(member: Member) -> Member:
+    """Return the file with the columns that its name tells."""
     stem = member.name[: -len(suffix(member.path))]
-    entities = {key: own for key, own in _ENTITY.findall(stem) if _BIDS_ENTITIES.fullmatch(key)}
-    columns = {_COLUMNS.get(key, key): value for key, value in entities.items()}
-    if "sub" in entities:
-        if ending := re.search(r"_([A-Za-z0-9]+)$", stem):
+    columns = _bids_entities(member.path, stem) if _BIDS_NAME.search(stem) else {}
+    if "subject" in columns:
+        ending = re.search(r"_([A-Za-z0-9]+)$", stem)
+        if ending:
             columns["suffix"] = ending[1]
     else:
-        found = ((column, pattern.findall(stem)) for column, pattern in _NUMBERED.items())
-        columns = {column: numbers[-1] for column, numbers in found if numbers} | columns
+        numbers = {column: pattern.findall(stem) for column, pattern in _NUMBERED.items()}
+        columns = {column: given[-1] for column, given in numbers.items() if given} | columns
         if "/" in member.name:
             columns["folder"] = member.name.rpartition("/")[0]
-    return columns | {"recording" if member.is_recording else "file": member.name}
+    columns["recording" if member.is_recording else "file"] = member.name
+    return replace(member, columns=columns)
+
+
+def _bids_entities(path: Path, stem: str) -> dict[str, str]:
+    """Return the entities in the name of a file and in those of its folders."""
+    mne_bids = require("mne_bids", "bids", path)
+    entities: dict[str, str] = {}
+    # MNE-BIDS skips folders, and would take sub-ill-01 and sub-ill-02 for one subject.
+    for part in re.split("[_/]", re.sub("-(epo|raw)$", "", stem)):
+        if part.count("-") == 1:
+            parsed = mne_bids.get_entities_from_fname(part, on_error="ignore")
+            entities |= {key: label for key, label in parsed.items() if label and key.islower()}
+    return {"desc" if key == "description" else key: label for key, label in entities.items()}
 
 
 def id_key(text: str) -> str:

@@ -25,6 +25,7 @@ from multiway.io._study.members import (
     participants_file,
     root_of,
     select,
+    with_name_columns,
 )
 from multiway.io._study.source import Source
 from multiway.io._tables.reading import read_labels
@@ -95,7 +96,7 @@ def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
     x, labels = source.x, source.labels
     if source.select or source.files:
         raise InputError(f"{x} is one recording, so leave out --select and --files.")
-    members = _with_participants(source, find_members(x))
+    members = _with_columns(source, find_members(x))
     event_file = existing(labels) if labels is not None and is_event_file(labels) else None
     # A single file has no others whose channels it must match, so it can keep its bad ones.
     samples, epochs = _read_epochs(source, members, "keep", event_file)
@@ -111,7 +112,7 @@ def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
 
 def _read_study(source: Source, members: list[Member]) -> tuple[LoadedSamples, Table]:
     x, labels = source.x, source.labels
-    members = select(x, _with_participants(source, members), source.select)
+    members = select(x, _with_columns(source, members), source.select)
     given, found = None, Match((), [])
     if labels is not None:
         given = source.read_table(labels)
@@ -139,8 +140,9 @@ def _read_study(source: Source, members: list[Member]) -> tuple[LoadedSamples, T
     return replace(samples, is_study=True), joined(given, own, found.keys)
 
 
-def _with_participants(source: Source, members: list[Member]) -> list[Member]:
-    path = participants_file(source.x)
+def _with_columns(source: Source, members: list[Member]) -> list[Member]:
+    """Add what is known of each file from its name, and from the table of participants."""
+    members, path = list(map(with_name_columns, members)), participants_file(source.x)
     if path is None or (source.labels is not None and path.samefile(existing(source.labels))):
         return members
     return with_participants(members, read_labels(path, header=True), path)
