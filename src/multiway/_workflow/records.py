@@ -23,6 +23,7 @@ from multiway._estimators.pipelines import fitted_ranks, unwrap
 from multiway._evaluation.comparison import Comparison
 from multiway._evaluation.evaluation import Evaluation
 from multiway._evaluation.measures import are_unequal
+from multiway._fitting.blend import account
 from multiway._workflow.steps import step_text
 from multiway.inspection._model import model_axes
 from multiway.io._eeg.epocher import Epocher
@@ -233,7 +234,7 @@ def model_record(
         **fitted,
         "relative_gap": relative_gap,
         "blend": blend,
-        "description": getattr(estimator, "description_", None),
+        "description": _description(estimator, list(names) or mode_names(model_axes(model))),
         "ranks": ranks[:n_ranks],
         "output_ranks": list(ranks[n_ranks:]) or None,
         "n_nonzero": np.count_nonzero(estimator.coef_),
@@ -241,6 +242,13 @@ def model_record(
         "covariates": _effects(estimator),
         "seconds": seconds,
     }
+
+
+def _description(estimator: Any, names: Sequence[str]) -> str | None:
+    """Say what the default model chose, with the modes under these names."""
+    if not hasattr(estimator, "blend_") or estimator.blend_[0]["method"] == "trace_norm":
+        return getattr(estimator, "description_", None)
+    return account.describe(estimator.blend_, names)
 
 
 def _mode_text(axis: Axis, size: int) -> str:
