@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from multiway._algebra.arrays import each, length, ratio
 from multiway._algebra.spectral import rank
-from multiway._base.parameters import check_count, check_positive
+from multiway._base.parameters import check_count, check_counts, check_positive, check_tensor
 from multiway._base.scikit import ConvergenceWarning
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
@@ -79,7 +79,7 @@ def norm(
     >>> round(norm(W, 0), 6), round(norm(W, "overlapped"), 6)
     (7.0, 14.0)
     """
-    tensor = _check_tensor(W, sample_shape)
+    tensor = _as_batch(W, sample_shape)
     penalty = _penalty(tensor, kind, mode_weights)
     return float(_certified(_norm_bounds, penalty, tensor, tol, max_iter)[0])
 
@@ -120,7 +120,7 @@ def dual_norm(
     >>> round(dual_norm(np.diag([3.0, 4.0]), "latent"), 6)
     4.0
     """
-    tensor = _check_tensor(W, sample_shape)
+    tensor = _as_batch(W, sample_shape)
     penalty = _penalty(tensor, kind, mode_weights)
     return float(_certified(_dual_norm_bounds, penalty, tensor, tol, max_iter)[0])
 
@@ -146,7 +146,7 @@ def multilinear_rank(W: ArrayLike, *, sample_shape: Sequence[int] | None = None)
     >>> multilinear_rank(np.stack([np.eye(3), 2 * np.eye(3)]))
     (1, 3, 3)
     """
-    unit, _ = _normalised(_check_tensor(W, sample_shape))
+    unit, _ = _normalised(_as_batch(W, sample_shape))
     return tuple(int(rank(unit, axis)[0]) for axis in range(FIRST_MODE, unit.ndim))
 
 
@@ -170,7 +170,8 @@ def _certified(
     """Return the method's upper bounds for a batch, with a warning if any is not within `tol`."""
     tol, max_iter = check_positive("tol", tol, below=1), check_count("max_iter", max_iter)
     units, values = _normalised(tensors)
-    if (nonzero := values > 0).any():
+    nonzero = values > 0
+    if nonzero.any():
         bounds = method(penalty, units[nonzero], tol, max_iter)
         if not bounds.within(tol):
             worst = np.argmin(bounds.lower / bounds.upper)
@@ -200,32 +201,15 @@ def _penalty(tensor: Floats, kind: str | int, mode_weights: ModeWeights) -> Trac
     )
 
 
-def _check_tensor(W: ArrayLike, sample_shape: Sequence[int] | None) -> Floats:
+def _as_batch(W: ArrayLike, sample_shape: Sequence[int] | None) -> Floats:
     """Return W as `(1, outputs, *sample_shape)`."""
-    W = to_host(W)
-    if np.ma.is_masked(W):
-        raise ValueError("W has masked entries. Fill them, as with W.filled(0).")
-    tensor = np.asarray(W)
-    if tensor.dtype.kind not in "biuf":
-        raise ValueError(
-            f"W must be an array of real numbers; got {type(W).__name__} of dtype {tensor.dtype}."
-        )
-    if tensor.ndim == 0 or tensor.size == 0:
-        raise ValueError(f"W needs at least one mode and one entry; got shape {tensor.shape}.")
-    if not np.isfinite(tensor).all():
-        entry = tuple(np.argwhere(~np.isfinite(tensor))[0].tolist())
-        raise ValueError(f"W must be finite, but entry {entry} is {tensor[entry]}.")
-    shape = tensor.shape if sample_shape is None else _check_counts("sample_shape", sample_shape)
+    tensor = check_tensor("W", to_host(W))
+    shape = tensor.shape
+    if sample_shape is not None:
+        shape = check_counts("sample_shape", to_host(sample_shape))
     if shape not in (tensor.shape, tensor.shape[1:]):
         raise ValueError(
             f"W has shape {tensor.shape}, which is not sample_shape={shape}, "
             "with or without a leading axis of outputs."
         )
-    return tensor.astype(np.float64, copy=False).reshape(1, -1, *shape)
-
-
-def _check_counts(name: str, values: Sequence[int]) -> tuple[int, ...]:
-    values = to_host(values)
-    if np.ndim(values) != 1 or len(values) == 0:
-        raise ValueError(f"{name} must be a sequence of integers, one per mode; got {values!r}.")
-    return tuple(check_count(f"Each of {name}", value) for value in values)
+    return tensor.reshape(1, -1, *shape)

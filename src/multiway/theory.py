@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from multiway._base.parameters import check_count, check_flag, check_positive
+from multiway._base.parameters import check_count, check_counts, check_flag, check_positive
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape
 from multiway._data.columns import to_host
@@ -25,7 +25,7 @@ from multiway._objective.named_norms import (
     check_norm,
 )
 from multiway._objective.trace_norms import Overlapped
-from multiway.norms import _certified, _check_counts, _dual_norm_bounds
+from multiway.norms import _certified, _dual_norm_bounds
 
 __all__ = ["excess_risk_bound", "rademacher_complexity", "recommend_norm"]
 
@@ -223,7 +223,7 @@ def _complexity(
 
 
 def _check_structure(shape: Sequence[int], ranks: Sequence[int]) -> tuple[Shape, tuple[int, ...]]:
-    shape, ranks = _check_counts("shape", shape), _check_counts("ranks", ranks)
+    shape, ranks = check_counts("shape", to_host(shape)), check_counts("ranks", to_host(ranks))
     if len(ranks) != len(shape):
         raise ValueError(f"ranks needs one value per mode of shape {shape}; got {ranks}.")
     for mode, (rank, size) in enumerate(zip(ranks, shape, strict=True)):

@@ -60,9 +60,9 @@ def test_noise_flips_the_share_of_labels_that_theory_predicts(noise):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"coef": 1.0}, "shape of one sample"),
-        ({"coef": np.ones((2, 0))}, "shape of one sample"),
-        ({"coef": [1, np.nan]}, "NaN"),
+        ({"coef": 1.0}, "one mode and one entry"),
+        ({"coef": np.ones((2, 0))}, "one mode and one entry"),
+        ({"coef": [1, np.nan]}, r"entry \(1,\) is nan"),
         ({"coef": [1j]}, "real numbers"),
         ({"coef": "cross"}, "real numbers"),
         ({"coef": [0], "noise": 0}, "both zero"),

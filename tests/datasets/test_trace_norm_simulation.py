@@ -33,11 +33,11 @@ def test_the_seed_alone_fixes_coef():
     ("options", "message"),
     [
         ({"n_samples": 0}, "n_samples"),
-        ({"ranks": 3}, "one integer per mode"),
+        ({"ranks": 3}, "integers, one per mode"),
         ({"ranks": (3, 3)}, "one rank for each mode"),
         ({"ranks": (11, 5, 5)}, "mode 0 cannot exceed 10"),
         ({"ranks": (2, 2, 5)}, "mode 2 cannot exceed 4"),
-        ({"shape": (10, 0, 10)}, "item of shape"),
+        ({"shape": (10, 0, 10)}, "Each of shape"),
         ({"noise": -1}, "noise"),
         ({"noise": np.nan}, "noise"),
     ],

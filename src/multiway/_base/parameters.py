@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from multiway._base.types import Floats
+
 
 def is_integer(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
@@ -45,6 +47,28 @@ def check_count(name: str, value: Any, *, least: int = 1) -> int:
     return int(value)
 
 
+def check_counts(name: str, values: Any) -> tuple[int, ...]:
+    if np.ndim(values) != 1 or len(values) == 0:
+        raise ValueError(f"{name} must be a sequence of integers, one per mode; got {values!r}.")
+    return tuple(check_count(f"Each of {name}", value) for value in values)
+
+
+def check_tensor(name: str, value: Any) -> Floats:
+    """Return finite real numbers, with at least one mode and one entry, in float64."""
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries. Fill them, as with {name}.filled(0).")
+    tensor = np.asarray(value)
+    if tensor.dtype.kind not in "biuf":
+        given = f"{type(value).__name__} of dtype {tensor.dtype}"
+        raise ValueError(f"{name} must be an array of real numbers; got {given}.")
+    if tensor.ndim == 0 or tensor.size == 0:
+        raise ValueError(f"{name} needs at least one mode and one entry; got shape {tensor.shape}.")
+    if not np.isfinite(tensor).all():
+        entry = tuple(np.argwhere(~np.isfinite(tensor))[0].tolist())
+        raise ValueError(f"{name} must be finite, but entry {entry} is {tensor[entry]}.")
+    return tensor.astype(np.float64, copy=False)
+
+
 def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
@@ -77,7 +101,7 @@ class AlphaGrid:
         elif np.ndim(alphas) != 1 or len(alphas) == 0:
             raise ValueError(f"alphas must be a count or a sequence of values; got {alphas!r}.")
         else:
-            alphas = sorted((check_alpha(own, "Each of alphas") for own in alphas), reverse=True)
+            alphas = sorted((check_alpha(item, "Each of alphas") for item in alphas), reverse=True)
         return cls(alphas, check_positive("eps", eps, below=1))
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
+from multiway._base.extras import require
 from multiway._base.parameters import check_count, is_integer
 from multiway.preprocessing._frame_sampler import FrameSampler, _frame_indices
 
@@ -110,10 +111,7 @@ def _read_clip(clip: Path, n_frames: int) -> NDArray[Any]:
 
 
 def _read_frame(file: Path) -> NDArray[Any]:
-    try:
-        from imageio.v3 import imread
-    except ImportError as error:
-        raise ImportError('Reading frames needs imageio: pip install "multiway[video]"') from error
+    imread = require("imageio.v3", "video", "Reading frames").imread
     try:
         return np.asarray(imread(file, plugin="pillow"))
     except (OSError, ValueError) as error:

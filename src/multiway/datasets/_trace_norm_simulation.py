@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from multiway._base.parameters import check_count
+from multiway._base.parameters import check_between, check_count, check_counts
 
 
 def make_low_rank_regression(
@@ -53,10 +51,9 @@ def make_low_rank_regression(
     ((50, 4, 10, 10), (50,), (4, 10, 10))
     """
     n_samples = check_count("n_samples", n_samples)
-    shape, ranks = _counts("shape", shape), _counts("ranks", ranks)
+    shape, ranks = check_counts("shape", shape), check_counts("ranks", ranks)
     _check_ranks(shape, ranks)
-    if not isinstance(noise, Real) or not 0 <= float(noise) < math.inf:
-        raise ValueError(f"noise must be a standard deviation of 0 or more; got {noise!r}.")
+    noise = check_between("noise", noise)
 
     rng = np.random.default_rng(random_state)
     coef = rng.standard_normal(ranks)
@@ -67,12 +64,6 @@ def make_low_rank_regression(
     X = rng.standard_normal((n_samples, *shape))
     y = np.tensordot(X, coef, axes=coef.ndim) + noise * rng.standard_normal(n_samples)
     return X, y, coef
-
-
-def _counts(name: str, values: Any) -> tuple[int, ...]:
-    if np.ndim(values) != 1 or len(values) == 0:
-        raise ValueError(f"{name} must be a sequence with one integer per mode; got {values!r}.")
-    return tuple(check_count(f"Each item of {name}", value) for value in values)
 
 
 def _check_ranks(shape: Sequence[int], ranks: Sequence[int]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
+from multiway._base.extras import require
 from multiway._base.types import Floats, Values
 from multiway._data.axes import Axes, Axis, match, unknown_axes
 from multiway._data.columns import to_host
@@ -151,7 +151,7 @@ def to_xarray(model_or_pattern: object, values: object = None) -> Any:
     >>> to_xarray(TraceNormRegressor().fit(X, X[:, 1, 0])).sel(channel="Pz").dims
     ('time',)
     """
-    xarray = _library("xarray")
+    xarray = require("xarray", "xarray", "to_xarray")
     found = _exported(model_or_pattern, values)
     names, labels, attributes = _dimensions(found)
     coords = {
@@ -185,7 +185,7 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
     2       1       0    1.0
     3       1       1    2.0
     """
-    pandas = _library("pandas")
+    pandas = require("pandas", "pandas", "to_frame")
     found = _exported(model_or_pattern, values)
     names, labels, attributes = _dimensions(found)
     places = np.indices(found.values.shape).reshape(found.values.ndim, -1)
@@ -199,13 +199,6 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
         for key in ("units", "direction")
     }
     return frame
-
-
-def _library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(f'This needs {name}: pip install "multiway[{name}]"') from error
 
 
 def _exported(source: object, values: object) -> Entries:

@@ -13,6 +13,7 @@ from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
 from multiway.io._eeg.epocher import Epocher
 from multiway.preprocessing import Mask, TensorImputer, TensorScaler
+from multiway.preprocessing._transformer import TensorTransformer
 
 
 def final_estimator(model: object) -> LinearModel:
@@ -36,7 +37,7 @@ def model_axes(model: object) -> Axes:
     estimator, axes = final_estimator(model), None
     for step in unwrap(model)[0]:
         given = getattr(step, "axes_", None) or axes
-        axes = step._output_axes(given) if hasattr(step, "_output_axes") else None
+        axes = step._output_axes(given) if isinstance(step, TensorTransformer) else None
     return getattr(estimator, "axes_", None) or axes or unknown_axes(len(estimator.sample_shape_))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from multiway._base.extras import require
 from multiway._base.types import Floats, Values
 from multiway._data.axes import Axes
 
@@ -71,11 +72,7 @@ class Significance:
 
     def to_frame(self) -> Any:
         """Return `to_records` as a pandas data frame."""
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas: install multiway[pandas].") from error
-        return pd.DataFrame(self.to_records())
+        return require("pandas", "pandas", "to_frame").DataFrame(self.to_records())
 
     def _records(self, count: int | None) -> list[dict[str, Any]]:
         statistic, p_values = (

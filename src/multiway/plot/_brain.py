@@ -15,6 +15,7 @@ from matplotlib.colors import CenteredNorm, ListedColormap
 from matplotlib.figure import Figure, SubFigure
 from numpy.typing import ArrayLike
 
+from multiway._base.extras import require
 from multiway._base.types import Floats
 from multiway._data.axes import Axis, even_step
 from multiway.inspection._export import entries_of, stacked
@@ -78,10 +79,9 @@ def brain_slices(
     >>> data = io.read_dataset("scans.nii", "y.txt")
     >>> figure = brain_slices(TraceNormRegressor().fit(data.X, data.y))
     """
-    try:
-        from nilearn import plotting
-    except ImportError as error:
-        raise ImportError("brain_slices needs nilearn: install multiway[brain].") from error
+    require("nilearn", "brain", "brain_slices")
+    from nilearn import plotting
+
     entries, notes = on_own_scales(finite_entries(model_or_array))
     if not (space := image_modes(entries.axes)):
         raise ValueError(

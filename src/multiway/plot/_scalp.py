@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import maximum_filter
 from scipy.spatial import KDTree
 
+from multiway._base.extras import require
+from multiway._base.names import first_few
 from multiway._base.types import Floats
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis, find_labels, has_several_types, is_channel, taken
@@ -78,10 +80,7 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
     --------
     >>> figure = scalp_maps([1.0, 0.5, -1.0], ["O1", "Pz", "O2"])
     """
-    try:
-        import mne
-    except ImportError as error:
-        raise ImportError("scalp_maps needs MNE: install multiway[eeg].") from error
+    mne = require("mne", "eeg", "scalp_maps")
     maps = _read(patterns)
     if ch_names is None:
         maps = _of_one_type(maps)
@@ -99,9 +98,9 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
         info, rows = _sensors.from_positions(names, maps.channels.positions)
     else:
         info, rows = _sensors.from_info(ch_names) if is_info else _sensors.from_names(names)
-    if lost := [name for row, name in enumerate(names) if row not in rows]:
-        listed = ", ".join(map(repr, lost[:5])) + f" and {len(lost) - 5} more" * (len(lost) > 5)
-        warn(f"Channels without a position on the scalp are left out: {listed}.")
+    lost = [repr(name) for row, name in enumerate(names) if row not in rows]
+    if lost:
+        warn(f"Channels without a position on the scalp are left out: {first_few(lost, 5)}.")
 
     columns = values[rows, :_MOST_MAPS].T
     fig, layout = grid(fig, max(1, len(columns)), side=1.8)

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.signal import butter, sosfiltfilt
 from sklearn.covariance import shrunk_covariance
 from sklearn.utils import check_scalar
@@ -16,17 +16,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from multiway._algebra.symmetry import symmetric_part
 from multiway._base.parameters import check_between
-from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
+from multiway._base.types import Floats
 from multiway._data.axes import Axes, Axis
 from multiway._data.blocks import sample_blocks
 from multiway._data.columns import to_host
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap
 from multiway.preprocessing._epochs import channels_of, check_epochs, check_sfreq, of_any_length
+from multiway.preprocessing._transformer import TensorTransformer
 
 
-class BandCovariances(TransformerMixin, BaseEstimator):
+class BandCovariances(TensorTransformer):
     """Filter epochs into frequency bands, and take the channels' covariance in each.
 
     Maps `(n_epochs, n_channels, n_times)` to `(n_epochs, n_bands, n_channels, n_channels)`.
@@ -87,19 +88,10 @@ class BandCovariances(TransformerMixin, BaseEstimator):
         self.window = window
         self.shrinkage = shrinkage
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Design the filters and record the number of channels; nothing else is learned.
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Design the filters for `(n_epochs, n_channels, n_times)` epochs; y is ignored.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_epochs, n_channels, n_times)
-            The epochs.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
+        Only the number of channels is learned from X.
         """
         sfreq = check_sfreq(self.sfreq)
         check_scalar(self.order, "order", Integral, min_val=1)
@@ -107,7 +99,7 @@ class BandCovariances(TransformerMixin, BaseEstimator):
         bands = _check_bands(self.bands, sfreq)
         epochs = self._check_epochs(X)
         self._kept_times(epochs.shape[2])
-        self.sos_: NDArray[np.float64] = np.stack(
+        self.sos_: Floats = np.stack(
             [butter(self.order, band, "bandpass", fs=sfreq, output="sos") for band in bands]
         )
         self.n_features_in_: int = epochs.shape[1]
@@ -129,7 +121,7 @@ class BandCovariances(TransformerMixin, BaseEstimator):
         ndarray of float64, of shape (n_epochs, n_bands, n_channels, n_channels)
         """
         check_is_fitted(self)
-        samples = self._check_epochs(of_any_length(X, getattr(self, "axes_", None)))
+        samples = self._check_epochs(of_any_length(X, self.axes_))
         epochs = samples.loaded()
         n_epochs, n_channels, n_times = epochs.shape
         if n_channels != self.n_features_in_:
@@ -141,7 +133,7 @@ class BandCovariances(TransformerMixin, BaseEstimator):
         filters = self.sos_.copy()  # SciPy refuses read-only filters, as a memory map gives.
         covariances = np.empty((n_epochs, len(filters), n_channels, n_channels))
         for rows in sample_blocks(epochs.shape):
-            # The filters remove offsets anyway, but this leaves a flat channel exactly zero.
+            # Subtract the first time point, so that a flat channel filters to exactly 0.
             signals = np.subtract(epochs[rows], epochs[rows, :, :1], dtype=np.float64)
             for band, sos in enumerate(filters):
                 filtered = sosfiltfilt(sos, signals, padlen=self._padding())[..., kept]
@@ -194,14 +186,8 @@ class BandCovariances(TransformerMixin, BaseEstimator):
             )
         return slice(start, stop)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags
 
-
-def _check_bands(bands: Any, sfreq: float) -> NDArray[np.float64]:
+def _check_bands(bands: Any, sfreq: float) -> Floats:
     """Return the bands as an `(n_bands, 2)` array of edges that can be filtered."""
     malformed = f"bands must be (low, high) in Hz, or a sequence of such pairs, not {bands!r}."
     try:
@@ -224,7 +210,7 @@ def _check_bands(bands: Any, sfreq: float) -> NDArray[np.float64]:
     return edges
 
 
-def _covariances(signals: NDArray[np.float64], shrinkage: float) -> NDArray[np.float64]:
+def _covariances(signals: Floats, shrinkage: float) -> Floats:
     centred = signals - signals.mean(axis=-1, keepdims=True)
     covariances = centred @ centred.mT / (signals.shape[-1] - 1)
     return symmetric_part(shrunk_covariance(covariances, shrinkage) if shrinkage else covariances)

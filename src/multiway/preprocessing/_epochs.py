@@ -47,14 +47,16 @@ def check_epochs(epochs: Samples, sfreq: float) -> Samples:
                 " channel, use X[:, np.newaxis]."
             )
         raise ValueError(message)
-    if (axes := epochs.labelling.axes) is None:
+    axes = epochs.labelling.axes
+    if axes is None:
         return epochs
     if is_time(axes[0]) or is_channel(axes[1]):
         raise ValueError(
             f"X has the modes ({', '.join(mode_names(axes))}), but epochs are (channel, time). "
             "Transpose it, so that time comes last."
         )
-    if (rate := sampling_rate(axes[1])) and abs(rate / sfreq - 1) > _SAME_RATE:
+    rate = sampling_rate(axes[1])
+    if rate and abs(rate / sfreq - 1) > _SAME_RATE:
         raise ValueError(
             f"sfreq is {sfreq:g} Hz, but the times of X are {describe(axes[1])}. Give that rate, "
             "or resample X."

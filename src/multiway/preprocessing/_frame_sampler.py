@@ -8,20 +8,20 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
-from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
+from multiway._base.types import Floats, Indices, Values
 from multiway._data.axes import Axes, Axis, is_time
 from multiway._data.columns import to_host
 from multiway._data.labelled import Labelling, labelled, split_labels
-from multiway._data.wrapping import aligned, check_samples
+from multiway._data.wrapping import aligned, wrap
+from multiway.preprocessing._transformer import TensorTransformer
 
 _LUMA = np.array([0.299, 0.587, 0.114])  # of red, green and blue: ITU-R BT.601
 
 
-class FrameSampler(TransformerMixin, BaseEstimator):
+class FrameSampler(TensorTransformer):
     """Take frames at equal intervals from each clip, and resize them.
 
     Maps clips, which may differ in length and in frame size, to one array
@@ -63,20 +63,8 @@ class FrameSampler(TransformerMixin, BaseEstimator):
         self.size = size
         self.frame_axis = frame_axis
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the parameters and the clips.
-
-        Parameters
-        ----------
-        X : array of clips along its first axis, or a list or object array of clips
-            The clips.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-        """
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Check the parameters, and clips such as `transform` takes; y is ignored."""
         self._output_shape()
         X, labelling = self._split(X)
         for _ in _checked_clips(X, self.frame_axis):
@@ -105,9 +93,8 @@ class FrameSampler(TransformerMixin, BaseEstimator):
             columns = _area_weights(width, clip.shape[2])
             for position, time in enumerate(_frame_indices(n_frames, len(clip))):
                 tensor[..., position] = rows @ _grey(clip[time]) @ columns.T
-        return labelled(
-            tensors, replace(labelling, axes=labelling.axes and self._output_axes(None))
-        )
+        axes = labelling.axes and self._output_axes(labelling.axes)
+        return labelled(tensors, replace(labelling, axes=axes))
 
     def _output_axes(self, axes: Axes | None) -> Axes:
         return Axis("row"), Axis("column"), Axis("frame")
@@ -142,8 +129,6 @@ class FrameSampler(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True  # the tags have no name for higher orders
         return tags
 
 
@@ -155,20 +140,18 @@ def _count_clips(X: Any) -> int:
     return len(X)
 
 
-def _checked_clips(X: Any, frame_axis: int) -> Iterator[NDArray[Any]]:
+def _checked_clips(X: Any, frame_axis: int) -> Iterator[Values]:
     """Yield a view of each clip with time first."""
     _count_clips(X)
     for index, item in enumerate(X):
         try:
-            clip = _check_clip(item, frame_axis)
+            clip = _check_clip(item, frame_axis, index)
         except (TypeError, ValueError) as error:
-            # `check_samples` saw this clip alone, as sample 0.
-            cause = str(error).replace("sample 0", f"sample {index}")
-            raise ValueError(f"Clip {index} cannot be used. {cause}") from None
+            raise ValueError(f"Clip {index} cannot be used. {error}") from None
         yield clip
 
 
-def _check_clip(item: Any, frame_axis: int) -> NDArray[Any]:
+def _check_clip(item: Any, frame_axis: int, index: int) -> Values:
     clip = np.asanyarray(to_host(item))
     if clip.ndim not in (3, 4):
         message = f"It has shape {clip.shape}, but a clip has 3 axes, or 4 with colour."
@@ -182,7 +165,15 @@ def _check_clip(item: Any, frame_axis: int) -> NDArray[Any]:
         )
     if clip.size == 0:
         raise ValueError(f"It is empty, with shape {clip.shape}.")
-    frames: NDArray[Any] = np.moveaxis(check_samples(clip[np.newaxis])[0], frame_axis, 0)
+    if np.ma.is_masked(clip):
+        raise ValueError(f"It has masked entries. Fill them, or drop sample {index}.")
+    clip = wrap(np.asarray(clip)[np.newaxis], finite=False).loaded()[0]
+    if clip.dtype.kind == "f" and not np.isfinite(clip).all():
+        entry = tuple(np.argwhere(~np.isfinite(clip))[0].tolist())
+        raise ValueError(
+            f"It has NaN or infinity, first at entry {entry}. Replace them, or drop sample {index}."
+        )
+    frames: Values = np.moveaxis(clip, frame_axis, 0)
     if frames.ndim == 4 and frames.shape[3] not in (1, 3, 4):
         raise ValueError(
             f"It has shape {clip.shape}, so with frame_axis={frame_axis} a frame has shape "
@@ -192,7 +183,7 @@ def _check_clip(item: Any, frame_axis: int) -> NDArray[Any]:
     return frames
 
 
-def _frame_indices(n_frames: int, length: int) -> NDArray[np.intp]:
+def _frame_indices(n_frames: int, length: int) -> Indices:
     """Return the frames nearest to equally spaced times; a tie goes to the later frame."""
     if n_frames == 1:
         return np.array([length // 2])
@@ -200,12 +191,12 @@ def _frame_indices(n_frames: int, length: int) -> NDArray[np.intp]:
     return (2 * (length - 1) * np.arange(n_frames) + n_frames - 1) // (2 * (n_frames - 1))
 
 
-def _grey(frame: NDArray[Any]) -> NDArray[np.float64]:
+def _grey(frame: Values) -> Floats:
     pixels = np.atleast_3d(np.asarray(frame, dtype=np.float64))
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3] @ _LUMA
 
 
-def _area_weights(new: int, old: int) -> NDArray[np.float64]:
+def _area_weights(new: int, old: int) -> Floats:
     """Return the `(new, old)` shares that the old pixels have in each new pixel of a line."""
     edges = np.arange(new + 1)[:, np.newaxis] * old / new
     covered = np.clip(edges - np.arange(old), 0.0, 1.0)

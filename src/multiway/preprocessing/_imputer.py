@@ -13,20 +13,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from multiway._algebra.arrays import row_blocks
 from multiway._algebra.symmetry import Pair
-from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.names import first_few
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Floats, Indices, Shape, Values
+from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import EmptySampleWarning, warn
 from multiway._data import blocks
-from multiway._data.axes import Axes
 from multiway._data.local import MappedSamples
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
 from multiway._solvers.gaps.covariance import ModeCovariance
 from multiway._solvers.gaps.model import GapModel, fit_gap_model
+from multiway.preprocessing._transformer import TensorTransformer
 
 
-class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
+class TensorImputer(ReadsInPlace, TensorTransformer):
     """Fill NaN with what the rest of the sample predicts along every mode.
 
     The samples are modelled as normal, with a mean for each entry, a scale for each slice, and a
@@ -68,29 +68,20 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
     array([5., 6., 7., 8.])
     """
 
+    _takes_vectors = _takes_nan = True
+
     mean_: Floats
     scale_: Floats
     observed_: Values
     eigenvectors_: list[Floats]
     eigenvalues_: list[Floats]
     symmetric_modes_: Pair | None
-    sample_shape_: Shape
-    axes_: Axes | None
 
     @single_threaded_blas
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Learn the mean, the scale and the covariances from the entries that were observed.
+        """Learn the mean, the scale and the covariances from the entries of X that are not NaN.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_0, ...)
-            The training samples, with NaN at their gaps.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
+        X is `(n_samples, n_0, ...)`, and y is ignored.
         """
         samples = wrap_for_fit(self, _with_nan(X), finite=False).for_numpy()
         has_values = _gap_counts(samples) < math.prod(samples.shape[1:])
@@ -101,10 +92,10 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
         self.eigenvectors_, self.eigenvalues_ = map(list, zip(*model.modes, strict=True))
         self.symmetric_modes_, self.sample_shape_ = model.pair, samples.shape[1:]
         for mode, size in enumerate(self.sample_shape_):
-            is_seen = np.moveaxis(model.seen, mode, 0).reshape(size, -1).max(axis=1)
-            if not is_seen.all():
+            unseen = np.flatnonzero(~np.moveaxis(model.seen, mode, 0).reshape(size, -1).any(axis=1))
+            if len(unseen):
                 warn(
-                    f"Mode {mode} has no value in any sample at index {_listed(~is_seen)}. "
+                    f"Mode {mode} has no value in any sample at index {first_few(unseen, 10)}. "
                     "Such a slice is filled with constants, which tell a model nothing."
                 )
         return self
@@ -129,9 +120,11 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
         samples = wrap_like(self, _with_nan(X), self.sample_shape_, finite=False).for_numpy()
         counts, varies = _gap_counts(samples), self.scale_ > 0
         # Constant entries, such as the zeros outside a mask, tell nothing of a sample.
-        if counts.max() >= varies.sum() and (is_empty := are_empty(samples, varies)).any():
-            which = f"sample {_listed(is_empty)} of {len(samples)}, counting from 0"
-            warn(empty_text(which), EmptySampleWarning)
+        if counts.max() >= varies.sum():
+            empty = np.flatnonzero(are_empty(samples, varies))
+            if len(empty):
+                which = f"sample {first_few(empty, 10)} of {len(samples)}, counting from 0"
+                warn(empty_text(which), EmptySampleWarning)
         modes = list(map(ModeCovariance, self.eigenvectors_, self.eigenvalues_))
         model = GapModel(self.mean_, self.scale_, self.observed_, self.symmetric_modes_, modes)
         dtype = np.dtype(np.float32 if samples.dtype == np.float32 else np.float64)
@@ -139,13 +132,6 @@ class TensorImputer(ReadsInPlace, TransformerMixin, BaseEstimator):
             return as_given(model.filled(samples.loaded(), dtype), samples, self.axes_)
         filled = _filled_on_disk(model, samples, dtype) if counts.any() else samples
         return as_given(filled, samples, self.axes_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def are_empty(samples: Samples, entries: Values | None) -> Values:
@@ -211,9 +197,3 @@ def _filled_on_disk(model: GapModel, samples: Samples, dtype: np.dtype[Any]) -> 
             raise
         # The map keeps the file, which goes when the map does.
         return MappedSamples(np.memmap(file, dtype, "r", shape=samples.shape))
-
-
-def _listed(flags: Values) -> str:
-    indices = np.flatnonzero(flags)
-    more = f" and {len(indices) - 10} more" if len(indices) > 10 else ""
-    return ", ".join(map(str, indices[:10])) + more

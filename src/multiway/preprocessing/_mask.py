@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.types import Shape, Values
@@ -17,9 +16,10 @@ from multiway._data.columns import to_host
 from multiway._data.labelled import Labelling, labelled, split_tensor
 from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
 from multiway._estimators.prefixed import prefixed
+from multiway.preprocessing._transformer import TensorTransformer
 
 
-class Mask(ReadsInPlace, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Mask(ReadsInPlace, TensorTransformer):
     """Set the entries outside a mask to zero, even if they hold NaN or infinity.
 
     Samples keep their shape and dtype. X on disk or on a cluster stays there, and `transform`
@@ -52,22 +52,13 @@ class Mask(ReadsInPlace, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     array([[2., 0., 3.]])
     """
 
+    _takes_vectors = _takes_nan = True
+
     def __init__(self, mask: ArrayLike) -> None:
         self.mask = mask
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Check the mask against the shape of the samples, whose values are not used.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_0, ...)
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-        """
+        """Check the mask against the shape of the samples. Their values, and y, are ignored."""
         given, axes = split_tensor(self.mask)
         values = np.asarray(np.ma.filled(to_host(given), 0))
         if values.dtype.kind not in "biuf":
@@ -78,8 +69,10 @@ class Mask(ReadsInPlace, TransformerMixin, BaseEstimator):  # type: ignore[misc]
         samples = wrap_for_fit(self, X, finite=False)
         shape, wanted = samples.shape[1:], samples.labelling.axes
         if axes is not None and wanted is not None:
-            found = match(_long(wanted, shape), _long(axes, values.shape), "X", "mask")
-            values = found.apply(values.squeeze()[np.newaxis])[0]
+            arrangement = match(
+                _longer_than_1(wanted, shape), _longer_than_1(axes, values.shape), "X", "mask"
+            )
+            values = arrangement.apply(values.squeeze()[np.newaxis])[0]
         if [n for n in values.shape if n != 1] != [n for n in shape if n != 1]:
             raise ValueError(f"mask has shape {values.shape}, but the samples have {shape}.")
         inside = (np.nan_to_num(values) != 0).reshape(shape)
@@ -105,18 +98,8 @@ class Mask(ReadsInPlace, TransformerMixin, BaseEstimator):  # type: ignore[misc]
         masked = samples.masked(self.mask_)
         return as_given(masked.loaded() if samples.in_memory else masked, samples)
 
-    def _output_axes(self, axes: Axes | None) -> Axes | None:
-        return axes
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-
-def _long(axes: Axes, shape: Shape) -> Axes:
+def _longer_than_1(axes: Axes, shape: Shape) -> Axes:
     return tuple(axis for axis, size in zip(axes, shape, strict=True) if size != 1)
 
 

@@ -12,7 +12,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base import memory
-from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.extras import require
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
@@ -21,6 +21,7 @@ from multiway._data.blocks import sample_blocks
 from multiway._data.columns import to_host
 from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
 from multiway.preprocessing._epochs import channels_of, check_epochs, check_sfreq
+from multiway.preprocessing._transformer import TensorTransformer
 
 _USUAL_CYCLES = 7.0
 # MNE's wavelets reach this many standard deviations to either side.
@@ -29,7 +30,7 @@ _REACH = 5
 _FLOOR = 1e-10
 
 
-class Morlet(TransformerMixin, BaseEstimator):
+class Morlet(TensorTransformer):
     """Take the logarithm of each channel's power at some frequencies, over time.
 
     Maps `(n_epochs, n_channels, n_times)` to `(n_epochs, n_channels, n_freqs, n_kept_times)`: the
@@ -82,21 +83,12 @@ class Morlet(TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Choose the wavelets' widths, and the power of a flat channel.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_epochs, n_channels, n_times)
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
+        X is `(n_epochs, n_channels, n_times)`, and y is ignored.
         """
         sfreq, freqs = check_sfreq(self.sfreq), self._freqs()
         check_scalar(self.decim, "decim", Integral, min_val=1)
-        epochs = check_epochs(
-            wrap_for_fit(self, in_memory(wrap(X, estimator=self))), sfreq
-        ).loaded()
+        samples = wrap_for_fit(self, in_memory(wrap(X, estimator=self)))
+        epochs = check_epochs(samples, sfreq).loaded()
         self.sample_shape_ = epochs.shape[1:]
         self.n_cycles_ = self._cycles(freqs, sfreq, epochs.shape[2])
         runs = [_centred(epochs[rows]).var(axis=2) for rows in sample_blocks(epochs.shape)]
@@ -117,10 +109,7 @@ class Morlet(TransformerMixin, BaseEstimator):
         ndarray of float64, of shape (n_epochs, n_channels, n_freqs, n_kept_times)
         """
         check_is_fitted(self, "floor_")
-        try:
-            from mne.time_frequency import tfr_array_morlet
-        except ImportError as error:
-            raise ImportError("Morlet needs MNE: install multiway[eeg].") from error
+        morlet = require("mne.time_frequency", "eeg", "Morlet").tfr_array_morlet
         sfreq, freqs = check_sfreq(self.sfreq), self._freqs()
         samples = check_epochs(in_memory(wrap_like(self, X, self.sample_shape_)), sfreq)
         epochs, decim = samples.loaded(), int(self.decim)
@@ -133,7 +122,7 @@ class Morlet(TransformerMixin, BaseEstimator):
         logarithms = np.empty(shape)
         for rows in sample_blocks(shape):
             signals = _centred(epochs[rows])
-            power = tfr_array_morlet(
+            power = morlet(
                 signals, sfreq, freqs, self.n_cycles_, decim=decim, output="power", verbose="error"
             )
             floor = _FLOOR * signals.var(axis=2)[..., np.newaxis, np.newaxis]
@@ -169,18 +158,13 @@ class Morlet(TransformerMixin, BaseEstimator):
         if len(cycles) not in (1, len(freqs)):
             raise ValueError(f"n_cycles has {len(cycles)} values, but freqs has {len(freqs)}.")
         cycles = cycles * np.ones(len(freqs))
-        if cycles[worst := np.argmax(cycles / most)] > most[worst]:
+        worst = np.argmax(cycles / most)
+        if cycles[worst] > most[worst]:
             raise ValueError(
                 f"n_cycles is {cycles[worst]:g} at {freqs[worst]:g} Hz, but {lasting} hold at "
                 f"most {most[worst]:.3g}. Leave n_cycles out for wavelets that fit."
             )
         return cycles
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 def _positive(name: str, given: object) -> Floats:
@@ -193,7 +177,7 @@ def _positive(name: str, given: object) -> Floats:
 
 def _centred(epochs: Values) -> Floats:
     """Remove each channel's mean, whose step at the ends would show at every frequency."""
-    # Taking off the first value first leaves a flat channel exactly zero.
+    # Subtract the first time point before averaging, so that a flat channel centres to exactly 0.
     signals: Floats = np.subtract(epochs, epochs[..., :1], dtype=np.float64)
     signals -= signals.mean(axis=-1, keepdims=True)
     return signals

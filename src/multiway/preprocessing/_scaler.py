@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from multiway._base.scikit import BaseEstimator, TransformerMixin
+from multiway._base.parameters import check_flag
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Floats, Shape
+from multiway._base.types import Floats, Indices
 from multiway._data import products
-from multiway._data.axes import Axes, has_several_types
+from multiway._data.axes import Axes, Axis, has_several_types
 from multiway._data.columns import check_sample_weight
 from multiway._data.samples import Samples
 from multiway._data.wrapping import (
@@ -26,12 +26,13 @@ from multiway._data.wrapping import (
     wrap_for_fit,
     wrap_like,
 )
+from multiway.preprocessing._transformer import TensorTransformer
 
 # A spread below this fraction of an entry's mean is rounding error.
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
-class TensorScaler(ReadsInPlace, TransformerMixin, BaseEstimator):
+class TensorScaler(ReadsInPlace, TensorTransformer):
     """Centre every entry of the samples, and divide all entries by one number.
 
     Maps X of shape `(n_samples, n_0, ...)` to `(X - mean_) / scale_`. The entries of the
@@ -75,10 +76,10 @@ class TensorScaler(ReadsInPlace, TransformerMixin, BaseEstimator):
     1.0
     """
 
+    _takes_vectors = True
+
     mean_: Floats
     scale_: Floats | float
-    sample_shape_: Shape
-    axes_: Axes | None
 
     def __init__(self, *, per_entry: bool = False) -> None:
         self.per_entry = per_entry
@@ -100,8 +101,7 @@ class TensorScaler(ReadsInPlace, TransformerMixin, BaseEstimator):
         -------
         self
         """
-        if not isinstance(self.per_entry, (bool, np.bool_)):
-            raise ValueError(f"per_entry must be True or False, not {self.per_entry!r}.")
+        check_flag("per_entry", self.per_entry)
         samples = wrap_for_fit(self, X).for_numpy()
         weights = check_sample_weight(sample_weight, len(samples))
         if not weights.all():
@@ -153,22 +153,15 @@ class TensorScaler(ReadsInPlace, TransformerMixin, BaseEstimator):
         ndarray of float64, of the shape of X
         """
         check_is_fitted(self)
-        X = aligned(X, getattr(self, "axes_", None))
+        X = aligned(X, self.axes_)
         samples = in_memory(wrap(X, estimator=self))
         if samples.shape[1:] != self.mean_.shape or hasattr(X, "columns"):
-            # Not otherwise: `transform` drops column names, and their absence would warn.
+            # This raises, or checks the column names. It is skipped for a plain array of the
+            # right shape, as `transform` returns, because it would warn that names are missing.
             wrap_like(self, X, self.sample_shape_, far=None)
         restored = np.multiply(samples.loaded(), self.scale_, dtype=np.float64)
         restored += self.mean_
         return as_given(restored, samples)
-
-    def _output_axes(self, axes: Axes | None) -> Axes | None:
-        return axes
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 def _common_scale(mean: Floats, variance: Floats, axes: Axes) -> Floats | float:
@@ -180,26 +173,27 @@ def _common_scale(mean: Floats, variance: Floats, axes: Axes) -> Floats | float:
 
     if not any(map(has_several_types, axes)):
         return scale(...)
-    members = [
-        [np.arange(size)]
-        if axis.types is None
-        else [np.flatnonzero(axis.types == own) for own in np.unique(axis.types)]
-        for axis, size in zip(axes, mean.shape, strict=True)
-    ]
+    members = [_by_type(axis, size) for axis, size in zip(axes, mean.shape, strict=True)]
     scales = np.empty(mean.shape)
     for block in itertools.product(*members):
         scales[np.ix_(*block)] = scale(np.ix_(*block))
     return scales
 
 
+def _by_type(axis: Axis, size: int) -> list[Indices]:
+    """Return a mode's entries of each type of channel, or all of them together."""
+    if axis.types is None:
+        return [np.arange(size)]
+    return [np.flatnonzero(axis.types == kind) for kind in np.unique(axis.types)]
+
+
 def _moments(X: Samples, weights: Floats) -> tuple[Floats, Floats]:
     """Return the weighted mean and variance of each entry, in two passes over X."""
     weights = weights / weights.sum()
-    # Summing differences from one of the samples makes the mean of a constant entry exact.
+    # Subtract one sample before averaging, so that the mean of a constant entry is exact.
     origin = X[weights.argmax()].astype(np.float64)
     with np.errstate(invalid="ignore"):
-        mean = origin + X.scaled(origin).total(products.adjoint, weights[None]).reshape(
-            origin.shape
-        )
+        shift = X.scaled(origin).total(products.adjoint, weights[None])
+        mean = origin + shift.reshape(origin.shape)
         squares = X.total(products.squared_deviations, weights, mean.ravel())
     return mean, squares.reshape(mean.shape)

@@ -6,32 +6,32 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from multiway._algebra.arrays import Flags
 from multiway._algebra.symmetry import symmetric_part
 from multiway._base.parameters import check_between
-from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Floats, Indices, Values
+from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._base.warnings import warn
-from multiway._data.axes import Axes
 from multiway._data.blocks import sample_blocks
 from multiway._data.columns import check_groups, is_missing, refuse_where
 from multiway._data.magnitudes import FAR
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
+from multiway.preprocessing._transformer import TensorTransformer
 
 # Asymmetry and negative eigenvalues up to this fraction of a matrix's size count as rounding:
 # enough for covariances that were computed in float32, or written as text with six digits.
 _ROUNDING = 1e-5
 # Without shrinkage, whitened eigenvalues this small are the noise of whitening.
 _SINGULAR = 1e-12
-# The mean of fewer samples holds much of what tells each from the others.
+# Recentring on fewer samples also removes much of what tells them apart.
 _FEW_SAMPLES = 10
 
 
-class TangentSpace(TransformerMixin, BaseEstimator):
+class TangentSpace(TensorTransformer):
     """Whiten covariances by their mean, and take the matrix logarithm.
 
     Keeps the shape `(n_samples, ..., n_channels, n_channels)`. With `M` the mean of the training
@@ -87,7 +87,7 @@ class TangentSpace(TransformerMixin, BaseEstimator):
         self.recentre = recentre
 
     @single_threaded_blas
-    def fit(self, X: ArrayLike, y: Any = None, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None, groups: ArrayLike | None = None) -> Self:
         """Learn the reference and its whitening matrices.
 
         Parameters
@@ -126,7 +126,7 @@ class TangentSpace(TransformerMixin, BaseEstimator):
 
     @single_threaded_blas
     def fit_transform(  # type: ignore[override]
-        self, X: ArrayLike, y: Any = None, groups: ArrayLike | None = None
+        self, X: ArrayLike, y: object = None, groups: ArrayLike | None = None
     ) -> Any:
         """Call `fit` and `transform`, both with the `groups`."""
         return self.fit(X, y, groups).transform(X, groups)
@@ -162,11 +162,12 @@ class TangentSpace(TransformerMixin, BaseEstimator):
     def _groups(self, samples: Samples, groups: object) -> Values | None:
         metadata = samples.labelling.metadata
         if isinstance(self.recentre, str):
-            # Any `groups` are then those of the folds, which may be others.
+            # The named column wins, since `groups` may be meant for the folds.
             groups = metadata.get(self.recentre)
         elif groups is None:
             groups = metadata.get("groups")
-        if (labels := check_groups(groups, samples.shape)) is None:
+        labels = check_groups(groups, samples.shape)
+        if labels is None:
             return None
         refuse_where(np.array(list(map(is_missing, labels))), "groups", "a missing value")
         return labels.astype(str)
@@ -183,7 +184,8 @@ class TangentSpace(TransformerMixin, BaseEstimator):
             [""] * len(samples) if labels is None else labels, return_inverse=True
         )
         counts = np.bincount(codes)
-        if (least := counts.min()) < _FEW_SAMPLES:
+        least = counts.min()
+        if least < _FEW_SAMPLES:
             which = "X" if labels is None else f"The group {str(names[counts.argmin()])!r}"
             warn(
                 f"{which} has {least} of the {_FEW_SAMPLES} or more samples that recentring needs "
@@ -191,15 +193,6 @@ class TangentSpace(TransformerMixin, BaseEstimator):
                 + (" A single one is whitened by the mean of the fit." if least == 1 else "")
             )
         return [np.flatnonzero(codes == code) for code in range(len(names))]
-
-    def _output_axes(self, axes: Axes | None) -> Axes | None:
-        return axes
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 def _batches(matrices: Values, members: Indices) -> Iterator[tuple[Indices, Floats]]:
@@ -216,7 +209,7 @@ def _centre(matrices: Values, members: Indices) -> tuple[Floats, Floats]:
         power = np.linalg.trace(batch)[..., np.newaxis, np.newaxis]
         balanced += (batch / np.where(power > 0, power, 1.0)).sum(axis=0)
     mean = total / len(members)
-    # Both sums have one rank, but in `total` a single huge artefact could hide it.
+    # Both sums have the same rank, but in `total` one huge artefact could hide the weak directions.
     return mean, _inverse_root(mean, _rank(balanced))
 
 
@@ -236,7 +229,7 @@ def _logarithms(
     return _from_eigen(np.log(values), vectors)
 
 
-def _check_square(shape: tuple[int, ...]) -> None:
+def _check_square(shape: Shape) -> None:
     square = shape[-1] == shape[-2]
     if square and len(shape) > 2:
         return
@@ -251,7 +244,7 @@ def _check_square(shape: tuple[int, ...]) -> None:
     )
 
 
-def _check_covariances(batch: NDArray[Any], rows: Indices) -> NDArray[np.float64]:
+def _check_covariances(batch: Values, rows: Indices) -> Floats:
     """Return a batch, the samples `rows`, as symmetric matrices of float64."""
     matrices = np.asarray(batch, dtype=np.float64)
     size = np.linalg.matrix_norm(matrices)
@@ -272,7 +265,7 @@ def _check_covariances(batch: NDArray[Any], rows: Indices) -> NDArray[np.float64
     return matrices
 
 
-def _rank(covariances: NDArray[np.float64]) -> NDArray[np.intp]:
+def _rank(covariances: Floats) -> Indices:
     """Count the directions that stand above float32 rounding, whatever each channel's unit."""
     variances = np.linalg.diagonal(covariances)
     spread = np.sqrt(np.where(variances > 0, variances, np.inf))
@@ -281,13 +274,14 @@ def _rank(covariances: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.asarray(np.linalg.matrix_rank(correlations, rtol=rtol, hermitian=True))
 
 
-def _inverse_root(covariances: NDArray[np.float64], rank: NDArray[np.intp]) -> NDArray[np.float64]:
+def _inverse_root(covariances: Floats, rank: Indices) -> Floats:
     """Return the inverse square root on the `rank` leading directions, and zero elsewhere."""
     values, vectors = np.linalg.eigh(covariances)
     n_channels = values.shape[-1]
     kept = np.arange(n_channels) >= n_channels - rank[..., np.newaxis]
     kept &= values > n_channels * np.finfo(np.float64).eps * values[..., -1:]
-    if (lost := np.max(rank - kept.sum(axis=-1))) > 0:
+    lost = np.max(rank - kept.sum(axis=-1))
+    if lost > 0:
         warn(
             f"{lost} of {n_channels} directions are too weak beside the strongest, and are left "
             "out. If the channels are in different units, such as volts and teslas, rescale the "
@@ -300,7 +294,7 @@ def _from_eigen(values: Floats, vectors: Floats) -> Floats:
     return symmetric_part((vectors * values[..., np.newaxis, :]) @ vectors.mT)
 
 
-def _refuse(bad: NDArray[np.bool_], rows: Indices, fault: str) -> None:
+def _refuse(bad: Flags, rows: Indices, fault: str) -> None:
     """Raise an error that names the first marked matrix of a batch, if there is one."""
     if bad.any():
         row, *position = np.argwhere(bad)[0]
