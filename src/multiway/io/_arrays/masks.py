@@ -36,12 +36,8 @@ def read_mask(
             values = np.asarray(stored.load(path))
         own = _own_axes(stored, axes)
         is_placed = space is not None and "space" in stored.facts
-        if (
-            space
-            and is_placed
-            and same_space(space, stored.facts["space"])
-            and _fits(stored, shape)
-        ):
+        is_alike = space and is_placed and same_space(space, stored.facts["space"])
+        if is_alike and _fits(stored, shape):
             own = None
         elif is_placed and own is None:
             raise InputError(

@@ -96,8 +96,7 @@ def find_vector(beside: Mapping[str, Stored], name: str | None) -> Stored | None
 
 
 def _vectors(beside: Mapping[str, Stored]) -> dict[str, Stored]:
-    usable = ((name, own) for name, own in beside.items() if own.is_real or own.is_text)
-    return {name: own for name, own in usable if own.order <= 1 and own.size and not own.stacked}
+    return {name: stored for name, stored in beside.items() if stored.is_vector}
 
 
 def _labelled(
@@ -110,7 +109,8 @@ def _labelled(
         if size > 1 and float(ends[1]) == float(ends[2]):
             raise InputError(f"--axes {item.text}: the first and the last label must differ.")
         return Axis(item.name, np.linspace(float(ends[1]), float(ends[2]), size), item.unit)
-    if (vector := find_vector(beside, item.source)) is not None:
+    vector = find_vector(beside, item.source)
+    if vector is not None:
         labels = vector_labels(path, vector)
     elif Path(item.source).is_file():
         labels = read_axis_labels(Path(item.source), size)

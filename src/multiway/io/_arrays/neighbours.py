@@ -153,9 +153,9 @@ class Neighbours:
 
     def _vector(self, key: str | None) -> Values | None:
         own = self._get(key)
-        if own is None or own is self._array or own.order > 1 or own.stacked or not own.size:
+        if own is None or own is self._array or not own.is_vector:
             return None
-        return vector_labels(self._path, own) if own.is_real or own.is_text else None
+        return vector_labels(self._path, own)
 
     def _number(self, key: str) -> float | None:
         own = self._get(key)
@@ -163,7 +163,7 @@ class Neighbours:
         return float(np.ravel(own.load(self._path))[0]) if own and is_number else None
 
     def _rate(self) -> float | None:
-        return next((rate for key in _RATE_NAMES if (rate := self._number(key))), None)
+        return next(filter(None, map(self._number, _RATE_NAMES)), None)
 
     def _with_unit(self, axis: Axis) -> Axis:
         """Give times in seconds, if the sampling rate shows them to be seconds or milliseconds."""
@@ -177,11 +177,8 @@ class Neighbours:
     def _dimord(self) -> Axes | None:
         """FieldTrip's averages and spectra spell out their axes, as in rpt_chan_freq_time."""
         texts = (self._vector(key) for key in (f"{self._field}dimord", "dimord"))
-        dimord, shape = (
-            next((str(own[0]) for own in texts if own is not None), ""),
-            self._array.shape,
-        )
-        tokens = dimord.split("_")
+        dimord = next((str(text[0]) for text in texts if text is not None), "")
+        tokens, shape = dimord.split("_"), self._array.shape
         if self._array.stacked or len(tokens) < max(2, len(shape)) or "{" in dimord:
             return None
         axes: list[Axis] = []

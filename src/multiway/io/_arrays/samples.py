@@ -23,12 +23,12 @@ from multiway.io._arrays.mode_order import arrangement, pair_modes
 from multiway.io._arrays.named_axes import NamedAxis, name_axes, parse_axes
 from multiway.io._arrays.neighbours import Neighbours
 from multiway.io._eeg.epocher import Epocher, list_epochs
-from multiway.io._formats.files import InputError, existing, reading, suffix
+from multiway.io._formats.files import InputError, existing, is_folder, reading, suffix
 from multiway.io._formats.nifti import arranged_space
 from multiway.io._formats.recordings import EEG_SUFFIXES
 from multiway.io._formats.stored import Stored, stack
 from multiway.io._formats.text_matrix import WHOLE
-from multiway.io._formats.variables import is_zarr, open_variables
+from multiway.io._formats.variables import open_variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,26 +167,14 @@ def load_samples(
 ) -> LoadedSamples:
     """Read samples as `read_tensor` does, and put them first even without a hint.
 
-    Parameters
-    ----------
-    path, variable, sample_axis, n_samples, sample_shape
-        As in `read_tensor`. Without a hint the sample axis is the last of a NIfTI image or a MATLAB
-        tensor, and otherwise the first.
-    names : sequence of str, optional
-        For a folder: each sample's file or folder, with or without its ending.
-    mask : path or array, optional
-        Entries outside it become zero.
-    in_place : bool or None, default=False
-        Whether to leave the samples in their file; None does so if they are large and it can.
-    axes : sequence of str, optional
-        For each mode NAME, NAME=VECTOR or NAME=START..STOP, with an optional :UNIT. VECTOR is in
-        the file, or is a text file of labels. Items with the names of `fitted`, in that order,
-        count as those of the fit: they follow the model's modes, and their vectors may be absent.
-    fitted : sequence of Axis, optional
-        The axes of a model's input. The samples come back in that order, which is also that of
-        `sample_shape`; if their own axes differ in more than order, the error names both.
-    unscaled : bool, default=False
-        Ignore `scale_factor` and `add_offset`, and keep 8 bits of 16-bit colour.
+    Without a hint the sample axis is the last of a NIfTI image or a MATLAB tensor, and otherwise
+    the first. `names` are the entries of a folder, with or without their endings. `mask`,
+    `in_place` and `axes` are as in `read_dataset`.
+
+    `fitted` are the axes of a model's input: the samples come back in that order, which is also
+    that of `sample_shape`. Items of `axes` with the names of `fitted` count as those of the fit:
+    they follow the model's modes, and their vectors may be absent. `unscaled` ignores
+    `scale_factor` and `add_offset`, and keeps 8 bits of 16-bit colour.
     """
     path, hints = existing(path), _hints(sample_axis, n_samples, sample_shape)
     hints, reader = replace(hints, fitted=fitted or None), Reader(parse_axes(axes), unscaled)
@@ -229,14 +217,12 @@ def _open(
     reader: Reader,
     names: Sequence[str] | None = None,
 ) -> Iterator[tuple[str, Stored]]:
-    is_folder = path.is_dir() and not is_zarr(path) and suffix(path) != ".zarr"
-    is_eeg = not is_folder and suffix(path) in EEG_SUFFIXES
-    if names is not None and not is_folder:
-        raise InputError(f"{path} is not a folder of samples, so leave out their file names.")
-    if is_folder:
+    if is_folder(path) and suffix(path) != ".zarr":
         with reading(path, "a folder of samples"):
             yield "", read_folder(path, names, variable, hints, reader)
-    elif is_eeg:
+    elif names is not None:
+        raise InputError(f"{path} is not a folder of samples, so leave out their file names.")
+    elif suffix(path) in EEG_SUFFIXES:
         variables = {"": list_epochs(path)}
         yield choose_variable(path, variables, variable, hints), variables[""]
     else:

@@ -1,4 +1,4 @@
-"""Which channels of a recording are used, and what is done about their faults and their units."""
+"""The channels of a recording: which are used, and how they are mended, referenced and filtered."""
 
 from __future__ import annotations
 
@@ -10,10 +10,14 @@ import numpy as np
 
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Values
+from multiway._base.warnings import warn
 from multiway._data.axes import find_labels, label_key
 from multiway._data.from_mne import brain_channels, standard_montage
+from multiway.io._eeg.account import Account
+from multiway.io._eeg.settings import Layout, filter_edges
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import Recording
+from multiway.io._options import Epoching
 
 ELECTRIC = ("eeg", "seeg", "ecog", "dbs")
 
@@ -51,10 +55,10 @@ def retype_by_name(signal: Any, wanted: Names) -> None:
         and label_key(name) not in spare
     }
     if len(found) < len(electric):
-        set_types(signal, found)
+        _set_types(signal, found)
 
 
-def set_types(signal: Any, types: dict[str, str]) -> None:
+def _set_types(signal: Any, types: dict[str, str]) -> None:
     own = channel_types(signal)
     changed = {name: kind for name, kind in types.items() if own[name] != kind}
     # MNE refuses to retype a channel that a projector refers to.
@@ -81,7 +85,7 @@ def choose_channels(recording: Recording, wanted: Names, what: str = "channels")
     return list(dict.fromkeys(chosen)) or brain_channels(recording.signal.info)
 
 
-def take_names(recording: Recording, names: Sequence[str], ours: str) -> None:
+def _take_names(recording: Recording, names: Sequence[str], ours: str) -> None:
     """Spell the recording's channels as these are spelt, or say which of them it lacks."""
     own = recording.signal.ch_names
     places = find_labels(names, own)
@@ -94,7 +98,7 @@ def take_names(recording: Recording, names: Sequence[str], ours: str) -> None:
     recording.signal.rename_channels({old: new for old, new in pairs if old != new})
 
 
-def interpolate(signal: Any, bads: Sequence[str]) -> list[str]:
+def _interpolate(signal: Any, bads: Sequence[str]) -> list[str]:
     """Rebuild bad channels from their neighbours, and return those for which that was possible."""
     types = channel_types(signal)
     if not any(types[name] == "eeg" for name in _located(signal)):
@@ -143,3 +147,88 @@ def type_scales(values: Values, types: Sequence[str]) -> Values | None:
     deviations = np.array([np.nanstd(values[:, channel]) for channel in range(len(types))])
     medians = np.array([np.median(deviations[which == kind]) for kind in range(len(kinds))])
     return np.asarray(1 / np.where(medians > 0, medians, 1.0)[which])
+
+
+def prepare(
+    recording: Recording, steps: Epoching, layout: Layout, account: Account, ours: str
+) -> None:
+    """Load the channels that are needed, and mend, re-reference and filter them."""
+    signal = recording.signal
+    needed = list(dict.fromkeys([*layout.ch_names, *layout.reference]))
+    _take_names(recording, needed, ours)
+    _set_types(signal, dict(zip(layout.ch_names, layout.ch_types or (), strict=False)))
+    for name, kind in channel_types(signal).items():
+        if name not in layout.ch_names:
+            why = "the trigger channels, which give the labels away"
+            account.name(f"Dropped {why if kind == 'stim' else f'the {kind} channels'}", [name])
+    if layout.projected not in (None, is_projected(signal, steps)):
+        applied, other = (ours, recording.name) if layout.projected else (recording.name, ours)
+        warn(f"Projectors are applied to the signal of {applied}, but not to that of {other}.")
+    _project(recording, steps, account)
+    bads = _mend(recording, needed, steps, account)
+    if recording.is_continuous:
+        signal.pick([signal.ch_names.index(name) for name in needed])
+    recording.load()
+    if layout.reference:
+        # MNE would leave a bad channel in its old reference.
+        signal.info["bads"] = []
+        signal.set_eeg_reference([n for n in layout.reference if n not in bads] or list(bads))
+        signal.info["bads"] = bads
+    signal.reorder_channels(list(layout.ch_names))
+    _filter(recording, steps)
+
+
+def is_projected(signal: Any, steps: Epoching) -> bool:
+    return any(steps.projectors or own["active"] for own in signal.info["projs"])
+
+
+def _project(recording: Recording, steps: Epoching, account: Account) -> None:
+    signal = recording.signal
+    account.has_projectors |= bool(signal.info["projs"])
+    inactive = {k: own["desc"] for k, own in enumerate(signal.info["projs"]) if not own["active"]}
+    if inactive and steps.projectors:
+        recording.load()
+        signal.apply_proj()
+        account.name("Applied the projectors", inactive.values())
+    elif inactive:
+        signal.del_proj(list(inactive))
+        account.name("Did not apply the inactive projectors (see --projectors)", inactive.values())
+
+
+def _mend(recording: Recording, needed: list[str], steps: Epoching, account: Account) -> list[str]:
+    """Interpolate the bad channels among these, unless they are to be kept. Return those left."""
+    bads = [name for name in recording.signal.info["bads"] if name in needed]
+    account.has_bads |= bool(bads)
+    if bads and steps.bads != "keep":
+        recording.load()
+        mended = _interpolate(recording.signal, bads)
+        account.count("Interpolated the channels that are marked as bad", mended)
+        if bads := [name for name in bads if name not in mended]:
+            warn(
+                f"{recording.name}: the channels {first_few(bads)} are marked as bad, but too few "
+                "sensors have positions to interpolate them. Leave them out with --channels."
+            )
+    account.name("Kept the channels that are marked as bad", bads)
+    return bads
+
+
+def _filter(recording: Recording, steps: Epoching) -> None:
+    signal, (low, high) = recording.signal, filter_edges(steps)
+    if steps.filter is None:
+        return
+    nyquist = signal.info["sfreq"] / 2
+    if (high or low or 0) >= nyquist:
+        raise InputError(
+            f"{recording.name} is sampled at {2 * nyquist:g} Hz, so the edges of filter (--filter) "
+            f"must be below {nyquist:g} Hz."
+        )
+    if not recording.is_continuous:
+        edges = zip((low, high), (signal.info["highpass"], signal.info["lowpass"]), strict=True)
+        if all(wanted is None or np.isclose(wanted, own) for wanted, own in edges):
+            return
+        if low and (seconds := len(signal.times) / signal.info["sfreq"]) < 3 / low:
+            warn(
+                f"The epochs of {recording.name} last {seconds:g} s, too short for a filter from "
+                f"{low:g} Hz, which distorts them. Give the continuous recording if you can."
+            )
+    signal.filter(low, high, picks="all")

@@ -17,8 +17,8 @@ from multiway._data.axes import Axes, Axis
 from multiway._data.from_mne import channel_axis
 from multiway.io._eeg import channels, trials
 from multiway.io._eeg.account import Account
+from multiway.io._eeg.channels import is_projected, prepare
 from multiway.io._eeg.events import Choice, Events, find_events
-from multiway.io._eeg.preparing import is_projected, prepare
 from multiway.io._eeg.settings import Layout, window_points
 from multiway.io._formats.cells import cell_from
 from multiway.io._formats.files import InputError, check_size

@@ -141,7 +141,8 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
     def _check_prepared(self, X: Any) -> None:
         """Warn of an array whose times show that it has not been through these steps."""
         times = (split_labels(X)[1].axes or (Axis(),))[-1]
-        if times.labels is None or not (rate := sampling_rate(times)) or times.unit != "s":
+        rate = sampling_rate(times)
+        if times.labels is None or not rate or times.unit != "s":
             return
         is_cut = self.window is None or abs(times.labels[0] - self.window[0]) * rate <= 1
         if not (is_cut and math.isclose(rate, self.resample or rate, rel_tol=1e-3)):

@@ -19,7 +19,7 @@ from multiway.io._formats.cells import MISSING, cell_from
 from multiway.io._formats.files import InputError, reading, suffix
 from multiway.io._formats.recordings import Recording
 from multiway.io._tables.reading import read_labels
-from multiway.io._tables.table import Table, cells, take
+from multiway.io._tables.table import Table, cells, named_columns, take
 
 Wanted: TypeAlias = Names | Mapping[str | int, str]
 """The names or codes of events. `"CODE=NAME"`, or a dict, gives them new names."""
@@ -132,9 +132,14 @@ def choose(sources: list[Events], wanted: Wanted, known: Collection[str] = ()) -
             )
         return best
     choices = [_conditions(events, known) for events in sources]
-    # One remark among the annotations must not hide the trials on the trigger channel.
-    return max(choices, key=lambda own: (len(set(own.labels[own.rows])) < len(own.rows),
-                                         len(own.rows) > 0))  # fmt: skip
+
+    def merit(choice: Choice) -> tuple[bool, bool]:
+        # Repeated events come first, so that one remark among the annotations does not hide the
+        # trials on the trigger channel.
+        labels = choice.labels[choice.rows]
+        return len(set(labels)) < len(labels), len(labels) > 0
+
+    return max(choices, key=merit)
 
 
 def _asked(wanted: Wanted, names: Collection[str]) -> dict[str, str] | None:
@@ -183,8 +188,9 @@ def _find(events: Events, name: str) -> Values:
     key, keys = _key(name), [_key(own) for own in events.names.tolist()]
     if key in keys:
         return np.asarray(np.array(keys) == key)
-    # A name that is a number would be mistaken for the code of another.
-    coded = [_key(code) == key and not own.isdecimal() for code, own in zip(events.codes, keys)]  # noqa: B905
+    # An event whose name is a number answers only to that number, and not to its code.
+    pairs = zip(events.codes, keys, strict=True)
+    coded = [_key(code) == key and not own.isdecimal() for code, own in pairs]
     tagged = [set(key.split("/")) <= set(own.split("/")) for own in keys]
     return np.array(coded if any(coded) else tagged, dtype=bool)
 
@@ -244,7 +250,8 @@ def _annotations(recording: Recording) -> Events:
 
 
 def _brainvision_code(name: str) -> str:
-    return found[1] if (found := re.fullmatch(r"Stimulus/S *(\d+)", name)) else ""
+    stimulus = re.fullmatch(r"Stimulus/S *(\d+)", name)
+    return stimulus[1] if stimulus else ""
 
 
 def _triggers(raw: Any) -> list[Events]:
@@ -303,7 +310,7 @@ def read_event_table(path: Path) -> Table:
     with reading(path, "a file of MNE events"):
         steps = mne.read_events(path, verbose="error")
     columns = [steps[:, column].astype(str).tolist() for column in (0, 2)]
-    return Table(str(path), ["sample", "event"], columns, range(1, len(steps) + 1))
+    return Table(str(path), named_columns(str(path), ["sample", "event"], columns))
 
 
 def _from_file(recording: Recording, path: Path) -> Events:

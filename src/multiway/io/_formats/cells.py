@@ -15,11 +15,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from multiway._base.names import first_few
 from multiway.io._formats.files import InputError
 
 MAX_TABLE_BYTES = 100_000_000
 MISSING = "n/a"
 """How BIDS spells a missing value."""
+NO_VALUE = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."])
+"""How people spell one among numbers, in lower case."""
+
+
+class TableError(InputError):
+    """Rows that cannot be read. The remedy names the flags for a table of labels."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause, self.remedy = cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy}"
 
 
 class _StoredNumber(str):
@@ -90,14 +104,13 @@ def name_key(name: str) -> str:
 
 def quoted(names: Sequence[str]) -> str:
     """Spell out names for a message."""
-    more = f" and {len(names) - 40} more" if len(names) > 40 else ""
-    return ", ".join(repr(name[:60]) for name in names[:40]) + more
+    return first_few((repr(name[:60]) for name in names), 40)
 
 
-def too_large(path: Path, size: str, limit: int) -> InputError:
-    return InputError(
-        f"{path} {size}, above the limit of {limit:,} for a label table. "
-        "Copy the labels into a file of their own."
+def too_large(path: Path, size: str, limit: int) -> TableError:
+    return TableError(
+        f"{path} {size}, above the limit of {limit:,} for a label table.",
+        "Copy the labels into a file of their own.",
     )
 
 
@@ -116,17 +129,21 @@ class Row(NamedTuple):
 class TableClues:
     """What the user said about the table, and what the caller expects of it."""
 
-    header: bool | None
-    decimal: str | None
-    n_rows: Collection[int]
-    wanted: frozenset[str]
+    header: bool | None = None
+    decimal: str | None = None
+    n_rows: Collection[int] = ()
+    wanted: frozenset[str] = frozenset()
     """The keys of column names."""
+
+
+NO_CLUES = TableClues()
 
 
 def make_row(number: int, cells: Iterable[str]) -> Row:
     """Return a row without stray spaces."""
     # A cell that needs no trimming keeps its type, which marks stored numbers.
-    kept = [c if (bare := c.strip().strip("\ufeff\u200b")) == c else bare for c in cells]
+    pairs = ((cell, cell.strip().strip("\ufeff\u200b")) for cell in cells)
+    kept = [cell if cell == trimmed else trimmed for cell, trimmed in pairs]
     return Row(number, kept if any(kept) else [])
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from multiway._base.types import Values
 from multiway._data.axes import Axis
-from multiway.io._formats.files import require
+from multiway.io._formats.files import is_zarr, require
 from multiway.io._formats.packing import unpacked
 from multiway.io._formats.stored import PICKLED, Stored, open_hdf5, vector_labels
 
@@ -25,10 +25,6 @@ _NO_NAME = re.compile(r"(phony_)?dim_\d+|")
 # How netCDF-4 marks the placeholder of a dimension that has no coordinates.
 _NO_COORDINATES = "This is a netCDF dimension but not a netCDF variable"
 _SECONDS = dict.fromkeys(("second", "seconds", "sec"), "s") | {"milliseconds": "ms"}
-
-
-def is_zarr(path: Path) -> bool:
-    return path.is_dir() and any((path / f).exists() for f in ("zarr.json", ".zarray", ".zgroup"))
 
 
 def list_hdf5(path: Path, files: ExitStack) -> dict[str, Stored]:

@@ -12,7 +12,15 @@ from pathlib import Path
 import clevercsv
 from charset_normalizer import from_bytes
 
-from multiway.io._formats.cells import Row, TableClues, commonest, is_number, make_row, name_key
+from multiway.io._formats.cells import (
+    Row,
+    TableClues,
+    TableError,
+    commonest,
+    is_number,
+    make_row,
+    name_key,
+)
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NO_DELIMITER = "\x1f"
@@ -54,13 +62,13 @@ def _decode(path: Path, encoding: str | None) -> str:
         try:
             text = data.decode(encoding)
         except (LookupError, UnicodeError) as error:
-            raise ValueError(
-                f"{path} cannot be read as {encoding!r} ({error}). Give another --encoding."
+            raise TableError(
+                f"{path} cannot be read as {encoding!r} ({error}).", "Give another --encoding."
             ) from None
     if text is None or re.search(r"[\x00-\x08]", text):
-        raise ValueError(
-            f"{path} is not a table in {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. "
-            "Save it as CSV or .xlsx, or name its encoding with --encoding."
+        raise TableError(
+            f"{path} is not a table in {encoding or 'UTF-8, UTF-16 or Windows-1252'} text.",
+            "Save it as CSV or .xlsx, or name its encoding with --encoding.",
         )
     return text.removeprefix("\ufeff")
 
@@ -108,7 +116,7 @@ def _dialect(path: Path, lines: list[str], clues: TableClues, given: str | None)
 def _marks(path: Path, body: str, sample: list[str], clues: TableClues) -> list[str]:
     """List the possible delimiters: those in the most lines, outside quotes and numbers."""
     lines = re.sub(r'"[^"]*"', '""', body).split("\n")
-    counts = {mark: [n for line in lines if (n := line.count(mark))] for mark in "\t;,|"}
+    counts = {mark: [line.count(mark) for line in lines if mark in line] for mark in "\t;,|"}
     if 2 * len(counts[","]) >= len(lines) and _commas_are_decimal(path, lines, sample[0], clues):
         del counts[","]
     most = max(map(len, counts.values()))
@@ -120,10 +128,10 @@ def _marks(path: Path, body: str, sample: list[str], clues: TableClues) -> list[
     return even or marks
 
 
-def _two_delimiters(path: Path, marks: list[str]) -> ValueError:
-    return ValueError(
-        f"{path}: both {marks[0]!r} and {marks[1]!r} split the rows. "
-        "Say which one separates the columns with --delimiter."
+def _two_delimiters(path: Path, marks: list[str]) -> TableError:
+    return TableError(
+        f"{path}: both {marks[0]!r} and {marks[1]!r} split the rows.",
+        "Say which one separates the columns with --delimiter.",
     )
 
 
@@ -139,9 +147,9 @@ def _commas_are_decimal(path: Path, lines: list[str], top: str, clues: TableClue
     if not _DECIMAL_COMMA.fullmatch(header.strip()):
         return False
     if clues.decimal is None:
-        raise ValueError(
-            f"{path}: a row such as {words[0]!r} can be two columns or one number. "
-            "Use --delimiter , for two columns, or --decimal , for one number."
+        raise TableError(
+            f"{path}: a row such as {words[0]!r} can be two columns or one number.",
+            "Use --delimiter , for two columns, or --decimal , for one number.",
         )
     return True
 
@@ -167,9 +175,9 @@ def _spaces(path: Path, sample: list[str], clues: TableClues) -> str:
         return " "
     if path.suffix.lower() in (".csv", ".tsv") or not (even or columns):
         return _NO_DELIMITER
-    raise ValueError(
-        f"{path}: a row such as {sample[-1].strip()[:60]!r} can be one label or several columns. "
-        "Use --delimiter none for one label a line, or --delimiter space for columns."
+    raise TableError(
+        f"{path}: a row such as {sample[-1].strip()[:60]!r} can be one label or several columns.",
+        "Use --delimiter none for one label a line, or --delimiter space for columns.",
     )
 
 
@@ -213,8 +221,8 @@ def _split(path: Path, lines: list[str], delimiter: str, quote: str) -> list[Row
             rows.append(Row(number, [""]) if missing else make_row(number, cells))
             number = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
-            f"{path}, row {number}: a quotation mark is unclosed or misplaced ({error}). "
-            "Correct that row, or set --delimiter."
+        raise TableError(
+            f"{path}, row {number}: a quotation mark is unclosed or misplaced ({error}).",
+            "Correct that row, or set --delimiter.",
         ) from None
     return rows

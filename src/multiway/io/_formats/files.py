@@ -6,6 +6,7 @@ import errno
 import importlib
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,25 @@ def existing(path: str | os.PathLike[str]) -> Path:
 def suffix(path: Path) -> str:
     """Return the ending in lower case, such as `.npy` or `.nii.gz`."""
     return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
+
+
+def without_suffix(name: str) -> str:
+    return name[: len(name) - len(suffix(Path(name)))]
+
+
+def natural_key(name: str) -> list[Any]:
+    """Sort frame2 before frame10."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if k % 2 else part for k, part in enumerate(parts)]
+
+
+def is_zarr(path: Path) -> bool:
+    return path.is_dir() and any((path / f).exists() for f in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def is_folder(path: Path) -> bool:
+    """Tell a folder of files from a Zarr store, which counts as one file."""
+    return path.is_dir() and not is_zarr(path)
 
 
 def require(module: str, extra: str, path: Path) -> Any:

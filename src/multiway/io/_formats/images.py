@@ -52,14 +52,9 @@ def list_image(path: Path, files: ExitStack) -> dict[str, Stored]:
         return pages[0] if n_pages == 1 else np.stack(pages, axis=-1)
 
     stored = Stored(page if n_pages == 1 else (*page, n_pages), pixel.dtype, read, notes=turned)
-    # Pillow widens the 16 bits of a PGM image to 32.
-    bits = (
-        1
-        if mode == "1"
-        else 16
-        if is_deep or (image.format, mode) == ("PPM", "I")
-        else 8 * pixel.itemsize
-    )
+    bits = 1 if mode == "1" else 8 * pixel.itemsize
+    if is_deep or (image.format, mode) == ("PPM", "I"):  # Pillow widens a PGM's 16 bits to 32
+        bits = 16
     stored = replace(stored, facts={"bits": bits})
     if not is_deep:
         return {"": stored}
@@ -83,8 +78,8 @@ def _has_deep_colour(path: Path, image: Any) -> bool:
     is_deep = np.max(tags.get(ExifTags.Base.BitsPerSample, 8)) > 8 or any(
         ";16B" in layout for layout in layouts
     )
-    if image.format == "PPM" and isinstance(arguments := image.tile[0].args, tuple):
-        is_deep = arguments[-1] > 255
+    if image.format == "PPM" and isinstance(image.tile[0].args, tuple):
+        is_deep = image.tile[0].args[-1] > 255
     in_planes = tags.get(ExifTags.Base.PlanarConfiguration) == 2
     if is_deep and (in_planes or not all(map(_DEEP_COLOUR.fullmatch, layouts))):
         raise InputError(

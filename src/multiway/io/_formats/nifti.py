@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from multiway._data.axes import Arrangement, Axes, Axis
 from multiway._data.from_nibabel import affine_axes
 from multiway.io._atomic import atomic_path
-from multiway.io._formats.files import InputError, require, suffix
+from multiway.io._formats.files import InputError, require, suffix, without_suffix
 from multiway.io._formats.stored import Stored
 from multiway.io._formats.unsupported import unread_kind
 
@@ -66,8 +66,9 @@ def list_volume(path: Path, files: ExitStack) -> dict[str, Stored]:
 
 
 def _partner(path: Path, ending: str) -> Path:
-    stem, own = path.name[: -len(suffix(path))], path.name[-len(suffix(path)) :]
-    return path.with_name(stem + (ending.upper() if own.isupper() else ending))
+    stem = without_suffix(path.name)
+    is_upper = path.name.removeprefix(stem).isupper()
+    return path.with_name(stem + (ending.upper() if is_upper else ending))
 
 
 def _check_pair(path: Path) -> None:
@@ -104,17 +105,7 @@ def same_space(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
 
 
 def write_nifti(array: ArrayLike, space: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
-    """Write coefficients as an image in the space of the samples.
-
-    Parameters
-    ----------
-    array : array of the sample's shape, or `(n_outputs, *sample_shape)`
-        Several outputs become the volumes of one image.
-    space : dict
-        The `space` of the samples.
-    path : path
-        Ends in `.nii` or `.nii.gz`.
-    """
+    """Write coefficients in the `space` of the samples. Several outputs become its volumes."""
     path, values, shape = Path(path), np.asarray(array, dtype=float), tuple(space["shape"])
     if suffix(path) not in (".nii", ".nii.gz"):
         raise InputError(f"{path} is not the name of a NIfTI image: end it in .nii or .nii.gz.")

@@ -20,7 +20,14 @@ from multiway._data.axes import Axis
 from multiway._data.from_mne import brain_channels, channel_axis
 from multiway._data.labelled import is_list_from
 from multiway.io._formats.cells import cell_from
-from multiway.io._formats.files import InputError, existing, reading, require, suffix
+from multiway.io._formats.files import (
+    InputError,
+    existing,
+    reading,
+    require,
+    suffix,
+    without_suffix,
+)
 from multiway.io._formats.stored import Stored
 
 EEG_SUFFIXES = (".fif", ".fif.gz", ".edf", ".bdf", ".gdf", ".vhdr", ".set")
@@ -187,7 +194,7 @@ def _event_file(path: Path) -> Path | None:
     if (bids_path := _bids_path(path)) is not None:
         found = bids_path.find_matching_sidecar("events", ".tsv", on_error="ignore")
         return found and Path(found)
-    stem = path.name[: -len(suffix(path))]
+    stem = without_suffix(path.name)
     stems = dict.fromkeys([stem, re.sub(r"[-_](raw|eeg|meg|ieeg)$", "", stem)])
     endings = ("_events.tsv", "-eve.fif", "_eve.fif")
     beside = (path.with_name(own + ending) for own in stems for ending in endings)

@@ -13,9 +13,7 @@ import numpy as np
 from multiway._base.names import first_few
 from multiway._base.types import Shape, Values
 from multiway._data.axes import Axes
-from multiway.io._formats.files import (
-    check_size,
-)
+from multiway.io._formats.files import check_size
 
 IN_PLACE_BYTES = 2**29
 PICKLED = "pickled Python objects, which are never loaded; save numbers or text, as by .astype(str)"
@@ -74,6 +72,12 @@ class Stored:
         return self.dtype.kind in "SUT"
 
     @property
+    def is_vector(self) -> bool:
+        """Whether it could hold labels."""
+        is_plain = (self.is_real or self.is_text) and not self.stacked
+        return is_plain and self.order <= 1 and self.size > 0
+
+    @property
     def is_large(self) -> bool:
         return self.size * self.dtype.itemsize >= IN_PLACE_BYTES
 
@@ -127,9 +131,9 @@ def list_arrays(variables: dict[str, Stored]) -> str:
     """List names and shapes, the largest first."""
 
     def describe(name: str, stored: Stored) -> str:
-        kind = "" if stored.is_real else "text" if stored.is_text else str(stored.dtype)
-        kind = stored.problem or kind
-        return f"{name or 'an array'} {stored.shape}" + (f" [{kind}]" if kind else "")
+        text = f"{name or 'an array'} {stored.shape}"
+        kind = "text" if stored.is_text else stored.dtype
+        return text if stored.is_real else f"{text} [{stored.problem or kind}]"
 
     ordered = sorted(variables.items(), key=lambda item: -item[1].size)
     return first_few((describe(*item) for item in ordered), 12) or "it is empty"

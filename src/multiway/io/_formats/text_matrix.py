@@ -15,8 +15,10 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis
 from multiway.io._formats.cells import (
+    NO_CLUES,
+    NO_VALUE,
     Row,
-    TableClues,
+    TableError,
     check_table_size,
     commonest,
     is_number,
@@ -32,7 +34,6 @@ from multiway.io._formats.workbooks import filled_sheets
 WHOLE = "all"
 """The variable that holds a matrix of numbers together with what seemed to be its labels."""
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."}
 _UNIT = r"nm|[uµ]m|cm-1|1/cm|ppm|k?Hz|m?s|min|h"
 _WITH_UNIT = re.compile(rf"(\S+?) ?({_UNIT})")
 _SCALE_NAME = re.compile(
@@ -85,12 +86,18 @@ def _plain_numbers(path: Path) -> Values | None:
 
 
 def _rows(path: Path, delimiter: str | None = None) -> list[Row]:
+    """Return the cells of a text file, or of a workbook's only sheet, as they stand."""
+    remedy = "Save the matrix as CSV in UTF-8, or as .npy."
     try:
-        return read_rows(path, delimiter)
-    except ValueError as error:
-        # The remedies that follow name flags that are for the table of labels.
-        cause = re.split(r"(?<=\.) (?=[A-Z])", str(error))[0]
-        raise InputError(f"{cause} Save the matrix as CSV in UTF-8, or as .npy.") from None
+        check_table_size(path)
+        if suffix(path) != ".xlsx":
+            return text_rows(path, NO_CLUES, None, delimiter)[0]
+        sheets = filled_sheets(path, None)
+    except TableError as error:
+        raise InputError(f"{error.cause} {remedy}") from None
+    if len(sheets) > 1:
+        raise InputError(f"{path} has several sheets: {quoted(list(sheets))}. {remedy}")
+    return next(iter(sheets.values()), [])
 
 
 def _read_cells(path: Path, rows: list[Row]) -> Stored:
@@ -195,7 +202,7 @@ def _without_prose(path: Path, rows: list[Row]) -> tuple[list[Row], list[str]]:
 
 def _is_units(cells: list[str]) -> bool:
     """Tell a row of units from a sample whose values are all missing."""
-    has_words = sum(cell.casefold() not in _MISSING for cell in cells[1:]) > 0
+    has_words = sum(cell.casefold() not in NO_VALUE for cell in cells[1:]) > 0
     return not any(map(is_number, cells)) and (has_words or not cells[0])
 
 
@@ -226,7 +233,7 @@ def _numbers(source: str, cells: list[list[str]]) -> tuple[Values, Values]:
     except ValueError as error:
         raise InputError(f"{source}: {error} Save the numbers with a decimal point only.") from None
     is_word = np.isnan(values)
-    is_word[is_word] = [flat[k].casefold() not in _MISSING for k in np.flatnonzero(is_word)]
+    is_word[is_word] = [flat[k].casefold() not in NO_VALUE for k in np.flatnonzero(is_word)]
     return values.reshape(shape), is_word.reshape(shape)
 
 
@@ -262,7 +269,7 @@ def _axis(source: str, cells: list[str], heading: str = "") -> Axis:
     name, unit = _scale_name(heading)
     if len(cells) < 2:  # a lone label, such as that of a spectrum's one column, names the sample
         return Axis(name)
-    parts = [found for cell in cells if (found := _WITH_UNIT.fullmatch(cell))]
+    parts = list(filter(None, map(_WITH_UNIT.fullmatch, cells)))
     has_unit = len(parts) == len(cells) and len({found[2] for found in parts}) == 1
     numbers = _numbers(source, [[found[1] for found in parts] if has_unit else cells])[0][0]
     if not np.isfinite(numbers).all():
@@ -325,13 +332,3 @@ def _unevenness(lines: Values) -> Values:
         steps = np.diff(lines)
         steps = steps / steps.mean(axis=-1, keepdims=True)
         return np.where((steps > 0).all(axis=-1), np.abs(np.diff(steps)).max(axis=-1), np.inf)
-
-
-def read_rows(path: Path, delimiter: str | None = None) -> list[Row]:
-    """Return the cells of a text file, or of a workbook's only sheet, as they stand."""
-    check_table_size(path)
-    if path.suffix.lower() != ".xlsx":
-        return text_rows(path, TableClues(None, None, (), frozenset()), None, delimiter)[0]
-    if len(sheets := filled_sheets(path, None)) > 1:
-        raise ValueError(f"{path} has several sheets: {quoted(list(sheets))}.")
-    return next(iter(sheets.values()), [])

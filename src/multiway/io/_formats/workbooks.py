@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from multiway.io._formats.cells import (
     Row,
+    TableError,
     cell_from,
     make_row,
     name_key,
@@ -46,9 +47,9 @@ def filled_sheets(path: Path, sheet: str | int | None) -> dict[str, list[Row]]:
         except InputError:
             raise
         except Exception as error:
-            raise ValueError(
-                f"{path} is damaged or is not an .xlsx workbook ({error}). "
-                "Save it again as .xlsx or CSV, without a password."
+            raise TableError(
+                f"{path} is damaged or is not an .xlsx workbook ({error}).",
+                "Save it again as .xlsx or CSV, without a password.",
             ) from error
     sheets = {title: rows for title, rows in sheets.items() if any(row.cells for row in rows)}
     return {t: rows for t, rows in sheets.items() if not _NOTES.fullmatch(name_key(t))} or sheets

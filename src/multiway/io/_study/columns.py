@@ -67,8 +67,8 @@ def read_targets(
         return "regression", _several_targets(source, table, targets)
     target, task = targets[0], source.task or "classification"
     if not (source.task or split_names(source.classes) or named) and table.is_numeric(target):
-        task = infer_task(numbers := table.numbers(target)).name
-        levels = np.unique(numbers)
+        numbers = table.numbers(target)
+        task, levels = infer_task(numbers).name, np.unique(numbers)
         is_uneven = np.ptp(levels) >= len(levels)
         if task == "classification" and len(levels) > 2 and (is_uneven or _QUANTITY.search(target)):
             warn(
@@ -109,7 +109,8 @@ def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> 
     if both := [name for name in find_columns(table, source.groups) if name in targets]:
         raise ValueError(f"--groups and --target both name {first_few(both)}; they must differ.")
     groups = _as_classes(read_ids(table, source.groups))
-    for name in (name for name in likely[:1] if name_key(name) in SUBJECT_NAMES):
+    if likely and name_key(likely[0]) in SUBJECT_NAMES:
+        name = likely[0]
         people = cells(table, name).tolist()
         labels, places = ({*zip(people, map(str, own), strict=True)} for own in (y, groups))
         if len(labels) == len(set(people)) < len(places):

@@ -282,9 +282,7 @@ def load_dataset(
     if isinstance(events, Mapping):
         events = [f"{old}={new}" for old, new in events.items()]
     reading = {
-        **{
-            name: description[name] for name in ("sample_shape", "sample_axis", "target", "targets")
-        },
+        **{key: description[key] for key in ("sample_shape", "sample_axis", "target", "targets")},
         "columns": targets if y.ndim > 1 else None,
         "events": split_names(events, whole=description["classes"] or ()) or None,
         "mask": samples.mask,

@@ -15,9 +15,9 @@ from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._formats.cells import MISSING, name_key
-from multiway.io._formats.files import InputError, suffix
+from multiway.io._formats.files import InputError, suffix, without_suffix
 from multiway.io._study.members import Member, id_key
-from multiway.io._tables.table import Table, cells
+from multiway.io._tables.table import Table, cells, named_columns
 
 SUBJECT_NAMES = (
     *(f"{who}{end}" for who in ("participant", "subject") for end in ("_id", "id", " id", "")),
@@ -72,17 +72,18 @@ def _file_names(member: Member) -> set[str]:
 
 def _path_parts(member: Member) -> set[str]:
     """Return the folders of a file, and the beginnings of their names and of its own."""
-    parts = member.name[: -len(suffix(member.path))].removesuffix("-epo").split("/")
+    parts = without_suffix(member.name).removesuffix("-epo").split("/")
     return {start for part in parts for start in accumulate(part.split("_"), "{}_{}".format)}
 
 
 def _by_path(table: Table, columns: Iterable[str], names: list[set[str]]) -> Match | None:
-    best, merit = None, (0, 0)
+    best, best_merit = None, (0, 0)
     for column in columns:
         index = _index(cell.replace("\\", "/").removeprefix("./") for cell in cells(table, column))
         rows = [sorted(row for name in own for row in index.get(name, ())) for own in names]
-        if (own := (sum(map(bool, rows)), len(index))) > merit and own[0]:
-            best, merit = Match((column,), rows), own
+        merit = sum(map(bool, rows)), len(index)
+        if any(rows) and merit > best_merit:
+            best, best_merit = Match((column,), rows), merit
     return best
 
 
@@ -93,10 +94,9 @@ def _by_entities(table: Table, members: Sequence[Member]) -> Match | None:
     if named.keys().isdisjoint(SUBJECT_NAMES) and (column := next(spelt, None)):
         named["subject"] = column
     keys = {
-        entity: named[found[0]]
+        entity: next(named[name] for name in names if name in named)
         for entity, names in _KEY_NAMES.items()
-        if (found := [name for name in names if name in named])
-        and any(entity in member.columns for member in members)
+        if named.keys() & names and any(entity in member.columns for member in members)
     }
     # Without a column for them, one subject's rows would be given to the others.
     if not keys or ("subject" not in keys and len({m.columns.get("subject") for m in members}) > 1):
@@ -125,14 +125,11 @@ def with_participants(members: list[Member], table: Table, path: Path) -> list[M
     columns = {name: cells(table, name) for name in table.columns}
     if name_key(found.keys[0]) in SUBJECT_NAMES:
         columns = {"subject": columns[found.keys[0]]} | columns
-    return [
-        replace(
-            member, columns={**{k: own[rows[0]] for k, own in columns.items()}, **member.columns}
-        )
-        if rows
-        else member
-        for member, rows in zip(members, found.rows, strict=True)
-    ]
+    described = []
+    for member, rows in zip(members, found.rows, strict=True):
+        known = {name: column[rows[0]] for name, column in columns.items() if rows}
+        described.append(replace(member, columns={**known, **member.columns}))
+    return described
 
 
 def matched(
@@ -160,12 +157,8 @@ def stacked_table(x: Path, parts: Sequence[Mapping[str, Values]]) -> Table:
     """Join the columns of each file's samples. A column that a file lacks is missing there."""
     lengths = [len(next(iter(part.values()))) for part in parts]
     names = list(dict.fromkeys(name for part in parts for name in part))
-    columns = [
-        [
-            cell
-            for part, n in zip(parts, lengths, strict=True)
-            for cell in part.get(name, [MISSING] * n)
-        ]
-        for name in names
-    ]
-    return Table(str(x), names, columns, range(1, sum(lengths) + 1))
+    columns: list[list[str]] = [[] for _ in names]
+    for part, length in zip(parts, lengths, strict=True):
+        for name, column in zip(names, columns, strict=True):
+            column.extend(part.get(name, [MISSING] * length))
+    return Table(str(x), named_columns(str(x), names, columns))

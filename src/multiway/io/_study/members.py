@@ -12,7 +12,7 @@ from typing import TypeAlias
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
 from multiway.io._formats.cells import MISSING, name_key
-from multiway.io._formats.files import InputError, require, suffix
+from multiway.io._formats.files import InputError, natural_key, require, suffix, without_suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import FORMATS
 
@@ -92,7 +92,7 @@ def find_members(x: Path) -> list[Member]:
         present = set(paths)
         paths = [path for path in paths if not _is_part(path, present)]
     members = (Member(path, path.relative_to(root).as_posix()) for path in paths)
-    return sorted(members, key=_natural)
+    return sorted(members, key=lambda member: natural_key(member.name))
 
 
 def _walk(folder: Path) -> Iterable[Path]:
@@ -113,14 +113,9 @@ def _is_part(path: Path, present: set[Path]) -> bool:
     return suffix(path) == ".hdr" and path.with_suffix(".img") in present
 
 
-def _natural(member: Member) -> list[object]:
-    parts = re.split(r"(\d+)", member.name.casefold())
-    return [int(part) if k % 2 else part for k, part in enumerate(parts)]
-
-
 def with_name_columns(member: Member) -> Member:
     """Return the file with the columns that its name tells."""
-    stem = member.name[: -len(suffix(member.path))]
+    stem = without_suffix(member.name)
     columns = _bids_entities(member.path, stem) if _BIDS_NAME.search(stem) else {}
     if "subject" in columns:
         ending = re.search(r"_([A-Za-z0-9]+)$", stem)
@@ -200,7 +195,7 @@ def one_kind(x: Path, members: list[Member]) -> list[Member]:
             )
     first_of: dict[str, Member] = {}
     for member in members:
-        stem = re.sub(r"[-_](raw|epo)$", "", member.name[: -len(suffix(member.path))])
+        stem = re.sub(r"[-_](raw|epo)$", "", without_suffix(member.name))
         if (first := first_of.setdefault(stem, member)) is not member:
             warn(
                 f"{x} has both {first.name} and {member.name}. If they hold the same samples, "

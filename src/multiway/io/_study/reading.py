@@ -56,16 +56,11 @@ def _study_members(source: Source) -> list[Member]:
     x, fitted = source.x, source.fitted
     members = find_members(x) if is_pattern(x) or source.is_folder else []
     has_recordings = any(member.is_recording for member in members)
-    if not members or any(
-        (
-            is_pattern(x),
-            source.select,
-            fitted and fitted.is_study,
-            has_recordings and given_flags(source),
-            (x / "dataset_description.json").exists(),
-            any(own.name.startswith("sub-") and own.name.count("/") > 1 for own in members),
-        )
-    ):
+    is_bids = (x / "dataset_description.json").exists() or any(
+        member.name.startswith("sub-") and member.name.count("/") > 1 for member in members
+    )
+    is_asked = is_pattern(x) or source.select or (has_recordings and given_flags(source))
+    if not members or is_bids or is_asked or (fitted and fitted.is_study):
         return members
     if source.labels is None:
         return members if not fitted and (has_recordings or participants_file(x)) else []
@@ -103,9 +98,10 @@ def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
     (part,) = epochs.parts
     own, given = stacked_table(x, [part.columns]), None
     if labels is not None and (event_file is None or "onset" not in part.columns):
-        given = (
-            read_event_table(labels) if event_file else source.read_table(labels, set(part.rows))
-        )
+        if event_file:
+            given = read_event_table(labels)
+        else:
+            given = source.read_table(labels, set(part.rows))
         given = take(given, rows_for(part, len(given), labels))
     return samples, joined(given, own, given.columns if given and event_file else ())
 

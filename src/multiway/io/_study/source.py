@@ -15,9 +15,9 @@ from multiway._data.axes import Axes
 from multiway.io._arrays.choosing import Hints
 from multiway.io._arrays.samples import LoadedSamples, load_samples
 from multiway.io._eeg.settings import Layout, check_steps
-from multiway.io._formats.files import suffix
+from multiway.io._formats.files import is_folder, suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
-from multiway.io._formats.variables import is_zarr, open_variables
+from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
 from multiway.io._study.members import is_pattern
 from multiway.io._tables import vectors
@@ -59,7 +59,7 @@ class Source(Options):
 
     @property
     def is_folder(self) -> bool:
-        return self.x.is_dir() and not is_zarr(self.x)
+        return is_folder(self.x)
 
     @property
     def is_recording(self) -> bool:
@@ -214,5 +214,5 @@ def find_columns(table: Table, names: Names) -> list[str]:
 
 def _whole(names: Names) -> list[str]:
     """Return the names with their commas, which a column's own name may have."""
-    given = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
-    return [name for name in map(str, given) if "," in name]
+    given = names if isinstance(names, list | tuple) else [names]
+    return [name for name in given if isinstance(name, str) and "," in name]

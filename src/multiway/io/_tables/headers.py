@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from multiway.io._formats.cells import (
+    NO_VALUE,
     Row,
     TableClues,
     commonest,
@@ -15,7 +16,7 @@ from multiway.io._formats.cells import (
     name_key,
     quoted,
 )
-from multiway.io._tables.table import Table
+from multiway.io._tables.table import Table, named_columns
 
 _TOP = 30
 """How many rows can be titles."""
@@ -26,7 +27,7 @@ _USUAL_NAME = re.compile(
     r"|condition|outcome|response)s?|class(es)?|category|diagnosis|filename|sex|age|site)"
     r"([ _.](id|name|label|type))?"
 )
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "inf", "-inf", "-", "?", "."}
+_MISSING = NO_VALUE | {"inf", "-inf"}
 
 
 def build_table(
@@ -68,14 +69,10 @@ def build_table(
         # In a single column, only the number of samples tells an empty label from an empty row.
         whole = [row for row in rows if body[0].number <= row.number <= body[-1].number]
         body = whole if len(whole) in clues.n_rows else body
-    return Table(
-        source,
-        [_cell(names, i) for i in span],
-        [[_cell(row.cells, i) for row in body] for i in span],
-        [row.number for row in body],
-        decimal=clues.decimal,
-        usual_decimal=None if delimiter == ";" else ".",
-    )
+    columns = [[_cell(row.cells, i) for row in body] for i in span]
+    numbers = [row.number for row in body]
+    content = named_columns(source, [_cell(names, i) for i in span], columns, numbers)
+    return Table(source, content, clues.decimal, None if delimiter == ";" else ".")
 
 
 class _Profile:
@@ -87,10 +84,8 @@ class _Profile:
         self.filled = commonest(row.filled for row in self._rows)
         self._counts = [Counter(_cell(row.cells, i) for row in rows) for i in range(self.width)]
         lower = self._rows[min(_TOP, len(self._rows) // 2) :]
-        self._lower = [
-            [cell for row in lower if (cell := _cell(row.cells, i)).casefold() not in _MISSING]
-            for i in range(self.width)
-        ]
+        columns = ([_cell(row.cells, i) for row in lower] for i in range(self.width))
+        self._lower = [[c for c in cells if c.casefold() not in _MISSING] for cells in columns]
         self._numeric = [sum(map(is_number, cells)) > 0.8 * len(cells) for cells in self._lower]
 
     def start(self, after_gap: set[int]) -> int:

@@ -7,12 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from multiway.io._formats.cells import (
-    TableClues,
-    check_table_size,
-    name_key,
-    quoted,
-)
+from multiway.io._formats.cells import TableClues, check_table_size, name_key, quoted
 from multiway.io._formats.delimited import text_rows
 from multiway.io._formats.workbooks import filled_sheets
 from multiway.io._tables.headers import build_table
@@ -97,7 +92,7 @@ def read_table(
 def read_labels(
     path: str | os.PathLike[str],
     *,
-    n_rows: Collection[int] | int | None = None,
+    n_rows: Collection[int] | int = (),
     wanted: Iterable[str | None] = (),
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -114,7 +109,7 @@ def read_labels(
         raise ValueError(f"{path}: --decimal must be '.' or ','; got {decimal!r}.")
     if header not in (None, True, False) or type(header) is int:
         raise ValueError(f"{path}: header must be True, False or None; got {header!r}.")
-    counts = [n_rows] if isinstance(n_rows, int) else [] if n_rows is None else list(n_rows)
+    counts = [n_rows] if isinstance(n_rows, int) else n_rows
     keys = (name_key(str(name)) for name in wanted if name)
     clues = TableClues(
         header, decimal, counts, frozenset(key for key in keys if not key.isdecimal())

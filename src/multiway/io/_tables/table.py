@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import copy
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from multiway.io._formats.cells import (
-    commonest_mark,
-    is_number,
-    name_key,
-    parse_number,
-    quoted,
-)
+from multiway.io._formats.cells import commonest_mark, is_number, name_key, parse_number, quoted
 
 
+class Column(NamedTuple):
+    cells: Sequence[str]
+    source: str
+    rows: Sequence[int]
+    """The number of each cell's row in the source."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """Named columns with one row per sample, as `read_table` returns them.
 
@@ -42,35 +44,23 @@ class Table:
     (('ID', 'Sex', 'Age'), False, True)
     """
 
-    def __init__(
-        self,
-        source: str,
-        names: Sequence[str],
-        cells: Sequence[Sequence[str]],
-        rows: Sequence[int],
-        *,
-        decimal: str | None = None,
-        usual_decimal: str | None = ".",
-    ) -> None:
-        names = [" ".join(name.split()) or str(number) for number, name in enumerate(names, 1)]
-        counts = Counter(names)
-        self.columns = tuple(
-            name if counts[name] == 1 else f"{name} ({number})"
-            for number, name in enumerate(names, 1)
-        )
-        self._source = source
-        self._cells = dict(zip(self.columns, cells, strict=True))
-        self._length = len(rows)
-        self._origins = dict.fromkeys(self.columns, (source, rows))
-        self._candidates = self.columns
-        self._decimal = decimal
-        self._usual_decimal = usual_decimal
+    source: str
+    content: Mapping[str, Column]
+    decimal: str | None = None
+    usual_decimal: str | None = "."
+    """What a mark means if no cell settles it."""
+    about_files: Collection[str] = ()
+    """The columns that name the samples' files or come from them, and are no default target."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.content)
 
     def __len__(self) -> int:
-        return self._length
+        return len(next(iter(self.content.values())).cells)
 
     def __repr__(self) -> str:
-        return f"<Table of {len(self)} rows from {self._source}: {quoted(self.columns)}>"
+        return f"<Table of {len(self)} rows from {self.source}: {quoted(self.columns)}>"
 
     def find(self, name: str | int) -> str:
         """Return the entry of `columns` that a name or a number from 1 stands for.
@@ -80,7 +70,7 @@ class Table:
         ValueError
             If no column or several match. The message lists the columns.
         """
-        if isinstance(name, str) and name in self._cells:
+        if isinstance(name, str) and name in self.content:
             return name
         key = name_key(str(name))
         matches = [c for c in self.columns if isinstance(name, str) and name_key(c) == key]
@@ -89,7 +79,7 @@ class Table:
         if key.isdecimal() and 1 <= int(key) <= len(self.columns):
             return self.columns[int(key) - 1]
         raise ValueError(
-            f"{self._source} has {'more than one' if matches else 'no'} column {name!r}. Its "
+            f"{self.source} has {'more than one' if matches else 'no'} column {name!r}. Its "
             f"columns are {quoted(self.columns)}; give one of these, or its number from 1."
         )
 
@@ -115,7 +105,7 @@ class Table:
         """
         name = self.find(name)
         cells = self._filled(name)
-        mark = self._decimal or commonest_mark(cells) or self._unproven_mark(name)
+        mark = self.decimal or commonest_mark(cells) or self._unproven_mark(name)
         values = [parse_number(cell, mark) for cell in cells]
         if None in values:
             index = values.index(None)
@@ -131,7 +121,7 @@ class Table:
         Ids padded with zeros, such as 001, are names. Measurements with a few gaps or slips, such
         as NA, still count as numbers, so that `numbers` reports those cells.
         """
-        cells = [cell for cell in self._cells[self.find(name)] if cell]
+        cells = [cell for cell in self.content[self.find(name)].cells if cell]
         numbers = [cell for cell in cells if is_number(cell)]
         if not numbers or any(re.fullmatch(r"0\d+", cell) for cell in numbers):
             return False
@@ -139,11 +129,11 @@ class Table:
         return len(numbers) == len(cells) or (measured and 2 * len(numbers) > len(cells))
 
     def _place(self, name: str, index: int) -> str:
-        source, rows = self._origins[name]
-        return f"{source}, row {rows[index]}, column {name!r}"
+        column = self.content[name]
+        return f"{column.source}, row {column.rows[index]}, column {name!r}"
 
     def _filled(self, name: str) -> Sequence[str]:
-        cells = self._cells[name]
+        cells = self.content[name].cells
         if count := cells.count(""):
             more = f" (the first of {count})" if count > 1 else ""
             raise ValueError(
@@ -154,13 +144,15 @@ class Table:
 
     def _unproven_mark(self, name: str) -> str:
         """Choose the mark of a column in which every number can be read with either."""
-        cells = self._cells[name]
+        cells = self.content[name].cells
         doubts = [cell for cell in cells if parse_number(cell, ".") != parse_number(cell, ",")]
         if not doubts:
             return "."
         (typed,) = set(doubts[0]) & set(".,")
-        elsewhere = commonest_mark(chain.from_iterable(self._cells.values()))
-        if typed == (elsewhere or self._usual_decimal):
+        elsewhere = commonest_mark(
+            cell for column in self.content.values() for cell in column.cells
+        )
+        if typed == (elsewhere or self.usual_decimal):
             return typed
         raise ValueError(
             f"{self._place(name, cells.index(doubts[0]))}: {doubts[0]!r} can be "
@@ -169,35 +161,42 @@ class Table:
         )
 
 
+def named_columns(
+    source: str, names: Sequence[str], cells: Sequence[Sequence[str]], rows: Sequence[int] = ()
+) -> dict[str, Column]:
+    """Return a table's content, with a distinct name for each column. Rows count from 1."""
+    names = [" ".join(name.split()) or str(number) for number, name in enumerate(names, 1)]
+    counts, rows = Counter(names), rows or range(1, len(cells[0]) + 1)
+    return {
+        name if counts[name] == 1 else f"{name} ({number})": Column(column, source, rows)
+        for number, (name, column) in enumerate(zip(names, cells, strict=True), 1)
+    }
+
+
 def cells(table: Table, name: str) -> NDArray[np.object_]:
     """Return a column as it is, empty cells included."""
-    return np.array(table._cells[table.find(name)], dtype=object)
+    return np.array(table.content[table.find(name)].cells, dtype=object)
 
 
 def take(table: Table, rows: Iterable[int]) -> Table:
     """Return these rows, which keep their numbers for messages."""
-    taken, chosen = copy.copy(table), list(rows)
-    taken._cells = {name: [own[row] for row in chosen] for name, own in table._cells.items()}
-    taken._origins = {
-        name: (source, [numbers[row] for row in chosen])
-        for name, (source, numbers) in table._origins.items()
+    chosen = list(rows)
+    content = {
+        name: Column([cells[row] for row in chosen], source, [numbers[row] for row in chosen])
+        for name, (cells, source, numbers) in table.content.items()
     }
-    taken._length = len(chosen)
-    return taken
+    return replace(table, content=content)
 
 
-def joined(given: Table | None, own: Table, keys: Sequence[str] = ()) -> Table:
+def joined(given: Table | None, of_files: Table, keys: Sequence[str] = ()) -> Table:
     """Add what the samples' files say to the user's table, whose `keys` name those files."""
-    table, present = copy.copy(given or own), set(map(name_key, given.columns if given else ()))
-    added = [name for name in own.columns if name_key(name) not in present]
-    if given is not None:
-        table._cells = given._cells | {name: own._cells[name] for name in added}
-        table._origins = given._origins | {name: own._origins[name] for name in added}
-        table.columns = tuple(table._cells)
-    table._candidates = tuple(name for name in table.columns if name not in (*added, *keys))
-    return table
+    if given is None:
+        return replace(of_files, about_files=of_files.columns)
+    present = set(map(name_key, given.columns))
+    added = {k: column for k, column in of_files.content.items() if name_key(k) not in present}
+    return replace(given, content={**given.content, **added}, about_files=(*added, *keys))
 
 
-def candidates(table: Table) -> tuple[str, ...]:
+def candidates(table: Table) -> list[str]:
     """Return the columns that could be the target if none is named."""
-    return table._candidates
+    return [name for name in table.columns if name not in table.about_files]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,11 @@ import numpy as np
 from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway.io._formats.cells import TableClues, cell_from, name_key
+from multiway.io._formats.cells import NO_CLUES, TableClues, cell_from, name_key
 from multiway.io._formats.files import InputError, existing, suffix
 from multiway.io._formats.stored import Stored, list_arrays, vector_labels, words
 from multiway.io._formats.variables import HDF5_SUFFIXES, NETCDF_SUFFIXES, open_variables
-from multiway.io._tables.table import Table
+from multiway.io._tables.table import Table, named_columns
 
 SUFFIXES = (".mat", ".npz", ".npy", *HDF5_SUFFIXES, *NETCDF_SUFFIXES)
 
@@ -32,35 +33,29 @@ def matrix_columns(table: Table, name: str) -> list[str]:
     return inner or [table.find(name)]
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _VectorTable(Table):
-    """Its columns answer to their `variables`' full names too, and a matrix has several."""
+    """Its columns answer to the full names of their variables too, and a matrix has several."""
 
-    def __init__(
-        self, path: Path, names: list[str], variables: dict[str, Values], decimal: str | None
-    ) -> None:
-        cells = [[cell_from(value) for value in own.tolist()] for own in variables.values()]
-        super().__init__(str(path), names, cells, range(1, len(cells[0]) + 1), decimal=decimal)
-        self._named = dict(zip([*variables, *names], self.columns * 2, strict=True))
+    aliases: Mapping[str, str]
 
     def columns_of(self, matrix: str) -> list[str]:
         key = name_key(matrix)
-        if key in map(name_key, self._named):
+        if key in map(name_key, self.aliases):
             return []
-        inner = (own for name, own in self._named.items() if name_key(matrix_of(name)) == key)
+        inner = (own for name, own in self.aliases.items() if name_key(matrix_of(name)) == key)
         return list(dict.fromkeys(inner))
 
     def find(self, name: str | int) -> str:
         if columns := self.columns_of(str(name)):
             raise ValueError(
-                f"{self._source}: {name} is a matrix. Name one of its columns: "
+                f"{self.source}: {name} is a matrix. Name one of its columns: "
                 f"{first_few(columns, 12)}."
             )
-        return super().find(self._named.get(name, name) if isinstance(name, str) else name)
+        return super().find(self.aliases.get(name, name) if isinstance(name, str) else name)
 
 
-def read_vectors(
-    path: str | os.PathLike[str], clues: TableClues | None = None
-) -> dict[str, Values]:
+def read_vectors(path: str | os.PathLike[str], clues: TableClues = NO_CLUES) -> dict[str, Values]:
     """Return the variables of shape `(n,)`, `(n, 1)` or `(1, n)`, for `n > 1`, as 1-D arrays.
 
     Numbers keep their dtype, and text becomes `str` without padding. The array of a `.npy` file is
@@ -74,8 +69,8 @@ def read_vectors(
             if (own.is_real or own.is_text) and own.size and not own.part
         }
         vectors = {n: vector_labels(path, own) for n, own in usable.items() if own.order == 1}
-        for name in _matrices(usable, clues, path.suffix.lower() == ".npy") if clues else ():
-            vectors |= _split(name, usable[name].load(path), clues.n_rows if clues else ())
+        for name in _matrices(usable, clues, suffix(path) == ".npy"):
+            vectors |= _split(name, usable[name].load(path), clues.n_rows)
     if not vectors:
         raise InputError(
             f"{path} has no vector to use as labels: {list_arrays(variables)}. Name a column of a "
@@ -88,14 +83,12 @@ def read_vectors(
 
 def column_titles(path: Path, columns: list[str]) -> list[str]:
     """Return what the file calls the columns of a matrix y, in `y_names` or `target_names`."""
-    parts = [_COLUMN.fullmatch(name) for name in columns]
-    if suffix(path) not in SUFFIXES or not all(parts):
+    parts = list(filter(None, map(_COLUMN.fullmatch, columns)))
+    if suffix(path) not in SUFFIXES or len(parts) < len(columns):
         return columns
+    matrix, *others = {part[1] for part in parts}
+    places = [int(part[2]) for part in parts]
     with open_variables(path) as variables:
-        (matrix, *others), places = (
-            {own[1] for own in parts if own},
-            [int(p[2]) for p in parts if p],
-        )
         shape = variables[matrix].shape if matrix in variables and not others else ()
         for name in (f"{matrix}_names", "target_names"):
             own = variables.get(name)
@@ -112,16 +105,15 @@ def _alias(name: str) -> str:
 
 
 def matrix_of(name: str) -> str:
-    return found[1] if (found := _COLUMN.fullmatch(name)) else name
+    column = _COLUMN.fullmatch(name)
+    return column[1] if column else name
 
 
 def _matrices(arrays: dict[str, Stored], clues: TableClues, is_labels: bool) -> list[str]:
     """Return the matrices that are named or, if no vector could be the labels, any that could."""
     matrices = {n: own for n, own in arrays.items() if len(own.shape) == 2 and not own.stacked}
-    numbered, wanted = (
-        {matrix_of(key) for key in clues.wanted if _COLUMN.fullmatch(key)},
-        clues.wanted,
-    )
+    wanted = clues.wanted
+    numbered = {matrix_of(key) for key in wanted if _COLUMN.fullmatch(key)}
     named = [
         name
         for name, own in matrices.items()
@@ -178,4 +170,7 @@ def read_vector_table(path: Path, clues: TableClues) -> Table:
         for name, alias in aliases.items()
         if name in kept
     ]
-    return _VectorTable(path, names, {name: vectors[name] for name in kept}, clues.decimal)
+    cells = [[cell_from(value) for value in vectors[name].tolist()] for name in kept]
+    content = named_columns(str(path), names, cells)
+    columns_by_name = dict(zip([*kept, *names], [*content] * 2, strict=True))
+    return _VectorTable(str(path), content, clues.decimal, aliases=columns_by_name)
