@@ -94,15 +94,17 @@ def _check_workers(client: Client, address: str) -> None:
         raise OSError(
             f"--scheduler {address} has no workers. Start some with `dask worker {address}`."
         ) from None
-    # A lambda travels by value, so it also runs where this module is missing.
-    if lacking := _failing(client, lambda: find_spec("multiway") is not None):
+    # A lambda is pickled with its code, so it runs on a worker that lacks this module too.
+    lacking = _failing(client, lambda: find_spec("multiway") is not None)
+    if lacking:
         raise ImportError(f"The worker {lacking} does not have multiway; install it on each.")
 
 
 def _shard(X: FileSamples, client: Client, n_workers: int) -> Samples:
     from multiway.io._arrays.shards import FileShards
 
-    if lacking := _failing(client, X.path.exists):
+    lacking = _failing(client, X.path.exists)
+    if lacking:
         raise ValueError(
             f"The worker {lacking} does not have {X.path}. Workers read a large X themselves, so "
             "put it where all find it under that path, or send it to each with --in-memory."

@@ -104,7 +104,8 @@ def _plain_cut(
 
 def as_input(model: BaseEstimator, samples: LoadedSamples, table: Table | None) -> Any:
     """Return X with its axes, and with the column by which the model recentres, if it does."""
-    if samples.epocher and (epocher := find_step(model, Epocher)):
+    epocher = find_step(model, Epocher)
+    if samples.epocher and epocher:
         check_knows_channels(epocher)
     column = getattr(find_step(model, TangentSpace), "recentre", None)
     known = set(map(name_key, table.columns if table else ()))

@@ -40,7 +40,8 @@ def true_labels(
         if source.target:
             raise ValueError("--target names a column of LABELS; give that table after X.")
         return None
-    if not (targets := _columns(samples, table, source, reading)):
+    targets = _columns(samples, table, source, reading)
+    if not targets:
         return None
     rows = np.flatnonzero(np.all([cells(table, name) != MISSING for name in targets], axis=0))
     if len(rows) < len(table):
@@ -55,7 +56,8 @@ def true_labels(
     is_numeric = classes.dtype.kind in "iuf" and table.is_numeric(targets[0])
     given = table.numbers(targets[0]) if is_numeric else table.text(targets[0])
     matches = given[:, np.newaxis] == classes.astype(float if is_numeric else str)
-    if not (known := matches.any(axis=1)).all():
+    known = matches.any(axis=1)
+    if not known.all():
         warn(
             f"The score leaves out {np.sum(~known)} samples of classes that the model does not "
             f"have: {first_few(np.unique(given[~known]).tolist())}."
@@ -109,18 +111,19 @@ def score_record(
         warn("There is no score: the model has several targets, and --target must name each.")
         return None
     values = values.reshape(len(rows), -1) if values.ndim > 2 else values
-    found = Predictions(truth.y.reshape(values.shape), values, classes)
+    held_out = Predictions(truth.y.reshape(values.shape), values, classes)
     if classes is not None:
         chances, decisions = (output(name) for name in ("predict_proba", "decision_function"))
-        found = replace(found, probabilities=chances if chances is None else chances[rows])
-        found = replace(found, decisions=decisions if decisions is None else decisions[rows])
+        held_out = replace(held_out, probabilities=chances if chances is None else chances[rows])
+        held_out = replace(held_out, decisions=decisions if decisions is None else decisions[rows])
     # Within one group, the interval can only be for more samples of that group.
     n_groups = 0 if groups is None else len(np.unique(groups[rows]))
     clusters = groups[rows] if groups is not None and n_groups > 1 else np.arange(len(rows))
     name = scoring or ("r2" if classes is None else "accuracy")
     metric = metric_of(name)
     assert metric is not None
-    if np.isnan((main := measure(metric, found, clusters)).value) and scoring is not None:
+    main = measure(metric, held_out, clusters)
+    if np.isnan(main.value) and scoring is not None:
         warn(f"--scoring {scoring} does not suit these labels.")
     return {
         "metric": name,
@@ -128,6 +131,7 @@ def score_record(
         "n_samples": len(rows),
         "n_groups": n_groups if n_groups > 1 else None,
         "measures": {
-            k: asdict(measure(own, found, clusters)) for k, own in usual_metrics(found).items()
+            k: asdict(measure(usual, held_out, clusters))
+            for k, usual in usual_metrics(held_out).items()
         },
     }

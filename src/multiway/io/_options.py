@@ -34,7 +34,7 @@ class MaskOptions:
     """A file with the shape of a sample. Entries where it is zero are ignored."""
 
 
-# Apart from `Epoching`, since this is the one step that may be changed for a fitted model.
+# A class of its own, since `predict` takes --events but no other option of epoching.
 @dataclass(eq=False, repr=False)
 class EventOptions:
     events: Texts = None

@@ -30,7 +30,7 @@ class Hints:
     axis: int | None = None
     count: int | None = None
     shape: tuple[int | None, ...] | None = None
-    fitted: Axes | None = None  # of a model, in whose order `shape` is
+    fitted: Axes | None = None  # a model's axes; `shape` is in their order
 
     def __bool__(self) -> bool:
         return (self.axis, self.count, self.shape) != (None, None, None)
@@ -114,7 +114,8 @@ def choose_variable(
             f"{path} has no real numbers to use as samples: {list_arrays(variables)}. "
             f"Save the samples as one array of real numbers, or name another {_VARIABLE}."
         )
-    if lost := {name: s for name, s in variables.items() if s.is_lost}:
+    lost = {name: s for name, s in variables.items() if s.is_lost}
+    if lost:
         warn(f"{path}: skipped {list_arrays(lost)}. Restore it, or name the {_VARIABLE}.")
     if len(usable) == 1:
         return next(iter(usable))
@@ -154,8 +155,9 @@ def choose_axis(where: str, stored: Stored, hints: Hints) -> tuple[int | None, s
         )
     if hints.is_one_sample(stored):
         return None, "it has the shape of one sample"
-    if hints.fitted and (alike := hints.alike(stored)):
-        # What differs in the labels says more than two shapes do.
+    alike = hints.alike(stored)
+    if hints.fitted and alike:
+        # This raises an error that names the labels that differ, which helps more than two shapes.
         arrangement(hints.fitted, alike, "the model", where)
     remedy = "Check that there is one label for each sample."
     if hints.shape is not None:
@@ -177,10 +179,10 @@ def _named(path: Path, variables: dict[str, Stored], variable: str | None) -> di
     if "" in variables:
         raise InputError(f"{path} holds one array, with no name: leave out {_VARIABLE}.")
     wanted = variable.strip("/").translate(_DOTS) + "."
-    found = {n: s for n, s in variables.items() if f"{n.translate(_DOTS)}.".startswith(wanted)}
-    if not found:
+    inside = {n: s for n, s in variables.items() if f"{n.translate(_DOTS)}.".startswith(wanted)}
+    if not inside:
         raise InputError(
             f"{path} has no variable {variable!r}. Choose {_VARIABLE} from "
             f"{list_arrays(variables)}."
         )
-    return found
+    return inside

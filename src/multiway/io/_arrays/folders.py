@@ -129,25 +129,30 @@ def _match(folder: Path, names: list[str]) -> tuple[list[Path], list[str]]:
         by_stem[entry.with_name(_stem(entry))].append(entry)
     exact = set(present)
     paths = [p.with_name(_stem(p)) if p.parent in parents and is_sidecar(p) else p for p in paths]
-    found = [[path] if path in exact else by_stem[path] for path in paths]
-    entries = [entry for matches in found for entry in matches]
+    candidates = [[path] if path in exact else by_stem[path] for path in paths]
+    entries = [entry for matches in candidates for entry in matches]
     extra = _extra(folder, present, entries, parents)
-    if missing := [repr(name) for name, matches in zip(names, found, strict=True) if not matches]:
-        if (lost := paths[found.index([])]).is_relative_to(folder) and lost.name:
+    missing = [repr(name) for name, matches in zip(names, candidates, strict=True) if not matches]
+    if missing:
+        lost = paths[candidates.index([])]
+        if lost.is_relative_to(folder) and lost.name:
             files = [lost, *sorted(lost.parent.glob(f"{glob.escape(lost.name)}.*"))]
-            if kind := next(filter(None, map(unread_kind, files)), None):
+            kind = next(filter(None, map(unread_kind, files)), None)
+            if kind:
                 raise InputError(kind)
         raise InputError(
             f"{folder} has no sample file for {len(missing)} of {len(names)} names: "
             f"{first_few(missing)}. {f'No row names {first_few(extra)}. ' if extra else ''}"
             "Correct the names in the label table, which are relative to this folder."
         )
-    if several := next((matches for matches in found if len(matches) > 1), None):
+    several = next((matches for matches in candidates if len(matches) > 1), None)
+    if several:
         raise InputError(
             f"{folder} has several files with one name: {first_few(p.name for p in several)}. "
             "Write the names with their endings in the label table."
         )
-    if repeated := [entry.name for entry, n in Counter(entries).items() if n > 1]:
+    repeated = [entry.name for entry, n in Counter(entries).items() if n > 1]
+    if repeated:
         raise InputError(
             f"{folder}: more than one row names {first_few(repeated)}. "
             "Give each sample one row in the label table."
@@ -177,8 +182,10 @@ def _read_file(path: Path, variable: str | None, reader: Reader) -> Stored:
         neighbours = Neighbours(path, variables, name)
         stored = reader.on_scale(neighbours.described())
         axes, notes = neighbours.by_length(stored.axes, stored.shape, advise=not reader.items)
-        found = {item.source: find_vector(variables, item.source) for item in reader.items}
-        beside = {key: Stored.of(own.load(path)) for key, own in found.items() if key and own}
+        vectors = {item.source: find_vector(variables, item.source) for item in reader.items}
+        beside = {
+            key: Stored.of(vector.load(path)) for key, vector in vectors.items() if key and vector
+        }
         values = Stored.of(np.asarray(stored.load(path)))
     if beside and len(reader.items) == len(stored.shape):
         inside = [i if i.source in beside else replace(i, source=None) for i in reader.items]
@@ -195,7 +202,8 @@ def _read_sample(path: Path, variable: str | None, reader: Reader) -> Stored:
     if not is_folder(path):
         return _read_file(path, variable, reader)
     files = _in_time_order(_samples_in(path))
-    if inner := [file.name for file in files if is_folder(file)]:
+    inner = [file.name for file in files if is_folder(file)]
+    if inner:
         raise InputError(
             f"{path} holds folders, not frames. Name each sample by its path in the label table, "
             f"such as {path.name}/{inner[0]}."
@@ -255,7 +263,8 @@ def _aligned(
         notes.append(
             f"Put {len(moved)} in the {how} of {paths[first].name}: {first_few(moved, 4)}."
         )
-    if bare := [path.name for path, own in zip(paths, samples, strict=True) if own.axes is None]:
+    bare = [path.name for path, sample in zip(paths, samples, strict=True) if sample.axes is None]
+    if bare:
         notes.append(
             f"Took those without axes to be like {paths[first].name}: {first_few(bare, 4)}."
         )
@@ -264,9 +273,9 @@ def _aligned(
 
 def _check_depths(paths: Sequence[Path], samples: list[Stored]) -> None:
     depths = {
-        own.facts["bits"]: path
-        for path, own in zip(paths, samples, strict=True)
-        if "bits" in own.facts
+        sample.facts["bits"]: path
+        for path, sample in zip(paths, samples, strict=True)
+        if "bits" in sample.facts
     }
     if len(depths) > 1:
         (bits, path), (other_bits, other), *_ = depths.items()
@@ -306,13 +315,13 @@ def _with_one_reading(paths: Sequence[Path], samples: list[Stored], hints: Hints
 def _shared_axes(paths: Sequence[Path], samples: list[Stored], first: int) -> Axes:
     """Return the axes of the first sample, without labels that are each sample's own."""
     axes = list(samples[first].axes or ())
-    others = [own.axes for own in samples if own.axes and len(own.axes) == len(axes)]
+    others = [sample.axes for sample in samples if sample.axes and len(sample.axes) == len(axes)]
     for mode, axis in enumerate(axes):
-        alike = [own[mode] for own in others if own[mode].name == axis.name]
+        alike = [other[mode] for other in others if other[mode].name == axis.name]
         if axis.labels is None or axis.direction is not None:
             continue
-        odd = next((own for own in alike if not _start_alike(axis, own)), None)
-        lengths = {len(own.labels) for own in alike if own.labels is not None}
+        odd = next((other for other in alike if not _start_alike(axis, other)), None)
+        lengths = {len(other.labels) for other in alike if other.labels is not None}
         if odd and axis.name == "time" and suffix(paths[first]) in TEXT_SUFFIXES:
             warn(
                 f"The files of {paths[first].parent} differ in their times ({describe(axis)}; "
@@ -320,7 +329,7 @@ def _shared_axes(paths: Sequence[Path], samples: list[Stored], first: int) -> Ax
             )
         elif odd or len(lengths) == 1 or not axis.is_numeric:
             continue
-        # Clock times, or recordings of different lengths, which a later step may bring to one.
+        # Drop labels that differ by sample: clock times, or times of recordings of unequal length.
         axes[mode] = replace(axis, labels=None)
     return tuple(axes)
 
@@ -338,7 +347,7 @@ def _start_alike(first: Axis, second: Axis) -> bool:
 def _in_time_order(frames: list[Path]) -> list[Path]:
     """Sort frames by the numbers in their names, which may have signs and decimals."""
     stems = {frame: _stem(frame).casefold() for frame in frames}
-    fractions = [n.partition(".")[2] for own in stems.values() for n in re.findall(_DECIMAL, own)]
+    fractions = [n.partition(".")[2] for stem in stems.values() for n in re.findall(_DECIMAL, stem)]
     # 1.9 beside 1.10 is a pair of counters: a decimal would be 1.1, or all would have two places.
     are_counters = (
         len(set(map(len, fractions))) > 1
@@ -346,8 +355,8 @@ def _in_time_order(frames: list[Path]) -> list[Path]:
         and not any(re.fullmatch(r"0\d+", fraction) for fraction in fractions)
     )
     number = r"(\d+)" if are_counters else rf"({_DECIMAL}|\d+)"
-    pieces = {frame: re.split(number, own) for frame, own in stems.items()}
-    prefixes = {(k, own[k]) for own in pieces.values() for k in range(0, len(own) - 1, 2)}
+    pieces = {frame: re.split(number, stem) for frame, stem in stems.items()}
+    prefixes = {(k, split[k]) for split in pieces.values() for k in range(0, len(split) - 1, 2)}
 
     def key(frame: Path) -> tuple[list[Any], str]:
         parts: list[Any] = list(pieces[frame])

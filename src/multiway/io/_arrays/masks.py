@@ -34,22 +34,24 @@ def read_mask(
         with open_variables(path) as variables:
             stored = _only_match(f"The mask {path}", variables, data, shape, axes)
             values = np.asarray(stored.load(path))
-        own = _own_axes(stored, axes)
+        mask_axes = _comparable_axes(stored, axes)
         is_placed = space is not None and "space" in stored.facts
         is_alike = space and is_placed and same_space(space, stored.facts["space"])
         if is_alike and _fits(stored, shape):
-            own = None
-        elif is_placed and own is None:
+            mask_axes = None
+        elif is_placed and mask_axes is None:
             raise InputError(
                 f"The mask {path} is not in the space of {data}: their affines differ. "
                 "Resample the mask (--mask) to the images."
             )
-        if axes and own:
-            # --axes may have renamed the samples' modes, which a mask then follows by its labels.
+        if axes and mask_axes:
+            # --axes may have renamed the samples' modes, so match other names by their labels.
             names = {axis.name for axis in axes}
-            own = tuple(axis if axis.name in names else replace(axis, name=None) for axis in own)
-            order = arrangement(axes, own, str(data), f"the mask {path}")
-            values = order.apply(values.reshape(1, *stored.shape[: len(own)]))[0]
+            mask_axes = tuple(
+                axis if axis.name in names else replace(axis, name=None) for axis in mask_axes
+            )
+            order = arrangement(axes, mask_axes, str(data), f"the mask {path}")
+            values = order.apply(values.reshape(1, *stored.shape[: len(mask_axes)]))[0]
             _only_match(f"The mask {path}", {"": Stored.of(values)}, data, shape)
     else:
         values = _only_match("The mask", {"": Stored.of(np.asarray(mask))}, data, shape).read()
@@ -61,12 +63,12 @@ def read_mask(
     return inside
 
 
-def _own_axes(stored: Stored, axes: Axes | None) -> Axes | None:
+def _comparable_axes(stored: Stored, axes: Axes | None) -> Axes | None:
     """Return the axes of a mask that has modes like these, apart from last ones of size 1."""
     if not (axes and stored.axes) or len(stored.shape) < len(axes):
         return None
-    own, is_single = stored.axes[: len(axes)], set(stored.shape[len(axes) :]) <= {1}
-    return own if is_single and pair_modes(axes, own)[1] else None
+    leading, is_single = stored.axes[: len(axes)], set(stored.shape[len(axes) :]) <= {1}
+    return leading if is_single and pair_modes(axes, leading)[1] else None
 
 
 def _fits(stored: Stored, shape: Shape) -> bool:
@@ -78,7 +80,9 @@ def _only_match(
 ) -> Stored:
     usable = [stored for stored in distinct(variables).values() if stored.is_real]
     matches = [
-        own for own in usable if not own.part and (_fits(own, shape) or _own_axes(own, axes))
+        stored
+        for stored in usable
+        if not stored.part and (_fits(stored, shape) or _comparable_axes(stored, axes))
     ]
     if len(matches) != 1:
         raise InputError(

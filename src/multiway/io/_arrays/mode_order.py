@@ -38,7 +38,10 @@ def overlap(first: Axis, second: Axis) -> float:
     if first.labels is None or second.labels is None:
         return 0.0
     ours, theirs = (
-        {label_key(own) if isinstance(own, str) else f"{own:.6g}" for own in labels.tolist()}
+        {
+            label_key(label) if isinstance(label, str) else f"{label:.6g}"
+            for label in labels.tolist()
+        }
         for labels in (first.labels, second.labels)
     )
     share = len(ours & theirs) / max(1, len(ours | theirs))
@@ -51,10 +54,10 @@ def arrangement(wanted: Axes, given: Axes, ours: str, theirs: str) -> Arrangemen
         return Arrangement(tuple(range(len(given))), (None,) * len(given))
     modes = pair_modes(wanted, given)[0] if len(wanted) == len(given) else range(len(given))
     try:
-        found = match(wanted, tuple(given[mode] for mode in modes), ours, theirs)
+        order = match(wanted, tuple(given[mode] for mode in modes), ours, theirs)
     except ValueError as error:
         raise InputError(str(error)) from None
-    return replace(found, modes=tuple(modes[mode] for mode in found.modes))
+    return replace(order, modes=tuple(modes[mode] for mode in order.modes))
 
 
 def _is_identical(first: Axis, second: Axis) -> bool:

@@ -40,7 +40,8 @@ def parse_axes(items: str | Sequence[str] | None) -> tuple[NamedAxis, ...]:
     given = [items] if isinstance(items, str) else items or ()
     parsed = []
     for text in (piece.strip() for item in given for piece in item.split(",")):
-        if not (parts := _ITEM.fullmatch(text)):
+        parts = _ITEM.fullmatch(text)
+        if not parts:
             raise InputError(f"--axes: {text!r} is not one of {_FORMS}.")
         source, unit = (part and part.strip() for part in parts.groups()[1:])
         parsed.append(NamedAxis(text, parts[1].strip(), source, unit))
@@ -53,13 +54,13 @@ def parse_axes(items: str | Sequence[str] | None) -> tuple[NamedAxis, ...]:
 def name_axes(
     path: Path,
     items: Sequence[NamedAxis],
-    own: Axes | None,
+    file_axes: Axes | None,
     shape: Shape,
     beside: Mapping[str, Stored],
     *,
     again: bool = False,
 ) -> tuple[Axes, list[str]]:
-    """Return the axes of samples of this shape, and notes. What no item says, the file's `own` do.
+    """Return the axes of samples of this shape, and notes. `file_axes` fill in the rest.
 
     Items that are tried `again` were written for another file, whose vectors this one may lack.
     """
@@ -69,7 +70,7 @@ def name_axes(
             "Give one item for each mode, in order, and none for the samples."
         )
     axes, notes = [], []
-    for item, axis, size in zip(items, own or unknown_axes(len(shape)), shape, strict=True):
+    for item, axis, size in zip(items, file_axes or unknown_axes(len(shape)), shape, strict=True):
         named = _labelled(path, item, size, beside, again)
         is_inside = find_vector(beside, item.source) is not None
         if named is not None and (is_inside or not (again and _are_comparable(named, axis))):
@@ -89,9 +90,9 @@ def find_vector(beside: Mapping[str, Stored], name: str | None) -> Stored | None
     """Return the vector of this name. One inside a struct or a group answers to its last names."""
     if name is None:
         return None
-    vectors = {key.replace("/", "."): own for key, own in _vectors(beside).items()}
+    vectors = {key.replace("/", "."): vector for key, vector in _vectors(beside).items()}
     name = name.strip("/").replace("/", ".")
-    inner = [own for key, own in vectors.items() if key.endswith(f".{name}")]
+    inner = [vector for key, vector in vectors.items() if key.endswith(f".{name}")]
     return vectors.get(name, inner[0] if len(inner) == 1 else None)
 
 
@@ -105,7 +106,8 @@ def _labelled(
     """Return the axis with the labels that the item points to, if it points to any."""
     if item.source is None:
         return None
-    if ends := _RANGE.fullmatch(item.source):
+    ends = _RANGE.fullmatch(item.source)
+    if ends:
         if size > 1 and float(ends[1]) == float(ends[2]):
             raise InputError(f"--axes {item.text}: the first and the last label must differ.")
         return Axis(item.name, np.linspace(float(ends[1]), float(ends[2]), size), item.unit)
@@ -117,7 +119,7 @@ def _labelled(
     elif again:
         return None
     else:
-        vectors = first_few(f"{n} ({own.size})" for n, own in _vectors(beside).items() if own.order)
+        vectors = first_few(f"{n} ({v.size})" for n, v in _vectors(beside).items() if v.order)
         raise InputError(
             f"--axes {item.text}: {item.source} is neither a text file nor a vector of {path}, "
             f"which has {vectors or 'none'}. An item is {_FORMS}."
@@ -130,17 +132,23 @@ def _labelled(
     return Axis(item.name, labels, item.unit)
 
 
-def _are_comparable(named: Axis, own: Axis) -> bool:
+def _are_comparable(named: Axis, file_axis: Axis) -> bool:
     """Tell whether the file's own labels are of the kind that the item stood in for."""
-    same_scale = named.is_numeric and own.is_numeric and own.unit and own.unit == named.unit
-    return bool(same_scale or (not named.is_numeric and overlap(named, own)))
+    same_scale = (
+        named.is_numeric
+        and file_axis.is_numeric
+        and file_axis.unit
+        and file_axis.unit == named.unit
+    )
+    return bool(same_scale or (not named.is_numeric and overlap(named, file_axis)))
 
 
 def _note_absence(
     path: Path, item: NamedAxis, size: int, beside: Mapping[str, Stored], notes: list[str]
 ) -> None:
     absence = f"{path} has no {item.source}, so {item.name} is taken to be in the model's order."
-    if others := [name for name, own in _vectors(beside).items() if own.size == size > 1]:
+    others = [name for name, vector in _vectors(beside).items() if vector.size == size > 1]
+    if others:
         warn(f"{absence} If {first_few(others)} holds its labels, say so with --axes.")
     else:
         notes.append(absence)

@@ -46,11 +46,12 @@ class Neighbours:
     def described(self) -> Stored:
         """Return the array with its sampling rate, its channels and the axes that are declared."""
         array, facts, notes = self._array, dict[str, Any](), list[str]()
-        if (rate := self._rate()) is not None:
+        rate = self._rate()
+        if rate is not None:
             facts["sfreq"] = rate
         axes = array.axes or self._dimord() or self._trials(notes) or self._eeglab()
-        found = [own.labels for own in axes or () if own.name == "channel"]
-        for labels in [*found, *map(self._vector, _CHANNEL_NAMES)]:
+        declared = [axis.labels for axis in axes or () if axis.name == "channel"]
+        for labels in [*declared, *map(self._vector, _CHANNEL_NAMES)]:
             if labels is not None and labels.dtype.kind == "U" and len(labels) in array.shape:
                 facts.setdefault("ch_names", tuple(labels.tolist()))
         facts |= array.facts
@@ -64,10 +65,10 @@ class Neighbours:
         return self.by_length(self.described().axes, sizes)[0]
 
     def by_length(
-        self, own: Axes | None, shape: Shape, *, advise: bool = True
+        self, known: Axes | None, shape: Shape, *, advise: bool = True
     ) -> tuple[Axes | None, list[str]]:
         """Label the modes that a vector with a usual name can only belong to, and say so."""
-        axes, notes = list(own or unknown_axes(len(shape))), []
+        axes, notes = list(known or unknown_axes(len(shape))), []
         labelled = {axis.name for axis in axes if axis.labels is not None}
         for name, keys in {"channel": _CHANNEL_NAMES, **_SCALE_NAMES}.items():
             vectors = ((key, self._vector(key)) for key in keys if name not in labelled)
@@ -75,7 +76,7 @@ class Neighbours:
             if labels is None or len(labels) < 2:
                 continue
             axis = self._with_unit(Axis(name, labels))
-            # A scale as long as the samples may be a column about them, such as the time of day.
+            # With one number per sample, it may describe the samples, as the time of day does.
             is_column = axis.is_numeric and (
                 self._array.shape.count(len(labels)) > shape.count(len(labels))
             )
@@ -97,13 +98,13 @@ class Neighbours:
                     f"{key} fits the modes {' and '.join(map(str, modes))}, so it labels none. "
                     f"Say which with --axes, where that mode's item is {name}={key}."
                 )
-        return tuple(axes) if any(axis.name for axis in axes) else own, notes
+        return tuple(axes) if any(axis.name for axis in axes) else known, notes
 
     def by_model(
-        self, own: Axes | None, shape: Shape, fitted: Axes
+        self, known: Axes | None, shape: Shape, fitted: Axes
     ) -> tuple[Axes | None, list[str]]:
         """Label the modes for which a vector of any name holds a model's labels, and say so."""
-        axes, notes = list(own or unknown_axes(len(shape))), []
+        axes, notes = list(known or unknown_axes(len(shape))), []
         names = {axis.name for axis in axes if axis.labels is not None}
         keys = [key.removeprefix(self._prefix) for key in self._variables]
         for k, axis in enumerate(fitted if len(fitted) == len(shape) else ()):
@@ -111,28 +112,29 @@ class Neighbours:
                 continue
             modes = [
                 mode
-                for mode, found in enumerate(axes)
-                if shape[mode] == len(axis.labels) and found.labels is None
-                if found.name in (None, axis.name)
+                for mode, other in enumerate(axes)
+                if shape[mode] == len(axis.labels) and other.labels is None
+                if other.name in (None, axis.name)
             ]
             key = next((key for key in keys if self._holds_labels(key, axis)), None)
             if key and (k in modes or len(modes) == 1):
                 mode = k if k in modes else modes[0]
                 axes[mode] = Axis(axis.name, self._vector(key))
                 notes.append(f"{self._prefix}{key} labels mode {mode}, as in the model.")
-        return tuple(axes) if notes else own, notes
+        return tuple(axes) if notes else known, notes
 
     def _holds_labels(self, key: str, axis: Axis) -> bool:
         """Tell by the vector's name, or by its words: numbers could be anything."""
-        own, size = self._get(key), 0 if axis.labels is None else len(axis.labels)
-        if own is None or own.size != size or own.is_text == axis.is_numeric:
+        vector, size = self._get(key), 0 if axis.labels is None else len(axis.labels)
+        if vector is None or vector.size != size or vector.is_text == axis.is_numeric:
             return False
-        if (labels := self._vector(key)) is None:
+        labels = self._vector(key)
+        if labels is None:
             return False
         is_named, is_alike = key == axis.name, overlap(axis, Axis(None, labels)) > 0
         # If another dimension is as long, the vector may be about that one, such as the samples.
         is_alone = self._array.shape.count(size) == 1
-        return (is_named and (is_alike or is_alone)) or (is_alike and own.is_text)
+        return (is_named and (is_alike or is_alone)) or (is_alike and vector.is_text)
 
     def _is_symmetric(self, size: int) -> bool:
         """Tell whether the array holds symmetric matrices of this size, such as covariances."""
@@ -152,25 +154,25 @@ class Neighbours:
         return None if key is None else self._variables.get(self._prefix + key)
 
     def _vector(self, key: str | None) -> Values | None:
-        own = self._get(key)
-        if own is None or own is self._array or not own.is_vector:
+        vector = self._get(key)
+        if vector is None or vector is self._array or not vector.is_vector:
             return None
-        return vector_labels(self._path, own)
+        return vector_labels(self._path, vector)
 
     def _number(self, key: str) -> float | None:
-        own = self._get(key)
-        is_number = own is not None and own.is_real and own.size == 1
-        return float(np.ravel(own.load(self._path))[0]) if own and is_number else None
+        scalar = self._get(key)
+        is_number = scalar is not None and scalar.is_real and scalar.size == 1
+        return float(np.ravel(scalar.load(self._path))[0]) if scalar and is_number else None
 
     def _rate(self) -> float | None:
         return next(filter(None, map(self._number, _RATE_NAMES)), None)
 
     def _with_unit(self, axis: Axis) -> Axis:
         """Give times in seconds, if the sampling rate shows them to be seconds or milliseconds."""
-        rate, found = self._rate(), sampling_rate(replace(axis, unit="s"))
-        if axis.name == "time" and axis.labels is not None and rate and found:
+        rate, apparent = self._rate(), sampling_rate(replace(axis, unit="s"))
+        if axis.name == "time" and axis.labels is not None and rate and apparent:
             for per_second in 1, 1000:
-                if np.isclose(found * per_second, rate, rtol=1e-2):
+                if np.isclose(apparent * per_second, rate, rtol=1e-2):
                     return Axis("time", axis.labels / per_second, "s")
         return axis
 
@@ -201,7 +203,7 @@ class Neighbours:
             return None
         time = Axis("time", unit="s")
         if cells is not None and cells.stacked and cells.size == array.shape[0] * array.shape[2]:
-            first, *others = (np.ravel(own) for own in cells.load(self._path))
+            first, *others = (np.ravel(times) for times in cells.load(self._path))
             step = np.ptp(first) / len(first)
             if all(len(t) == len(first) and np.abs(t - first).max() <= step / 2 for t in others):
                 time = Axis("time", first, "s")

@@ -14,7 +14,7 @@ import numpy as np
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape, Values
 from multiway._base.warnings import warn
-from multiway._data.axes import Arrangement, Axes, Axis, is_channel, sampling_rate
+from multiway._data.axes import Arrangement, Axes, is_channel, sampling_rate
 from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, without
 from multiway.io._arrays.folders import Reader, read_folder
 from multiway.io._arrays.in_place import FileSamples
@@ -47,7 +47,7 @@ class LoadedSamples:
     space: dict[str, Any] | None = None  # for `write_nifti`
     in_place: bool = False  # X is not in memory
     axes: Axes | None = None  # of a sample's modes
-    epocher: Epocher | None = None  # that made them of recordings
+    epocher: Epocher | None = None  # the fitted step that cut them from recordings
     is_study: bool = False  # found in a tree of files, not listed in a folder
 
     @property
@@ -357,10 +357,9 @@ def _facts(
 ) -> dict[str, Any]:
     """Return the fields of `LoadedSamples` that the file gave, true of the arranged samples."""
     facts = {key: value for key, value in stored.facts.items() if key != "bits"}
-    channels = next((own for own in axes or () if own.name == "channel"), Axis())
-    if channels.labels is not None and not channels.is_numeric:
-        facts["ch_names"] = tuple(channels.labels.tolist())
-    if space := facts.pop("space", None):
+    facts["ch_names"] = channels_of(axes) or facts.get("ch_names")
+    space = facts.pop("space", None)
+    if space:
         if not stored.stacked and axis is not None and axis < 3:
             notes.append("That is an axis of space in a NIfTI image, so no map can be written.")
         elif max(order.modes[:3]) < 3:

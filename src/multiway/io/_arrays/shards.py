@@ -35,11 +35,11 @@ class FileShards(ClusterSamples):
     def kernel(self, centre: Array, roots: Array | None = None) -> NDArray[np.float64]:
         tasks = []
         for slab in self._slabs:
-            own = [
+            parts = [
                 a if a is None else a.reshape(self.shape[1], -1)[slab].ravel()
                 for a in (centre, roots)
             ]
-            arguments = send(self._client, own)
+            arguments = send(self._client, parts)
             tasks.append(self._client.submit(_kernel, self._reopen, slab, arguments, pure=False))
         return added(task.result() for task in tasks)
 

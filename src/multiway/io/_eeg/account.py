@@ -44,6 +44,6 @@ class Account:
 
     def sentences(self) -> list[str]:
         lost = {"Dropped the other events": self.other_events, "Dropped epochs": self.dropped}
-        counts = {opening: counted(own) for opening, own in (self._counts | lost).items()}
-        names = {opening: first_few(own) for opening, own in self._names.items()}
+        counts = {opening: counted(tally) for opening, tally in (self._counts | lost).items()}
+        names = {opening: first_few(listed) for opening, listed in self._names.items()}
         return [f"{opening}: {text}." for opening, text in (counts | names).items() if text]

@@ -47,23 +47,24 @@ def retype_by_name(signal: Any, wanted: Names) -> None:
     """
     electric = [name for name, kind in channel_types(signal).items() if kind == "eeg"]
     spare = {key for key in map(label_key, split_names(wanted)) if key.startswith("exg")}
-    found = {
+    retyped = {
         name: kind
         for name in electric
         for kind, pattern in _TYPES_BY_NAME.items()
         if re.search(rf"(^| )({pattern})", re.sub(r"^eeg|_", " ", name.lower()))
         and label_key(name) not in spare
     }
-    if len(found) < len(electric):
-        _set_types(signal, found)
+    if len(retyped) < len(electric):
+        _set_types(signal, retyped)
 
 
 def _set_types(signal: Any, types: dict[str, str]) -> None:
-    own = channel_types(signal)
-    changed = {name: kind for name, kind in types.items() if own[name] != kind}
+    current = channel_types(signal)
+    changed = {name: kind for name, kind in types.items() if current[name] != kind}
     # MNE refuses to retype a channel that a projector refers to.
     projected = {name for p in signal.info["projs"] for name in p["data"]["col_names"]}
-    if changed := {name: kind for name, kind in changed.items() if name not in projected}:
+    changed = {name: kind for name, kind in changed.items() if name not in projected}
+    if changed:
         signal.set_channel_types(changed, on_unit_change="ignore")
 
 
@@ -87,14 +88,16 @@ def choose_channels(recording: Recording, wanted: Names, what: str = "channels")
 
 def _take_names(recording: Recording, names: Sequence[str], ours: str) -> None:
     """Spell the recording's channels as these are spelt, or say which of them it lacks."""
-    own = recording.signal.ch_names
-    places = find_labels(names, own)
-    if lacking := [name for name, place in zip(names, places, strict=True) if place < 0]:
+    present = recording.signal.ch_names
+    places = find_labels(names, present)
+    lacking = [name for name, place in zip(names, places, strict=True) if place < 0]
+    if lacking:
         raise InputError(
             f"{recording.name} lacks the channels {first_few(lacking)} of {ours}. It has "
-            f"{first_few(own, 40)}. Give recordings that have them, or fit with fewer (--channels)."
+            f"{first_few(present, 40)}. Give recordings that have them, or fit with fewer "
+            "(--channels)."
         )
-    pairs = zip((own[place] for place in places), names, strict=True)
+    pairs = zip((present[place] for place in places), names, strict=True)
     recording.signal.rename_channels({old: new for old, new in pairs if old != new})
 
 
@@ -132,8 +135,13 @@ def _place_by_name(signal: Any) -> None:
     standard = standard_montage().get_positions()
     places = {label_key(name): place for name, place in standard.pop("ch_pos").items()}
     electric = [name for name, kind in channel_types(signal).items() if kind == "eeg"]
-    if found := {name: places[label_key(name)] for name in electric if label_key(name) in places}:
-        signal.set_montage(mne.channels.make_dig_montage(found, **standard), on_missing="ignore")
+    standard_places = {
+        name: places[label_key(name)] for name in electric if label_key(name) in places
+    }
+    if standard_places:
+        signal.set_montage(
+            mne.channels.make_dig_montage(standard_places, **standard), on_missing="ignore"
+        )
 
 
 def type_scales(values: Values, types: Sequence[str]) -> Values | None:
@@ -179,13 +187,17 @@ def prepare(
 
 
 def is_projected(signal: Any, steps: Epoching) -> bool:
-    return any(steps.projectors or own["active"] for own in signal.info["projs"])
+    return any(steps.projectors or projector["active"] for projector in signal.info["projs"])
 
 
 def _project(recording: Recording, steps: Epoching, account: Account) -> None:
     signal = recording.signal
     account.has_projectors |= bool(signal.info["projs"])
-    inactive = {k: own["desc"] for k, own in enumerate(signal.info["projs"]) if not own["active"]}
+    inactive = {
+        k: projector["desc"]
+        for k, projector in enumerate(signal.info["projs"])
+        if not projector["active"]
+    }
     if inactive and steps.projectors:
         recording.load()
         signal.apply_proj()
@@ -203,7 +215,8 @@ def _mend(recording: Recording, needed: list[str], steps: Epoching, account: Acc
         recording.load()
         mended = _interpolate(recording.signal, bads)
         account.count("Interpolated the channels that are marked as bad", mended)
-        if bads := [name for name in bads if name not in mended]:
+        bads = [name for name in bads if name not in mended]
+        if bads:
             warn(
                 f"{recording.name}: the channels {first_few(bads)} are marked as bad, but too few "
                 "sensors have positions to interpolate them. Leave them out with --channels."
@@ -224,9 +237,10 @@ def _filter(recording: Recording, steps: Epoching) -> None:
         )
     if not recording.is_continuous:
         edges = zip((low, high), (signal.info["highpass"], signal.info["lowpass"]), strict=True)
-        if all(wanted is None or np.isclose(wanted, own) for wanted, own in edges):
+        if all(wanted is None or np.isclose(wanted, present) for wanted, present in edges):
             return
-        if low and (seconds := len(signal.times) / signal.info["sfreq"]) < 3 / low:
+        seconds = len(signal.times) / signal.info["sfreq"]
+        if low and seconds < 3 / low:
             warn(
                 f"The epochs of {recording.name} last {seconds:g} s, too short for a filter from "
                 f"{low:g} Hz, which distorts them. Give the continuous recording if you can."

@@ -223,7 +223,7 @@ def _from_epochs(
     """Return the chosen epochs of a recording that is cut already."""
     epochs = recording.signal
     check_size(Path(recording.name), (len(epochs), len(epochs.ch_names), len(epochs.times)), float)
-    account.dropped.update(own[0] for own in epochs.drop_log if own == (ACROSS_A_CUT,))
+    account.dropped.update(reasons[0] for reasons in epochs.drop_log if reasons == (ACROSS_A_CUT,))
     epochs.drop(choice.labels == "", reason="IGNORED")
     prepare(recording, steps, layout, account, ours)
     _crop(recording, steps, layout, ours)
@@ -261,7 +261,8 @@ def _crop(recording: Recording, steps: Epoching, layout: Layout, ours: str) -> N
 def _finish(recording: Recording, epochs: Any, steps: Epoching, account: Account) -> Values:
     """Subtract the baseline and reject epochs, and tell which are kept."""
     before, times, step = np.array(epochs.selection), epochs.times, 1 / epochs.info["sfreq"]
-    if (baseline := steps.baseline) is not None:
+    baseline = steps.baseline
+    if baseline is not None:
         start, stop = max(baseline[0], times[0]), min(baseline[1], times[-1])
         if baseline[0] < times[0] - step or baseline[1] > times[-1] + 2 * step or start > stop:
             raise InputError(

@@ -118,9 +118,9 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
             self._check_prepared(X)
             self.ch_names_ = getattr(self, "ch_names_", None)
             return X
-        found = self._cut(X, None)
-        _remember(self, found.layout)
-        return _as_samples(found)
+        result = self._cut(X, None)
+        _remember(self, result.layout)
+        return _as_samples(result)
 
     def transform(self, X: Any) -> Any:
         """Return the epochs as an array that carries its channels and times.
@@ -165,17 +165,17 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
         check_steps(self)
         account = Account()
         with opened(X) as recording:
-            found = cut(recording, self, layout, account)
+            result = cut(recording, self, layout, account)
         account.check_flags(recording.name, projectors=self.projectors and layout is None)
         dropped = account.dropped
         if not recording.is_continuous:
             dropped += account.other_events
         if dropped:
             warn(
-                f"{len(found.epochs)} epochs of {recording.name} are left. Dropped: "
+                f"{len(result.epochs)} epochs of {recording.name} are left. Dropped: "
                 f"{counted(dropped)}. Epocher.epochs returns the rest, with their events."
             )
-        return found
+        return result
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -196,9 +196,9 @@ def _is_no_recording(path: Path) -> bool:
     return ending not in RECORDING_SUFFIXES and (ending in FORMATS if ending else path.is_dir())
 
 
-def _as_samples(found: Cut) -> Any:
-    metadata = {name: column.astype(str) for name, column in found.columns.items()}
-    return labelled(found.values, Labelling(found.axes, metadata))
+def _as_samples(result: Cut) -> Any:
+    metadata = {name: column.astype(str) for name, column in result.columns.items()}
+    return labelled(result.values, Labelling(result.axes, metadata))
 
 
 def _remember(epocher: Epocher, layout: Layout) -> Epocher:
@@ -226,6 +226,6 @@ def layout_of(epocher: Epocher) -> Layout | None:
 def list_epochs(path: Path) -> Stored:
     """Return a file's epochs in the units and with the channels that it has, triggers aside."""
     with opened(path) as recording:
-        found = cut(recording, Epoching(channels="all", bads="keep"), None, Account())
-    values = found.epochs.get_data(copy=False)
-    return replace(Stored.of(values), stacked=True, axes=(Axis(), *found.axes))
+        result = cut(recording, Epoching(channels="all", bads="keep"), None, Account())
+    values = result.epochs.get_data(copy=False)
+    return replace(Stored.of(values), stacked=True, axes=(Axis(), *result.axes))

@@ -101,10 +101,10 @@ def find_events(recording: Recording) -> list[Events]:
     if not recording.is_continuous:
         events = _of_epochs(recording.signal)
         return [replace(events, columns={**_columns_beside(recording), **events.columns})]
-    found = [_annotations(recording), *_triggers(recording.signal)]
+    sources = [_annotations(recording), *_triggers(recording.signal)]
     if recording.event_file is not None:
-        found.insert(int(recording.is_annotated), _from_file(recording, recording.event_file))
-    return [events for events in found if len(events.names)]
+        sources.insert(int(recording.is_annotated), _from_file(recording, recording.event_file))
+    return [events for events in sources if len(events.names)]
 
 
 def segments(recording: Recording, seconds: float) -> Choice:
@@ -122,9 +122,10 @@ def choose(sources: list[Events], wanted: Wanted, known: Collection[str] = ()) -
     `known` are the conditions of other recordings.
     """
     names = {name for events in sources for name in events.names.tolist()}
-    if (asked := _asked(wanted, names)) is not None:
+    asked = _asked(wanted, names)
+    if asked is not None:
         first, *others = (_named(events, asked) for events in sources)
-        best = min([first, *others], key=lambda own: len(own.absent))
+        best = min([first, *others], key=lambda choice: len(choice.absent))
         if best is not first and first.events.origin in _FILES and len(first.rows):
             warn(
                 f"The {first.events.origin} of a recording lacks {first_few(first.absent)}, so all "
@@ -157,10 +158,10 @@ def _conditions(events: Events, known: Collection[str]) -> Choice:
     chosen = events.is_condition
     counts = Counter(events.names[chosen].tolist())
     if events.origin != "epochs" and max(counts.values(), default=0) > 2:
-        # Among repeated trials, what is marked once is a remark.
+        # If other events repeat, one that occurs only once is a remark and no condition.
         chosen &= np.isin(events.names, [n for n in counts if counts[n] > 1 or n in known])
     elif events.origin == "epochs":
-        # Whoever saved the epochs meant each of them.
+        # Saved epochs were chosen already, so all are kept, whatever their names.
         chosen = np.ones(len(chosen), bool)
     return Choice(events, np.where(chosen, events.names, ""))
 
@@ -168,30 +169,32 @@ def _conditions(events: Events, known: Collection[str]) -> Choice:
 def _named(events: Events, asked: Mapping[str, str]) -> Choice:
     labels, absent = np.full(len(events.names), "", dtype=object), []
     for old, new in asked.items():
-        found = _find(events, old)
-        found = found if found.any() else (events.names == new) & (new not in asked)
-        if not found.any():
+        is_match = _find(events, old)
+        is_match = is_match if is_match.any() else (events.names == new) & (new not in asked)
+        if not is_match.any():
             absent.append(old)
-        if (clash := found & (labels != "") & (labels != new)).any():
+        clash = is_match & (labels != "") & (labels != new)
+        if clash.any():
             raise InputError(
                 f"The event {events.names[clash][0]} is both {labels[clash][0]} and {new}. Give "
                 "events (--events) that exclude each other."
             )
-        labels[found] = new
+        labels[is_match] = new
     return Choice(events, labels.astype(str), tuple(absent))
 
 
 def _find(events: Events, name: str) -> Values:
     """Find a name as it is spelt, in another case, as a code, or as a part between slashes."""
-    if (found := events.names == name).any():
-        return np.asarray(found)
-    key, keys = _key(name), [_key(own) for own in events.names.tolist()]
+    is_exact = events.names == name
+    if is_exact.any():
+        return np.asarray(is_exact)
+    key, keys = _key(name), [_key(each) for each in events.names.tolist()]
     if key in keys:
         return np.asarray(np.array(keys) == key)
     # An event whose name is a number answers only to that number, and not to its code.
     pairs = zip(events.codes, keys, strict=True)
-    coded = [_key(code) == key and not own.isdecimal() for code, own in pairs]
-    tagged = [set(key.split("/")) <= set(own.split("/")) for own in keys]
+    coded = [_key(code) == key and not name_key.isdecimal() for code, name_key in pairs]
+    tagged = [set(key.split("/")) <= set(name_key.split("/")) for name_key in keys]
     return np.array(coded if any(coded) else tagged, dtype=bool)
 
 
@@ -256,17 +259,18 @@ def _brainvision_code(name: str) -> str:
 
 def _triggers(raw: Any) -> list[Events]:
     lines = [name for name, kind in channel_types(raw).items() if kind == "stim"]
-    if not (lines := [name for name in _SUMS_OF_LINES if name in lines][:1] or lines):
+    lines = [name for name in _SUMS_OF_LINES if name in lines][:1] or lines
+    if not lines:
         return []
     lines_of: dict[tuple[int, int], str] = {}
     for line in lines:
         for point, _, code in _steps(raw, line).tolist():
-            # A second channel may only repeat the first.
+            # Count an event once, even if a second trigger channel repeats it.
             lines_of.setdefault((point, code), line)
-    found = sorted(lines_of)
-    points, codes = np.array(found, dtype=int).reshape(-1, 2).T
+    steps = sorted(lines_of)
+    points, codes = np.array(steps, dtype=int).reshape(-1, 2).T
     events = _coded("triggers", codes, (points - raw.first_samp) / raw.info["sfreq"])
-    names = [f"{lines_of[point, code]}/{code}" for point, code in found]
+    names = [f"{lines_of[point, code]}/{code}" for point, code in steps]
     # Where each kind of trial has a channel of its own, all may have the code 1.
     is_shared = len(set(names)) > len(set(codes))
     return [replace(events, names=np.array(names)) if is_shared else events]
@@ -278,7 +282,7 @@ def _steps(raw: Any, line: str) -> Values:
     mask = _TRIGGER_LINES if line == "Status" else None
     steps = mne.find_events(raw, line, consecutive=True, shortest_event=1, mask=mask)
     steps = _without_rest(steps, raw.last_samp)
-    # Lines that do not switch at the same instant show another code for one point.
+    # Trigger lines may switch one point apart, which shows a false code for that point. Drop it.
     return np.delete(steps, np.flatnonzero(np.diff(steps[:, 0]) == 1), axis=0)
 
 

@@ -94,7 +94,7 @@ def whole_trials(
         for k in np.flatnonzero((is_cut | is_bad) & ~np.isin(events.names, list(classes))):
             begin = events.onsets[k] * sfreq
             begin = math.ceil(begin - 1e-3) if is_cut[k] else begin
-            # The duration of a cut is that of the signal which is gone.
+            # A cut's duration is that of the signal that was removed, so only bad spans extend.
             end = begin + events.durations[k] * sfreq * is_bad[k]
             overlaps = (begin < stops - 1e-3) & (end > starts + 1e-3) & (reasons == "")
             reasons[overlaps] = ACROSS_A_CUT if is_cut[k] else f"marked {events.names[k]}"
@@ -134,10 +134,10 @@ def numberings(recording: Recording, choice: Choice) -> dict[int, Values]:
         return dict(map(_numbered, [choice.events.is_condition, *subsets]))
     log, places = recording.signal.drop_log, recording.signal.selection
     # The events from which the epochs were cut, with and without those of other kinds.
-    earlier = [np.ones(len(log), bool), np.array([own != ("IGNORED",) for own in log])]
-    found = {length: rows[places] for length, rows in map(_numbered, earlier)}
-    # A table that is as long as the file follows it, even if the epochs were reordered.
-    return found | dict(map(_numbered, subsets))
+    earlier = [np.ones(len(log), bool), np.array([reasons != ("IGNORED",) for reasons in log])]
+    numbered = {length: rows[places] for length, rows in map(_numbered, earlier)}
+    # A table with a row for each saved epoch is in the file's order, not that of the events.
+    return numbered | dict(map(_numbered, subsets))
 
 
 def _numbered(is_listed: Values) -> tuple[int, Values]:
@@ -146,5 +146,5 @@ def _numbered(is_listed: Values) -> tuple[int, Values]:
 
 def rows_of(kept: Values, numbered: dict[int, Values]) -> dict[int, Values]:
     """Return the rows of the kept events in each table that has them all, or only them."""
-    found = {length: rows[kept] for length, rows in numbered.items() if rows[kept].min() >= 0}
-    return found | {len(kept): np.argsort(np.argsort(kept))}
+    complete = {length: rows[kept] for length, rows in numbered.items() if rows[kept].min() >= 0}
+    return complete | {len(kept): np.argsort(np.argsort(kept))}

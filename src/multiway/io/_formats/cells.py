@@ -141,7 +141,7 @@ NO_CLUES = TableClues()
 
 def make_row(number: int, cells: Iterable[str]) -> Row:
     """Return a row without stray spaces."""
-    # A cell that needs no trimming keeps its type, which marks stored numbers.
+    # `strip` returns a plain str, so keep an unchanged cell, which may be a `_StoredNumber`.
     pairs = ((cell, cell.strip().strip("\ufeff\u200b")) for cell in cells)
     kept = [cell if cell == trimmed else trimmed for cell, trimmed in pairs]
     return Row(number, kept if any(kept) else [])

@@ -30,15 +30,15 @@ _SECONDS = dict.fromkeys(("second", "seconds", "sec"), "s") | {"milliseconds": "
 def list_hdf5(path: Path, files: ExitStack) -> dict[str, Stored]:
     import h5py
 
-    found: dict[str, Stored] = {}
+    arrays: dict[str, Stored] = {}
     first_names: dict[Any, str] = {}
     for name, node in _walk(files.enter_context(h5py.File(path, "r"))):
         if isinstance(node, str):
-            found[name] = replace(Stored.unreadable(node), is_lost=True)
+            arrays[name] = replace(Stored.unreadable(node), is_lost=True)
         elif node.shape is not None and not _is_placeholder(node):
             first = first_names.setdefault(node.id, name)
-            found[name] = replace(_dataset(path, name, node), same_as=first)
-    return dict(sorted(found.items(), key=lambda item: item[0].split("/")))
+            arrays[name] = replace(_dataset(path, name, node), same_as=first)
+    return dict(sorted(arrays.items(), key=lambda item: item[0].split("/")))
 
 
 def _walk(root: Any) -> Iterator[tuple[str, Any]]:
@@ -58,7 +58,7 @@ def _walk(root: Any) -> Iterator[tuple[str, Any]]:
                     place = f" in {link.filename}" if isinstance(link, h5py.ExternalLink) else ""
                     child = f"a link to {link.path}{place}, which is missing"
                 if not isinstance(child, h5py.Datatype):
-                    # Links wait, so that whatever has a name of its own is known by that.
+                    # Visit soft and external links last, so that an array gets its direct name.
                     add = waiting.appendleft if isinstance(link, h5py.HardLink) else waiting.append
                     add((f"{name}/{key}".lstrip("/"), child))
 
@@ -79,7 +79,8 @@ def _dataset(path: Path, name: str, node: Any) -> Stored:
     # HDF5 reads the part of a virtual data set whose file is missing as fill values.
     parts = {source.file_name for source in node.virtual_sources()} if node.is_virtual else set()
     sources = [home.parent / part for part in sorted(parts - {"."}) if "%" not in part]
-    if lost := [source.name for source in sources if not source.exists()]:
+    lost = [source.name for source in sources if not source.exists()]
+    if lost:
         problem = f"made of other files, of which {lost[0]} is missing"
         return replace(Stored.unreadable(problem, node.shape), is_lost=True)
     stored = replace(_values(path, name, node), data_files=(home, *sources))
@@ -87,12 +88,13 @@ def _dataset(path: Path, name: str, node: Any) -> Stored:
         return stored
     axes = []
     for dimension in node.dims:
-        if (scale := _scale(dimension)) is None:
+        scale = _scale(dimension)
+        if scale is None:
             axes.append(_axis(path, dimension.label))
         else:
             vector = None if _is_placeholder(scale) else _values(path, scale.name, scale)
-            own = dimension.label or scale.name.rpartition("/")[2]
-            axes.append(_axis(path, own, vector, scale.attrs))
+            label = dimension.label or scale.name.rpartition("/")[2]
+            axes.append(_axis(path, label, vector, scale.attrs))
     return _with_axes(stored, axes)
 
 
@@ -216,7 +218,7 @@ def _axis(
 def _with_axes(stored: Stored, axes: Sequence[Axis]) -> Stored:
     if len(axes) != len(stored.shape) or all(a.name is None and a.labels is None for a in axes):
         return stored
-    # HDF5 lets a scale have any length, as that of the edges of bins has.
+    # Drop labels of another length than their axis, such as the edges of bins.
     kept = tuple(
         axis if axis.labels is None or len(axis.labels) == size else Axis(axis.name)
         for axis, size in zip(axes, stored.shape, strict=True)

@@ -36,7 +36,8 @@ def text_rows(
 ) -> tuple[list[Row], str]:
     """Return the rows, and the delimiter that was given or found."""
     lines = re.split(r"\r*\n|\r", _decode(path, encoding).rstrip("\x1a"))
-    if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE):
+    declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE)
+    if declared:
         lines[0], delimiter = "", delimiter or declared[1]
     if delimiter is not None:
         delimiter = (_NAMED | {"none": _NO_DELIMITER}).get(delimiter.lower(), delimiter)
@@ -98,13 +99,13 @@ def _dialect(path: Path, lines: list[str], clues: TableClues, given: str | None)
     """Return the delimiter and the quotation mark."""
     lines = list(islice(dropwhile(lambda line: not line.strip(), lines), 1000))
     sample = [line for line in lines if line.strip()]
-    # Titles and notes follow no dialect, so a paragraph with most of the lines speaks for all.
+    # Titles and notes follow no dialect, so sniff only the paragraph with most of the lines.
     body = max(re.split(r"\n\s*\n", "\n".join(lines)), key=lambda text: text.count("\n"))
     body = body.strip("\n") if 2 * body.count("\n") >= len(sample) > 0 else "\n".join(sample)
     marks = (
         [given] if given else _marks(path, body, sample, clues) or [_spaces(path, sample, clues)]
     )
-    if len(marks) == 1 and "'" not in body:  # Nothing is left to detect, which is slow.
+    if len(marks) == 1 and "'" not in body:  # Skip the slow sniffer.
         return marks[0], '"'
     dialect = clevercsv.Detector().detect(body[:50_000], marks)
     delimiter = marks[0] if len(marks) == 1 else dialect and dialect.delimiter
@@ -123,7 +124,8 @@ def _marks(path: Path, body: str, sample: list[str], clues: TableClues) -> list[
     marks = [mark for mark in counts if len(counts[mark]) == most >= len(lines) / 2]
     if "\t" in marks:  # People type commas and semicolons inside a cell, but never tabs.
         return ["\t"]
-    if len(even := [mark for mark in marks if len(set(counts[mark])) == 1]) > 1:
+    even = [mark for mark in marks if len(set(counts[mark])) == 1]
+    if len(even) > 1:
         raise _two_delimiters(path, even)
     return even or marks
 

@@ -18,8 +18,8 @@ from multiway._base.types import Shape
 from multiway.io._formats.unsupported import unread_kind
 
 MAX_BYTES = 128 * 2**30
-# Beyond FREE_BYTES an array must be backed by its file. Deflate packs at most 1,032 to 1, and
-# MATLAB may first narrow doubles to bytes.
+# An array above FREE_BYTES may be MAX_EXPANSION times its file's size. Deflate packs at most
+# 1,032 to 1, and MATLAB may first narrow doubles to bytes.
 FREE_BYTES = 2**30
 MAX_EXPANSION = 10_000
 
@@ -79,7 +79,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             f"{path} does not fit in memory ({error}). Save fewer or smaller samples."
         ) from error
     except Exception as error:
-        if message := unread_kind(path):
+        message = unread_kind(path)
+        if message:
             raise InputError(message) from error
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         raise InputError(
@@ -97,8 +98,8 @@ def check_size(
         return
     # A BrainVision or EEGLAB header keeps its data in a file of the same stem.
     files = path.rglob("*") if path.is_dir() else path.parent.glob("*")
-    own = {f for f in files if path.is_dir() or f.stem == path.stem}
-    on_disk = sum(f.stat().st_size for f in own.union(data_files))
+    companions = {f for f in files if path.is_dir() or f.stem == path.stem}
+    on_disk = sum(f.stat().st_size for f in companions.union(data_files))
     limit = min(MAX_BYTES if loaded else math.inf, max(FREE_BYTES, MAX_EXPANSION * on_disk))
     if n_bytes > limit:
         raise InputError(

@@ -47,7 +47,7 @@ def list_image(path: Path, files: ExitStack) -> dict[str, Stored]:
                 upright = ImageOps.exif_transpose(source)
                 is_palette = upright.mode == "P" or source.format == "GIF"
                 pages.append(np.array(upright.convert(mode) if is_palette else upright))
-        if len({(own.shape, own.dtype) for own in pages}) > 1:
+        if len({(frame.shape, frame.dtype) for frame in pages}) > 1:
             raise InputError(f"The pages of {path} differ in size or bit depth. Save them alike.")
         return pages[0] if n_pages == 1 else np.stack(pages, axis=-1)
 
@@ -93,7 +93,7 @@ def _keep_low_bytes(image: Any) -> None:
     """Have Pillow decode with the other byte order, so that it keeps the lower 8 bits."""
     tiles = []
     for tile, layout in zip(image.tile, _layouts(image), strict=True):
-        other = _DEEP_COLOUR.sub(lambda found: found[1] + _OTHER_ORDER[found[2]], layout)
+        other = _DEEP_COLOUR.sub(lambda parts: parts[1] + _OTHER_ORDER[parts[2]], layout)
         is_tuple = isinstance(tile.args, tuple)
         tiles.append(tile._replace(args=(other, *tile.args[1:]) if is_tuple else other))
     image.tile = tiles

@@ -47,7 +47,8 @@ def _flatten(name: str, node: Tree) -> Iterator[tuple[str, Stored]]:
         for field, child in node.items():
             yield from _flatten(f"{name}.{field}", child)
     else:
-        if joined := _join(node):
+        joined = _join(node)
+        if joined:
             yield name, joined
         if joined is None or joined.stacked:
             for number, child in enumerate(node, 1):
@@ -121,7 +122,8 @@ def _load_old(path: Path, names: list[str] | None = None) -> Any:
 def _old(value: Any) -> Tree:
     if type(value) is not np.ndarray:
         return Stored.unreadable(_SPARSE if hasattr(value, "nnz") else _OBJECT)
-    if fields := value.dtype.names:
+    fields = value.dtype.names
+    if fields:
         return {f: _old(value[f].item() if value.size == 1 else value[f]) for f in fields}
     if value.dtype == object:
         return [_old(cell) for cell in value.ravel(order="F")]

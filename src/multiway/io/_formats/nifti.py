@@ -72,9 +72,9 @@ def _partner(path: Path, ending: str) -> Path:
 
 
 def _check_pair(path: Path) -> None:
-    own = suffix(path)
-    other = own.replace(".img", ".hdr") if ".img" in own else own.replace(".hdr", ".img")
-    if other != own and not _partner(path, other).exists():
+    ending = suffix(path)
+    other = ending.replace(".img", ".hdr") if ".img" in ending else ending.replace(".hdr", ".img")
+    if other != ending and not _partner(path, other).exists():
         remedy = f"put {_partner(path, other).name} beside it"
         raise InputError(unread_kind(path) or f"{path} is half of an Analyze pair: {remedy}.")
 

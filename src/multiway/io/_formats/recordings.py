@@ -108,17 +108,18 @@ def _from_memory(mne: Any, signal: Any) -> Recording:
         raise InputError(
             f"{path} is an EDF+D file with pauses, whose events MNE misplaces. Give its path as X."
         )
-    if (event_file := _event_file(path)) is None:
+    event_file = _event_file(path)
+    if event_file is None:
         return Recording("X", signal.copy())
     stored = _read_raw(mne, path)
     start, rate = signal.first_time - stored.first_time, stored.info["sfreq"]
-    ours, theirs = (_marks_within(own, signal) for own in (signal, stored))
+    ours, theirs = (_marks_within(raw, signal) for raw in (signal, stored))
     return Recording("X", signal.copy(), event_file, start, rate, is_annotated=ours != theirs)
 
 
 def _joined(mne: Any, signals: Sequence[Any]) -> Any:
     """Return the Epochs that scikit-learn has taken apart for a fold."""
-    if not all(hasattr(own, "event_id") for own in signals):
+    if not all(hasattr(signal, "event_id") for signal in signals):
         raise TypeError("X is a list of recordings. Give them one at a time.")
     return mne.concatenate_epochs(list(signals))
 
@@ -184,27 +185,28 @@ def _read_bids(mne: Any, bids_path: Any, is_epoched: bool = False) -> Any:
         return mne_bids.read_epochs_bids(bids_path, on_ch_mismatch="reorder")
     raw = mne_bids.read_raw_bids(bids_path, on_ch_mismatch="reorder")
     # MNE-BIDS puts the events in place of the file's own annotations, which may mark cuts.
-    own = _read_raw(mne, bids_path.fpath)
-    marks = own.annotations
-    onsets = marks.onset - own.first_time
+    unmarked = _read_raw(mne, bids_path.fpath)
+    marks = unmarked.annotations
+    onsets = marks.onset - unmarked.first_time
     return raw.set_annotations(mne.Annotations(onsets, marks.duration, list(marks.description)))
 
 
 def _event_file(path: Path) -> Path | None:
-    if (bids_path := _bids_path(path)) is not None:
-        found = bids_path.find_matching_sidecar("events", ".tsv", on_error="ignore")
-        return found and Path(found)
+    bids_path = _bids_path(path)
+    if bids_path is not None:
+        sidecar = bids_path.find_matching_sidecar("events", ".tsv", on_error="ignore")
+        return sidecar and Path(sidecar)
     stem = without_suffix(path.name)
     stems = dict.fromkeys([stem, re.sub(r"[-_](raw|eeg|meg|ieeg)$", "", stem)])
     endings = ("_events.tsv", "-eve.fif", "_eve.fif")
-    beside = (path.with_name(own + ending) for own in stems for ending in endings)
+    beside = (path.with_name(start + ending) for start in stems for ending in endings)
     return next((file for file in beside if file.exists()), None)
 
 
 def _name_by_time_zero(path: Path, epochs: Any) -> None:
     """Name each EEGLAB epoch by its event at time 0, where MNE joins the names of all of them."""
-    found = require("pymatreader", "eeg", path).read_mat(path, variable_names=["EEG", "epoch"])
-    table = found.get("EEG", found).get("epoch")
+    contents = require("pymatreader", "eeg", path).read_mat(path, variable_names=["EEG", "epoch"])
+    table = contents.get("EEG", contents).get("epoch")
     if not isinstance(table, dict) or "eventlatency" not in table:
         return
     names, has_cut = [], []
@@ -236,9 +238,9 @@ def _edf_header(path: Path) -> bytes:
 def _check_complete(path: Path, raw: Any) -> None:
     """Compare with the header's count of records, since MNE reads a truncated file as it is."""
     header = _edf_header(path)
-    declared, found = int(header[236:244]) * float(header[244:252]), raw.n_times / raw.info["sfreq"]
-    if found < declared - 1 / raw.info["sfreq"]:
-        raise ValueError(f"it declares {declared:g} s of signal and holds {found:g} s")
+    declared, held = int(header[236:244]) * float(header[244:252]), raw.n_times / raw.info["sfreq"]
+    if held < declared - 1 / raw.info["sfreq"]:
+        raise ValueError(f"it declares {declared:g} s of signal and holds {held:g} s")
 
 
 def _edf_pauses(path: Path) -> tuple[Values, float] | None:
@@ -264,9 +266,11 @@ def _edf_pauses(path: Path) -> tuple[Values, float] | None:
 
 def _close_pauses(mne: Any, path: Path, raw: Any) -> None:
     """MNE joins the records of a paused file, but leaves its annotations on the wall clock."""
-    if (pauses := _edf_pauses(path)) is None:
+    pauses = _edf_pauses(path)
+    if pauses is None:
         return
-    if (file := _event_file(path)) is not None:
+    file = _event_file(path)
+    if file is not None:
         raise InputError(
             f"{path} is an EDF+D file with pauses, so the onsets of {file.name} may or may not "
             "count them. Save each continuous part as a run of its own."

@@ -31,20 +31,20 @@ class Stored:
     dtype: np.dtype[Any]
     read: Callable[[], Any]
     stacked: bool = False  # made of separate samples, so axis 0 is known to be theirs
-    usual_axis: int = 0  # of the samples, when nothing else tells
-    part: bool = False  # of another array in the list, so used only when it is named
+    usual_axis: int = 0  # the sample axis, if nothing else settles it
+    part: bool = False  # whether it is part of another array, and so used only if it is named
     problem: str | None = None  # why it cannot be read, to follow "it holds"
     facts: Mapping[str, Any] = field(default_factory=dict)  # fields of `LoadedSamples`
     notes: tuple[str, ...] = ()
-    opener: Callable[[Path], Any] | None = None  # of an array that outlives the listing, unread
-    reversed_axes: bool = False  # in what `opener` returns
+    opener: Callable[[Path], Any] | None = None  # opens the array unread, for reading in place
+    reversed_axes: bool = False  # whether `opener` returns the array transposed
     axes: Axes | None = None  # one for each entry of `shape`, the samples' own included
     beside: Mapping[str, Stored] = field(default_factory=dict)  # the variables of its file
-    whole: Stored | None = None  # the same with its margins, if it is a guess that they are labels
+    whole: Stored | None = None  # with the first row and column that were guessed to be labels
     unscaled: Stored | None = None  # the same without its scale factor, or with 8 bits of 16
-    same_as: str | None = None  # the name that it shares with any links to it
+    same_as: str | None = None  # the array's first name, which all links to it share
     is_lost: bool = False  # behind a broken link
-    data_files: tuple[Path, ...] = ()  # where it lies, if that may not be in the file that lists it
+    data_files: tuple[Path, ...] = ()  # other files that hold its values, as external links do
 
     @classmethod
     def of(cls, array: Values) -> Stored:
@@ -122,9 +122,9 @@ def vector_labels(path: Path, vector: Stored) -> Values:
 
 def distinct(variables: dict[str, Stored]) -> dict[str, Stored]:
     """Return the arrays with one name each, since links may give them several."""
-    first = {own.same_as or name: name for name, own in reversed(variables.items())}
+    first = {stored.same_as or name: name for name, stored in reversed(variables.items())}
     kept = {key if key in variables else name for key, name in first.items()}
-    return {name: own for name, own in variables.items() if name in kept}
+    return {name: stored for name, stored in variables.items() if name in kept}
 
 
 def list_arrays(variables: dict[str, Stored]) -> str:

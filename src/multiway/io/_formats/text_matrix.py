@@ -79,7 +79,7 @@ def check_target_is_apart(path: Path, axes: Axes | None, target: str) -> None:
 def _plain_numbers(path: Path) -> Values | None:
     """Read a file of nothing but numbers, which NumPy does many times faster and at any size."""
     delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix(path))
-    # NumPy only warns of an empty file.
+    # For an empty file NumPy warns and does not raise, so turn the warning into an error.
     with suppress(ValueError, UserWarning), warnings.catch_warnings(action="error"):
         return np.loadtxt(path, delimiter=delimiter, encoding="utf-8-sig", ndmin=2)
     return None
@@ -115,7 +115,8 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
         kept &= np.isfinite(values[0])
     elif has_top and len(kept) > 1:
         kept[0] &= not (_names_side(corner) or _is_scale(values[1:, 0], values[1:, 1:].T))
-    if (slips := np.argwhere(is_word[top:] & kept)).size or not kept.any():
+    slips = np.argwhere(is_word[top:] & kept)
+    if slips.size or not kept.any():
         row, column = slips[0] + (top, 0) if slips.size else (top, 0)
         raise InputError(
             f"{path}, row {rows[row].number}, column {column + 1}: {cells[row][column][:60]!r} is "
@@ -131,7 +132,8 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
     if not kept[0]:
         side_axis = _axis(str(path), [row[0] for row in cells[top:]], cells[0][0] if top else "")
     notes.append(f"Took the first {_margins(has_top, not kept[0])} as labels.")
-    if others := [cells[0][k] if top else k + 1 for k in np.flatnonzero(~kept) if k]:
+    others = [cells[0][k] if top else k + 1 for k in np.flatnonzero(~kept) if k]
+    if others:
         notes.append(f"Left out the columns that are not part of the matrix: {first_few(others)}.")
     return replace(Stored.of(values[top:, kept]), axes=(side_axis, top_axis), notes=tuple(notes))
 
@@ -181,7 +183,7 @@ def _without_prose(path: Path, rows: list[Row]) -> tuple[list[Row], list[str]]:
             return False
         if first.endswith(":"):
             return True
-        # A row of full width may be a sample whose values are missing, but for one at most.
+        # A row of full width with one or two filled cells may be a sample with missing values.
         is_full = len(row.cells) >= usual
         if row.filled == 2:
             return usual > 3 and not (is_full and any(map(is_number, row.cells)))
@@ -212,17 +214,17 @@ def _rectangle(path: Path, rows: list[Row]) -> list[list[str]]:
     extra = len(cells[0]) - len(cells[-1])
     if extra > 0 and not any(map(is_number, cells[0][: extra + 1])) and is_number(cells[0][-1]):
         cells[0] = [" ".join(cells[0][: extra + 1]), *cells[0][extra + 1 :]]  # Wavelength (nm)
-    width = max(len(own) - next(k for k, c in enumerate(own[::-1]) if c) for own in cells)
+    width = max(len(line) - next(k for k, c in enumerate(line[::-1]) if c) for line in cells)
     if len(cells) > 1 and len(cells[0]) == width - 1:
         cells[0] = ["", *cells[0]]  # R, and any text that is aligned by spaces, omit the corner
-    for row, own in zip(rows, cells, strict=True):
-        if len(own) < width:
+    for row, line in zip(rows, cells, strict=True):
+        if len(line) < width:
             raise InputError(
-                f"{path}, row {row.number}: found {len(own)} cell(s), where other rows have "
+                f"{path}, row {row.number}: found {len(line)} cell(s), where other rows have "
                 f"{width}. Give every row the same number, with NaN for what is missing."
             )
-    start = min(next(k for k, cell in enumerate(own) if cell) for own in cells)
-    return [own[start:width] for own in cells]
+    start = min(next(k for k, cell in enumerate(line) if cell) for line in cells)
+    return [line[start:width] for line in cells]
 
 
 def _numbers(source: str, cells: list[list[str]]) -> tuple[Values, Values]:
@@ -246,8 +248,8 @@ def _names_side(corner: str) -> bool:
 def _scale_name(heading: str) -> tuple[str | None, str | None]:
     """Return the name and the unit in a heading such as "Wavelength (nm)"."""
     parts = re.fullmatch(rf"(.+?)(?:[ _/(\[]+({_UNIT})[)\]]?)?", heading)
-    found = parts and _SCALE_NAME.fullmatch(name_key(parts[1]))
-    return (found.lastgroup, parts[2]) if parts and found else (None, None)
+    scale = parts and _SCALE_NAME.fullmatch(name_key(parts[1]))
+    return (scale.lastgroup, parts[2]) if parts and scale else (None, None)
 
 
 def _is_header(values: Values, is_name: Values, is_text: Values, corner: str) -> bool:
@@ -270,8 +272,8 @@ def _axis(source: str, cells: list[str], heading: str = "") -> Axis:
     if len(cells) < 2:  # a lone label, such as that of a spectrum's one column, names the sample
         return Axis(name)
     parts = list(filter(None, map(_WITH_UNIT.fullmatch, cells)))
-    has_unit = len(parts) == len(cells) and len({found[2] for found in parts}) == 1
-    numbers = _numbers(source, [[found[1] for found in parts] if has_unit else cells])[0][0]
+    has_unit = len(parts) == len(cells) and len({part[2] for part in parts}) == 1
+    numbers = _numbers(source, [[part[1] for part in parts] if has_unit else cells])[0][0]
     if not np.isfinite(numbers).all():
         return Axis(name, np.array(cells))
     return Axis(name, numbers, parts[0][2] if has_unit else unit)
@@ -314,9 +316,9 @@ def _is_scale(line: Values, rest: Values, *, loosely: bool = False) -> bool:
     is_far = max(line.min() - highest, lowest - line.max()) > highest - lowest
     if len(line) < 4 and not is_far:
         return False
-    own, others = _unevenness(np.sort(line) if is_far else line), _unevenness(rest[:100])
-    if own <= (0.02 if len(line) < 8 else 0.5):
-        return bool(10 * own + 1e-9 < np.median(others))
+    unevenness, others = _unevenness(np.sort(line) if is_far else line), _unevenness(rest[:100])
+    if unevenness <= (0.02 if len(line) < 8 else 0.5):
+        return bool(10 * unevenness + 1e-9 < np.median(others))
     is_alone = len(line) >= 6 and np.isinf(others).all()
     return bool(loosely and _is_monotonic(line) and (is_far or is_alone))
 

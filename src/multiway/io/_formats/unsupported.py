@@ -86,6 +86,7 @@ def unread_kind(path: Path) -> str | None:
         start = file.read(132)
     by_start = (kind for kind in _KINDS if kind.start and re.match(kind.start, start, re.DOTALL))
     by_name = (kind for kind in _KINDS if path.name.lower().endswith(tuple(kind.endings.split())))
-    if kind := next(by_start, None) or next(by_name, None):
+    kind = next(by_start, None) or next(by_name, None)
+    if kind:
         return f"{path} is {kind.name}, which multiway does not read. To use it, {kind.remedy}."
     return None

@@ -61,8 +61,9 @@ def _sheets(path: Path, book: Workbook, sheet: str | int | None) -> list[Workshe
         return [s for s in sheets if s.sheet_state == "visible"]
     key = name_key(str(sheet))
     named = [s for s in sheets if isinstance(sheet, str) and name_key(s.title) == key]
-    if found := named or [s for number, s in enumerate(sheets, 1) if str(number) == key]:
-        return found
+    chosen = named or [s for number, s in enumerate(sheets, 1) if str(number) == key]
+    if chosen:
+        return chosen
     raise InputError(
         f"{path} has no sheet {sheet!r}. Its sheets are {quoted([s.title for s in sheets])}; "
         "give one of these to --sheet, or its number from 1."

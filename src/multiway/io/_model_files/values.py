@@ -34,9 +34,9 @@ def public_class(name: str) -> Any:
     """Return the class that a file may call `name`, or None."""
     for home in ("multiway", "multiway.preprocessing", "multiway.io", "multiway.inspection"):
         module = importlib.import_module(home)
-        found = getattr(module, name) if name in module.__all__ else None
-        if isinstance(found, type) and issubclass(found, BaseEstimator):
-            return found
+        item = getattr(module, name) if name in module.__all__ else None
+        if isinstance(item, type) and issubclass(item, BaseEstimator):
+            return item
     return None
 
 

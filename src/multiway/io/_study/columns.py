@@ -72,9 +72,9 @@ def read_targets(
         is_uneven = np.ptp(levels) >= len(levels)
         if task == "classification" and len(levels) > 2 and (is_uneven or _QUANTITY.search(target)):
             warn(
-                f"The numbers in {target}, {first_few(f'{own:g}' for own in levels)}, are taken as "
-                "classes. If they are quantities, such as doses, add --task regression; if not, "
-                "--task classification."
+                f"The numbers in {target}, {first_few(f'{level:g}' for level in levels)}, are "
+                "taken as classes. If they are quantities, such as doses, add --task regression; "
+                "if not, --task classification."
             )
     y = _as_classes(_names(table, target)) if task == "classification" else table.numbers(target)
     return task, y
@@ -84,7 +84,9 @@ def _several_targets(source: Source, table: Table, targets: list[str]) -> Values
     if source.task == "classification" or split_names(source.classes):
         raise ValueError(f"Classes come from one column, but --target names {first_few(targets)}.")
     y = np.column_stack([table.numbers(name) for name in targets])
-    codes = [name for name, own in zip(targets, y.T, strict=True) if set(own) <= {-1, 0, 1, 2, 3}]
+    codes = [
+        name for name, column in zip(targets, y.T, strict=True) if set(column) <= {-1, 0, 1, 2, 3}
+    ]
     if codes and source.task is None:
         warn(
             f"Several targets are all taken as quantities, {first_few(codes)} too. If that holds "
@@ -106,13 +108,14 @@ def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> 
                 f"are related, the score is too high without --groups {name}."
             )
         return None
-    if both := [name for name in find_columns(table, source.groups) if name in targets]:
+    both = [name for name in find_columns(table, source.groups) if name in targets]
+    if both:
         raise ValueError(f"--groups and --target both name {first_few(both)}; they must differ.")
     groups = _as_classes(read_ids(table, source.groups))
     if likely and name_key(likely[0]) in SUBJECT_NAMES:
         name = likely[0]
         people = cells(table, name).tolist()
-        labels, places = ({*zip(people, map(str, own), strict=True)} for own in (y, groups))
+        labels, places = ({*zip(people, map(str, values), strict=True)} for values in (y, groups))
         if len(labels) == len(set(people)) < len(places):
             warn(
                 f"Each {name} has one value of {first_few(targets)}, but lies in several of the "
@@ -164,7 +167,8 @@ def check_one_task(source: Source, table: Table, used: list[str]) -> None:
     """Warn of a study whose files are of several tasks, unless the user has shown to know it."""
     if "task" not in table.columns or "task" in (*used, *candidates(table)):
         return
-    if len(tasks := sorted(set(cells(table, "task")))) > 1 and "task" not in str(source.select):
+    tasks = sorted(set(cells(table, "task")))
+    if len(tasks) > 1 and "task" not in str(source.select):
         warn(
             f"The samples of the tasks {first_few(tasks)} are pooled. Choose one with --select "
             f"task={tasks[0]}, or name all that are meant."
@@ -224,7 +228,8 @@ def _as_classes(text: Values) -> Values:
 def rows_of_classes(y: Values, source: Source, target: str) -> Indices:
     known = list(map(str, np.unique(y)))
     wanted = split_names(source.classes, whole=known)
-    if absent := [name for name in wanted if name not in known]:
+    absent = [name for name in wanted if name not in known]
+    if absent:
         raise ValueError(
             f"--classes: {target} of {source.labels or source.x} has no class {first_few(absent)}. "
             f"Choose among {first_few(known, 40)}."

@@ -89,7 +89,8 @@ class Dataset:
 
         The result treats new samples as these were treated, and takes whole recordings.
         """
-        if (mask := self.reading.get("mask")) is not None:
+        mask = self.reading.get("mask")
+        if mask is not None:
             model = with_mask(model, mask, self.axes)
         return model if self.epocher is None else prefixed(self.epocher, model)
 
@@ -315,12 +316,12 @@ def _beyond_axes(samples: LoadedSamples) -> dict[str, Any]:
 
 
 def _origins(samples: LoadedSamples, table: Table, rows: Indices) -> Columns:
-    found: Columns = {"row": rows + 1}
+    origins: Columns = {"row": rows + 1}
     if samples.names is not None:
-        found["name"] = np.array(samples.names)[rows]
+        origins["name"] = np.array(samples.names)[rows]
     if samples.is_study or samples.epocher:
-        found |= {name: cells(table, name) for name in PLACES if name in table.columns}
-    return found
+        origins |= {name: cells(table, name) for name in PLACES if name in table.columns}
+    return origins
 
 
 def carrying(samples: LoadedSamples, table: Table | None, recentre: str | None) -> Any:

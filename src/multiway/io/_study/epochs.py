@@ -71,7 +71,7 @@ def read_epochs(
             with opened(member.path, event_file) as recording:
                 rate = recording.signal.info["sfreq"]
                 try:
-                    found = cut(recording, steps, layout, account, ours)
+                    result = cut(recording, steps, layout, account, ours)
                 except NoEpochs as error:
                     empty.append(error)
                     continue
@@ -80,15 +80,15 @@ def read_epochs(
             if layout is None:
                 ours = member.name
             if layout is None and not scale:
-                found = replace(found, layout=replace(found.layout, scales=None))
-            axes, layout = axes or found.axes, found.layout
-            match(axes, found.axes, (parts[0].member if parts else member).name, recording.name)
+                result = replace(result, layout=replace(result.layout, scales=None))
+            axes, layout = axes or result.axes, result.layout
+            match(axes, result.axes, (parts[0].member if parts else member).name, recording.name)
             if not np.isclose(rate, layout.sfreq):
                 account.name("Resampled from", [f"{rate:g} Hz"])
-            blocks.append(np.array(found.values))
-            parts.append(Part(member, _with_file_columns(found.columns, member), found.rows))
-            absent.append(set(found.absent))
-            del found, recording
+            blocks.append(np.array(result.values))
+            parts.append(Part(member, _with_file_columns(result.columns, member), result.rows))
+            absent.append(set(result.absent))
+            del result, recording
     if axes is None or layout is None:
         raise empty[0]
     for reason in empty:
@@ -103,17 +103,18 @@ def read_epochs(
 
 def _with_file_columns(columns: Mapping[str, Values], member: Member) -> dict[str, Values]:
     """Add what is known of the whole file. A column of the trials keeps its name."""
-    n_epochs, found = len(columns["event"]), dict(columns)
-    own = {name_key(name): name for name in columns}
+    n_epochs, joined = len(columns["event"]), dict(columns)
+    by_key = {name_key(name): name for name in columns}
     for name, cell in member.columns.items():
-        if (same := own.get(name_key(name))) is not None:
-            # Within one file, a subject of 1 or a run of 0 may be only a script's default.
-            if name in ENTITIES and len(set(found[same])) == 1:
-                del found[same]
+        same = by_key.get(name_key(name))
+        if same is not None:
+            # A constant subject or run in the metadata may be a script's default: the name wins.
+            if name in ENTITIES and len(set(joined[same])) == 1:
+                del joined[same]
             else:
                 name = f"{name} (of the file)"
-        found[name] = np.full(n_epochs, cell, object)
-    return found
+        joined[name] = np.full(n_epochs, cell, object)
+    return joined
 
 
 def _check_events(
@@ -125,13 +126,15 @@ def _check_events(
             f"{counted(account.events)}."
         )
     names = Counter(name for name, _ in account.classes)
-    if name := next((name for name in sorted(names) if names[name] > 1), None):
-        given = sorted(label for own, label in account.classes if own == name)
+    name = next((name for name in sorted(names) if names[name] > 1), None)
+    if name:
+        given = sorted(label for event, label in account.classes if event == name)
         raise InputError(
             f"The recordings of {x} number their events differently, so {name} would get the "
             f"classes {first_few(given)}. Give events (--events) by name, not by code."
         )
-    if not steps.events and (lost := set(account.other_events) & set(layout.conditions)):
+    lost = set(account.other_events) & set(layout.conditions)
+    if lost and not steps.events:
         warn(
             f"Some recordings mark {first_few(sorted(lost))} only once, which was taken for a "
             "remark. Name the classes with --events to keep every trial."

@@ -47,10 +47,10 @@ def match_rows(table: Table, members: Sequence[Member], column: str | None = Non
     by_entity = _by_entities(table, members) if column is None or by_file is None else None
     by_part = _by_path(table, columns, [_path_parts(member) for member in members])
     if by_file and _names_most_rows(by_file, table) and by_file.keys[0] not in _keys(by_entity):
-        # A file that such a column leaves out must not get the row of its subject's other file.
+        # File names win, so that an unlisted file does not get the row of its subject's other file.
         return by_file
-    found = [own for own in (by_file, by_entity, by_part) if own is not None]
-    return max(found, key=lambda own: sum(map(bool, own.rows)), default=None)
+    matches = [match for match in (by_file, by_entity, by_part) if match is not None]
+    return max(matches, key=lambda match: sum(map(bool, match.rows)), default=None)
 
 
 def _keys(match: Match | None) -> tuple[str, ...]:
@@ -59,7 +59,7 @@ def _keys(match: Match | None) -> tuple[str, ...]:
 
 def _names_most_rows(match: Match, table: Table) -> bool:
     """Tell whether most rows have a file, and none has several."""
-    rows = [row for own in match.rows for row in own]
+    rows = [row for file_rows in match.rows for row in file_rows]
     return len(rows) == len(set(rows)) > len(table) / 2
 
 
@@ -80,7 +80,7 @@ def _by_path(table: Table, columns: Iterable[str], names: list[set[str]]) -> Mat
     best, best_merit = None, (0, 0)
     for column in columns:
         index = _index(cell.replace("\\", "/").removeprefix("./") for cell in cells(table, column))
-        rows = [sorted(row for name in own for row in index.get(name, ())) for own in names]
+        rows = [sorted(row for name in aliases for row in index.get(name, ())) for aliases in names]
         merit = sum(map(bool, rows)), len(index)
         if any(rows) and merit > best_merit:
             best, best_merit = Match((column,), rows), merit
@@ -89,20 +89,23 @@ def _by_path(table: Table, columns: Iterable[str], names: list[set[str]]) -> Mat
 
 def _by_entities(table: Table, members: Sequence[Member]) -> Match | None:
     named = {name_key(column): column for column in table.columns}
-    # Whatever its heading, such a column is surer than an "id", which may only count the rows.
-    spelt = (own for own in table.columns if all(map(_SUBJECT.fullmatch, cells(table, own))))
-    if named.keys().isdisjoint(SUBJECT_NAMES) and (column := next(spelt, None)):
+    # A column of sub-01, sub-02, ... holds the subjects, whereas "id" may only count the rows.
+    spelt = (name for name in table.columns if all(map(_SUBJECT.fullmatch, cells(table, name))))
+    column = next(spelt, None)
+    if column and named.keys().isdisjoint(SUBJECT_NAMES):
         named["subject"] = column
     keys = {
         entity: next(named[name] for name in names if name in named)
         for entity, names in _KEY_NAMES.items()
         if named.keys() & names and any(entity in member.columns for member in members)
     }
-    # Without a column for them, one subject's rows would be given to the others.
+    # With several subjects but no column of subjects, one's rows would go to the others too.
     if not keys or ("subject" not in keys and len({m.columns.get("subject") for m in members}) > 1):
         return None
-    index = _index(zip(*(map(id_key, cells(table, own)) for own in keys.values()), strict=True))
-    wanted = (tuple(id_key(own.columns.get(entity, MISSING)) for entity in keys) for own in members)
+    index = _index(zip(*(map(id_key, cells(table, name)) for name in keys.values()), strict=True))
+    wanted = (
+        tuple(id_key(member.columns.get(entity, MISSING)) for entity in keys) for member in members
+    )
     rows = [index.get(key, []) for key in wanted]
     return Match(tuple(keys.values()), rows) if any(rows) else None
 
@@ -116,17 +119,19 @@ def _index(keys: Iterable[object]) -> dict[object, list[int]]:
 
 def with_participants(members: list[Member], table: Table, path: Path) -> list[Member]:
     """Add each file's row in the table of participants to its columns."""
-    if (found := match_rows(table, members)) is None:
+    match = match_rows(table, members)
+    if match is None:
         warn(f"No row of {path} names a subject or a file of the study, so it is not used.")
         return members
-    if repeated := next((rows for rows in found.rows if len(rows) > 1), None):
-        who = cells(table, found.keys[0])[repeated[0]]
+    repeated = next((rows for rows in match.rows if len(rows) > 1), None)
+    if repeated:
+        who = cells(table, match.keys[0])[repeated[0]]
         raise InputError(f"{path} has {len(repeated)} rows for {who}. Give each participant one.")
     columns = {name: cells(table, name) for name in table.columns}
-    if name_key(found.keys[0]) in SUBJECT_NAMES:
-        columns = {"subject": columns[found.keys[0]]} | columns
+    if name_key(match.keys[0]) in SUBJECT_NAMES:
+        columns = {"subject": columns[match.keys[0]]} | columns
     described = []
-    for member, rows in zip(members, found.rows, strict=True):
+    for member, rows in zip(members, match.rows, strict=True):
         known = {name: column[rows[0]] for name, column in columns.items() if rows}
         described.append(replace(member, columns={**known, **member.columns}))
     return described
@@ -136,20 +141,22 @@ def matched(
     members: list[Member], table: Table, path: Path, column: str | None, *, is_all: bool
 ) -> tuple[list[Member], Match]:
     """Return the files that have rows, and those rows. `is_all` is false for a selection."""
-    if (found := match_rows(table, members, column)) is None:
+    match = match_rows(table, members, column)
+    if match is None:
         raise InputError(
             f"No column of {path} tells which file each row belongs to. Add one with names such "
             f"as {members[0].name}, or with each file's subject. It has "
             f"{first_few(table.columns, 12)}."
         )
-    pairs = list(zip(members, found.rows, strict=True))
-    if unnamed := [member.name for member, rows in pairs if not rows]:
+    pairs = list(zip(members, match.rows, strict=True))
+    unnamed = [member.name for member, rows in pairs if not rows]
+    if unnamed:
         warn(f"Left out {len(unnamed)} files that no row of {path} names: {first_few(unnamed)}.")
-    unused = np.delete(cells(table, found.keys[0]), [row for rows in found.rows for row in rows])
+    unused = np.delete(cells(table, match.keys[0]), [row for rows in match.rows for row in rows])
     if len(unused) and is_all:
         listed = first_few(dict.fromkeys(unused))
         warn(f"Left out {len(unused)} rows of {path} that have no file: {listed}.")
-    kept = Match(found.keys, [rows for rows in found.rows if rows])
+    kept = Match(match.keys, [rows for rows in match.rows if rows])
     return [member for member, rows in pairs if rows], kept
 
 

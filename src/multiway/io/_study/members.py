@@ -74,8 +74,8 @@ def participants_file(x: Path) -> Path | None:
     folders = [subject.parent] if subject else []
     if x.is_dir() or is_pattern(x):
         folders.insert(0, root_of(x))
-    found = (folder / f"participants.{ending}" for folder in folders for ending in ("tsv", "csv"))
-    return next(filter(Path.exists, found), None)
+    tables = (folder / f"participants.{ending}" for folder in folders for ending in ("tsv", "csv"))
+    return next(filter(Path.exists, tables), None)
 
 
 def find_members(x: Path) -> list[Member]:
@@ -152,19 +152,21 @@ def select(x: Path, members: list[Member], selection: Selection) -> list[Member]
     """Keep the files that have one of the given values in each of the given columns."""
     for given, values in _parse(selection).items():
         known = {name_key(name): name for member in members for name in member.columns}
-        if (column := known.get(name_key(_COLUMNS.get(given, given)))) is None:
+        column = known.get(name_key(_COLUMNS.get(given, given)))
+        if column is None:
             raise InputError(
                 f"--select: the files of {x} have no {given}, only {first_few(known, 20)}."
             )
-        own = [member.columns.get(column, MISSING) for member in members]
-        if absent := [value for value in values if id_key(value) not in map(id_key, own)]:
+        cells = [member.columns.get(column, MISSING) for member in members]
+        absent = [value for value in values if id_key(value) not in map(id_key, cells)]
+        if absent:
             raise InputError(
                 f"--select: {x} has no {column} {first_few(absent)}. Choose among "
-                f"{first_few(dict.fromkeys(own), 20)}."
+                f"{first_few(dict.fromkeys(cells), 20)}."
             )
         keys = set(map(id_key, values))
         members = [
-            member for member, cell in zip(members, own, strict=True) if id_key(cell) in keys
+            member for member, cell in zip(members, cells, strict=True) if id_key(cell) in keys
         ]
     return members
 
@@ -172,14 +174,15 @@ def select(x: Path, members: list[Member], selection: Selection) -> list[Member]
 def _parse(selection: Selection) -> dict[str, list[str]]:
     if isinstance(selection, Mapping):
         return {key: split_names(values) for key, values in selection.items()}
-    found: dict[str, list[str]] = {}
+    values_by_key: dict[str, list[str]] = {}
     key = ""
     for item in split_names(selection, unique=False):
         named, _, value = item.rpartition("=")
-        if not (key := named.strip() or key):
+        key = named.strip() or key
+        if not key:
             raise ValueError(f"--select takes COLUMN=VALUE, as in subject=01,02; got {item!r}.")
-        found.setdefault(key, []).append(value.strip())
-    return found
+        values_by_key.setdefault(key, []).append(value.strip())
+    return values_by_key
 
 
 def one_kind(x: Path, members: list[Member]) -> list[Member]:
@@ -196,7 +199,8 @@ def one_kind(x: Path, members: list[Member]) -> list[Member]:
     first_of: dict[str, Member] = {}
     for member in members:
         stem = re.sub(r"[-_](raw|epo)$", "", without_suffix(member.name))
-        if (first := first_of.setdefault(stem, member)) is not member:
+        first = first_of.setdefault(stem, member)
+        if first is not member:
             warn(
                 f"{x} has both {first.name} and {member.name}. If they hold the same samples, "
                 "those count twice and the score is too high: give a pattern that fits one kind."

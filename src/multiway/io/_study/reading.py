@@ -38,7 +38,8 @@ def read_source(source: Source) -> tuple[LoadedSamples, Table | None]:
         existing(source.x)
     if source.is_recording:
         return _read_whole(source) if _is_one_sample(source) else _read_recording(source)
-    if members := _study_members(source):
+    members = _study_members(source)
+    if members:
         return _read_study(source, members)
     _refuse_epoching(source)
     if source.select:
@@ -47,7 +48,8 @@ def read_source(source: Source) -> tuple[LoadedSamples, Table | None]:
 
 
 def _refuse_epoching(source: Source) -> None:
-    if flags := given_flags(source):
+    flags = given_flags(source)
+    if flags:
         raise InputError(f"{source.x} is not an EEG recording: leave out {', '.join(flags)}.")
 
 
@@ -96,44 +98,45 @@ def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
     # A single file has no others whose channels it must match, so it can keep its bad ones.
     samples, epochs = _read_epochs(source, members, "keep", event_file)
     (part,) = epochs.parts
-    own, given = stacked_table(x, [part.columns]), None
+    of_files, given = stacked_table(x, [part.columns]), None
     if labels is not None and (event_file is None or "onset" not in part.columns):
         if event_file:
             given = read_event_table(labels)
         else:
             given = source.read_table(labels, set(part.rows))
         given = take(given, rows_for(part, len(given), labels))
-    return samples, joined(given, own, given.columns if given and event_file else ())
+    return samples, joined(given, of_files, given.columns if given and event_file else ())
 
 
 def _read_study(source: Source, members: list[Member]) -> tuple[LoadedSamples, Table]:
     x, labels = source.x, source.labels
     members = select(x, _with_columns(source, members), source.select)
-    given, found = None, Match((), [])
+    given, match = None, Match((), [])
     if labels is not None:
         given = source.read_table(labels)
         members = [member for member in members if member.path.absolute() != labels.absolute()]
-        members, found = matched(members, given, labels, source.files, is_all=not source.select)
-    rows_of = {member.name: rows for member, rows in zip(members, found.rows, strict=False)}
+        members, match = matched(members, given, labels, source.files, is_all=not source.select)
+    rows_of = {member.name: rows for member, rows in zip(members, match.rows, strict=False)}
     members = one_kind(x, members)
     if members[0].is_recording:
         samples, epochs = _read_epochs(source, members, "interpolate")
         names = [part.member.name for part in epochs.parts for _ in range(len(part))]
         samples = replace(samples, names=tuple(names))
-        own = stacked_table(x, [part.columns for part in epochs.parts])
+        of_files = stacked_table(x, [part.columns for part in epochs.parts])
         if given is not None and labels is not None:
             blocks = ((np.array(rows_of[part.member.name]), part) for part in epochs.parts)
             rows = [block[rows_for(part, len(block), labels)] for block, part in blocks]
             given = take(given, np.concatenate(rows))
     else:
         _refuse_epoching(source)
-        if repeated := next((own for own in members if len(rows_of.get(own.name, ())) > 1), None):
+        repeated = next((m for m in members if len(rows_of.get(m.name, ())) > 1), None)
+        if repeated:
             raise InputError(f"{labels} has several rows for {repeated.name}. Give each file one.")
         samples = source.load(root_of(x), [member.name for member in members])
-        columns = [{k: np.array([own], object) for k, own in m.columns.items()} for m in members]
-        own = stacked_table(x, columns)
+        columns = [{k: np.array([cell], object) for k, cell in m.columns.items()} for m in members]
+        of_files = stacked_table(x, columns)
         given = given and take(given, [rows_of[member.name][0] for member in members])
-    return replace(samples, is_study=True), joined(given, own, found.keys)
+    return replace(samples, is_study=True), joined(given, of_files, match.keys)
 
 
 def _with_columns(source: Source, members: list[Member]) -> list[Member]:
@@ -153,7 +156,8 @@ def _read_epochs(
     x, steps, fitted = source.x, steps_of(source), source.fitted
     others: dict[str, object] = {"--in-place": source.in_place, "--variable": source.variable}
     others |= {"--sample-axis": source.sample_axis, "--axes": not fitted and source.axes}
-    if flag := next((flag for flag, value in others.items() if value), None):
+    flag = next((flag for flag, value in others.items() if value), None)
+    if flag:
         raise InputError(f"{x} holds recordings, which are read as epochs: leave out {flag}.")
     if source.labels is None:
         source.warn_of_table_format()

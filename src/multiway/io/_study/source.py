@@ -67,9 +67,9 @@ class Source(Options):
 
     def with_own_labels(self) -> Source:
         """Without a table, take the labels from X if its format can hold them."""
-        own = self.labels is None and suffix(self.x) in set(vectors.SUFFIXES) - {".npy"}
-        own = own and not is_pattern(self.x)
-        return replace(self, labels=self.x, labels_given=False) if own else self
+        holds_labels = self.labels is None and suffix(self.x) in set(vectors.SUFFIXES) - {".npy"}
+        holds_labels = holds_labels and not is_pattern(self.x)
+        return replace(self, labels=self.x, labels_given=False) if holds_labels else self
 
     def read(self) -> tuple[LoadedSamples, Table | None]:
         """Return the samples of one file or one plain folder, and the table."""
@@ -113,12 +113,13 @@ class Source(Options):
             return table.find(self.files)
         if not self.is_folder:
             return None
-        if len(found := self.columns_of_files(table)) != 1:
+        columns = self.columns_of_files(table)
+        if len(columns) != 1:
             raise ValueError(
                 f"{self.x} is a folder, so a column of {self.labels} must name each sample's file. "
                 f"Choose it with --files from {first_few(table.columns, 12)}."
             )
-        return found[0]
+        return columns[0]
 
     def columns_of_files(self, table: Table) -> list[str]:
         """Return the columns in which most cells name an entry of the folder."""
@@ -150,7 +151,8 @@ class Source(Options):
 
     def target_columns(self, table: Table) -> list[str]:
         """Return the columns that were named, or else the only likely one. A matrix has several."""
-        if names := split_names(self.target, whole=table.columns):
+        names = split_names(self.target, whole=table.columns)
+        if names:
             return list(dict.fromkeys(c for n in names for c in vectors.matrix_columns(table, n)))
         free = self.free_columns(table)
         usual = [name for name in free if name.lower() in _TARGET_NAMES]
@@ -186,13 +188,14 @@ class Source(Options):
         columns = (self.target, self.groups, self.within, self.covariates, self.categorical)
         named = (
             self.files,
-            *(name for own in columns for name in (*split_names(own), *_whole(own))),
+            *(name for given in columns for name in (*split_names(given), *_whole(given))),
         )
         if self.target is None and suffix(path) in vectors.SUFFIXES:
             # Vectors differ in length, and a usual name picks the right ones unless, as FieldTrip's
             # `label` does, it names the channels.
             with suppress(ValueError):
-                if len(table := read(wanted=(*named, *_TARGET_NAMES))) in counts:
+                table = read(wanted=(*named, *_TARGET_NAMES))
+                if len(table) in counts:
                     return table
         return read(wanted=named)
 

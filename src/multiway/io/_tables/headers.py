@@ -118,7 +118,7 @@ class _Profile:
         """Decide whether the first of `n_rows` rows holds names."""
         if any(self._signs_of_header(row)):
             return True
-        # The expected count comes after the evidence, or a table that is one row too long would
+        # Look at the row itself before the expected count, or a table with one row too many would
         # lose its first label and shift all the others.
         if self._is_sample(row):
             return False

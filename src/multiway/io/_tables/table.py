@@ -134,7 +134,8 @@ class Table:
 
     def _filled(self, name: str) -> Sequence[str]:
         cells = self.content[name].cells
-        if count := cells.count(""):
+        count = cells.count("")
+        if count:
             more = f" (the first of {count})" if count > 1 else ""
             raise ValueError(
                 f"{self._place(name, cells.index(''))}: the cell is empty{more}. "

@@ -43,11 +43,14 @@ class _VectorTable(Table):
         key = name_key(matrix)
         if key in map(name_key, self.aliases):
             return []
-        inner = (own for name, own in self.aliases.items() if name_key(matrix_of(name)) == key)
+        inner = (
+            column for name, column in self.aliases.items() if name_key(matrix_of(name)) == key
+        )
         return list(dict.fromkeys(inner))
 
     def find(self, name: str | int) -> str:
-        if columns := self.columns_of(str(name)):
+        columns = self.columns_of(str(name))
+        if columns:
             raise ValueError(
                 f"{self.source}: {name} is a matrix. Name one of its columns: "
                 f"{first_few(columns, 12)}."
@@ -64,11 +67,11 @@ def read_vectors(path: str | os.PathLike[str], clues: TableClues = NO_CLUES) -> 
     path = existing(path)
     with open_variables(path) as variables:
         usable = {
-            name or path.stem: own
-            for name, own in variables.items()
-            if (own.is_real or own.is_text) and own.size and not own.part
+            name or path.stem: stored
+            for name, stored in variables.items()
+            if (stored.is_real or stored.is_text) and stored.size and not stored.part
         }
-        vectors = {n: vector_labels(path, own) for n, own in usable.items() if own.order == 1}
+        vectors = {n: vector_labels(path, array) for n, array in usable.items() if array.order == 1}
         for name in _matrices(usable, clues, suffix(path) == ".npy"):
             vectors |= _split(name, usable[name].load(path), clues.n_rows)
     if not vectors:
@@ -76,7 +79,8 @@ def read_vectors(path: str | os.PathLike[str], clues: TableClues = NO_CLUES) -> 
             f"{path} has no vector to use as labels: {list_arrays(variables)}. Name a column of a "
             "matrix, as in y[1], or save the labels as a vector, or in a CSV file."
         )
-    if skipped := {name: s for name, s in variables.items() if s.problem and s.order <= 1}:
+    skipped = {name: s for name, s in variables.items() if s.problem and s.order <= 1}
+    if skipped:
         warn(f"{path}: skipped {list_arrays(skipped)}.")
     return vectors
 
@@ -91,9 +95,9 @@ def column_titles(path: Path, columns: list[str]) -> list[str]:
     with open_variables(path) as variables:
         shape = variables[matrix].shape if matrix in variables and not others else ()
         for name in (f"{matrix}_names", "target_names"):
-            own = variables.get(name)
-            if own and own.is_text and own.size in shape and own.size >= max(places):
-                titles = words(own.load(path))
+            names = variables.get(name)
+            if names and names.is_text and names.size in shape and names.size >= max(places):
+                titles = words(names.load(path))
                 if len(set(titles)) == len(titles):
                     return [titles[place - 1] for place in places]
     return columns
@@ -111,24 +115,26 @@ def matrix_of(name: str) -> str:
 
 def _matrices(arrays: dict[str, Stored], clues: TableClues, is_labels: bool) -> list[str]:
     """Return the matrices that are named or, if no vector could be the labels, any that could."""
-    matrices = {n: own for n, own in arrays.items() if len(own.shape) == 2 and not own.stacked}
+    matrices = {
+        n: matrix for n, matrix in arrays.items() if len(matrix.shape) == 2 and not matrix.stacked
+    }
     wanted = clues.wanted
     numbered = {matrix_of(key) for key in wanted if _COLUMN.fullmatch(key)}
     named = [
         name
-        for name, own in matrices.items()
-        if min(own.shape) <= _MOST_COLUMNS
+        for name, matrix in matrices.items()
+        if min(matrix.shape) <= _MOST_COLUMNS
         and {name_key(name), name_key(_alias(name))}
-        & (numbered | wanted if own.order == 2 else numbered)
+        & (numbered | wanted if matrix.order == 2 else numbered)
     ]
-    if named or any(own.order == 1 and own.size in clues.n_rows for own in arrays.values()):
+    if named or any(array.order == 1 and array.size in clues.n_rows for array in arrays.values()):
         return named
-    largest = max((own.size for own in arrays.values()), default=0)
+    largest = max((array.size for array in arrays.values()), default=0)
     return [
         name
-        for name, own in matrices.items()
-        if own.shape[0] in clues.n_rows and 1 < own.shape[1] <= _MOST_OFFERED
-        if is_labels or own.size < largest
+        for name, matrix in matrices.items()
+        if matrix.shape[0] in clues.n_rows and 1 < matrix.shape[1] <= _MOST_OFFERED
+        if is_labels or matrix.size < largest
     ]
 
 
@@ -140,7 +146,8 @@ def _split(name: str, matrix: Values, n_rows: Collection[int]) -> dict[str, Valu
         return {}
     is_text = matrix.dtype.kind not in "biuf"
     return {
-        f"{name}[{k}]": np.array(words(own)) if is_text else own for k, own in enumerate(columns, 1)
+        f"{name}[{k}]": np.array(words(column)) if is_text else column
+        for k, column in enumerate(columns, 1)
     }
 
 
@@ -160,8 +167,8 @@ def read_vector_table(path: Path, clues: TableClues) -> Table:
         candidates = {k: n for k, n in candidates.items() if n in clues.n_rows} or candidates
     ranked = Counter(candidates.values()).most_common()
     if asked and len(ranked) > 1:
-        found = first_few(f"{name!r} ({length})" for name, length in candidates.items())
-        raise ValueError(f"{path}: {found} differ in length. Each needs one value per sample.")
+        listed = first_few(f"{name!r} ({length})" for name, length in candidates.items())
+        raise ValueError(f"{path}: {listed} differ in length. Each needs one value per sample.")
     length = max(ranked, key=lambda item: (item[0] > 1, item[1], item[0]))[0]
     kept = [name for name in vectors if lengths[name] == length]
     shared = Counter(aliases[name] for name in kept)
