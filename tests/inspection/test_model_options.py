@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from multiway import TraceNormRegressor, TraceNormRegressorCV, inspection
-from multiway._estimators.linear import fit_of
+from multiway._estimators.linear import chosen_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
 
@@ -31,7 +31,7 @@ def test_refits_keep_the_chosen_terms_and_the_covariates():
     y = X[:, 0, 0] + 9 * AGE
     model = TraceNormRegressorCV([0.05], loss="huber", l1_ratio=(0.2,), ridge=(0.01, 9), cv=2)
     model.fit(X, y, covariates=covariates)
-    refit = fit_of(model).model
+    refit = chosen_model(model)
     assert (refit.l1_ratio, refit.ridge, *refit.settings.term.delta) == (0.2, 0.01, model.delta_)
     result = inspection.stability(model, X, y, covariates=covariates, n_resamples=3, random_state=0)
     assert result.coef_cosines.min() > 0.99

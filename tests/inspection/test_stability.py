@@ -11,7 +11,7 @@ from multiway import (
     TuckerRegressorCV,
 )
 from multiway._data.wrapping import wrap
-from multiway._estimators.linear import fit_of, observations_for
+from multiway._estimators.linear import chosen_model, observations_for
 from multiway.inspection import stability
 from multiway.inspection._stability import Bootstrap
 from multiway.preprocessing import TensorScaler
@@ -69,7 +69,7 @@ def test_groups_expose_what_one_group_supplies():
 )
 def test_refits_repeat_the_chosen_model(model):
     observed = observations_for(model.fit(X, Y), wrap(X), Y, None)
-    refit = fit_of(model, 0).refit(observed, np.full(len(X), 3.0))
+    refit = chosen_model(model, 0).fit(observed.with_info(sample_weight=np.full(len(X), 3.0)))
     assert refit.cv_results is None
     assert refit.alpha == model.alpha_
     assert refit.coef == pytest.approx(model.coef_, abs=1e-6)

@@ -17,7 +17,7 @@ from multiway._objective.named_losses import LOSSES
 from multiway._objective.regression_losses import Squared
 from multiway._solvers.priors import features, newton
 from multiway._solvers.priors.discriminant import discriminant
-from multiway._solvers.priors.geometry import Geometry, Spread
+from multiway._solvers.priors.geometry import Geometry, ModeCovariances
 from multiway._solvers.priors.reweighting import sparse_low_rank
 from tests.helpers import assert_close
 
@@ -27,7 +27,7 @@ RNG = np.random.default_rng(0)
 @pytest.mark.parametrize("length", [7, 300])
 def test_mapping_coefficients_back_keeps_the_predictions(length):
     X, coef = RNG.normal(size=(30, 5, length)).cumsum(axis=2), RNG.normal(size=(2, 5, length))
-    steps = Spread(X.var(axis=0), X).steps(Geometry("slices", (1.0, 0.5), (0.7, 4.0)))
+    steps = ModeCovariances(X.var(axis=0), X).steps(Geometry("slices", (1.0, 0.5), (0.7, 4.0)))
     steps = [*steps, *sparse_low_rank(coef, [0, 1])]
     expected = np.einsum("iab,oab->io", maps.applied(steps, X), coef)
     found = np.einsum("iab,oab->io", X, maps.applied(maps.transposed(steps), coef))

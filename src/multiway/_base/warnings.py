@@ -110,7 +110,8 @@ def routed() -> Iterator[None]:
 
 
 def _route(show: Callable[..., None], message: object, *details: object, **more: object) -> None:
-    if (log := getattr(_THREAD, "log", None)) is None:
+    log = getattr(_THREAD, "log", None)
+    if log is None:
         show(message, *details, **more)
     else:
         log.append(message)

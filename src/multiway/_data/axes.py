@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from multiway._base.names import first_few
 from multiway._base.parameters import is_integer
 from multiway._base.types import Floats, Indices, Shape, Values
 
@@ -91,7 +92,9 @@ def _as_labels(given: object) -> Values:
     if labels.dtype.kind == "S":
         labels = np.strings.decode(labels, "utf-8", "replace")
     if labels.dtype == object:
-        items = ["/".join(map(str, own)) if isinstance(own, tuple) else own for own in labels.flat]
+        items = [
+            "/".join(map(str, item)) if isinstance(item, tuple) else item for item in labels.flat
+        ]
         labels = np.array(items)
     if labels.ndim != 1:
         raise ValueError(f"An axis has one label for each entry; got shape {labels.shape}.")
@@ -155,17 +158,15 @@ def describe(axis: Axis) -> str:
         return _listed(axis.labels)
     unit, step = f" {axis.unit}" if axis.unit else "", even_step(axis)
     text = f"{axis.labels[0]:.6g} to {axis.labels[-1]:.6g}{unit}, {len(axis.labels)} points"
-    if rate := sampling_rate(axis):
+    rate = sampling_rate(axis)
+    if rate:
         return f"{text} at {rate:.6g} Hz"
     return f"{text} {abs(step):.6g}{unit} apart" if step else text
 
 
 def _listed(labels: Values) -> str:
-    shown = [
-        own if isinstance(own, str) else f"{own:.6g}" for own in labels[:_MOST_LISTED].tolist()
-    ]
-    more = len(labels) - len(shown)
-    return ", ".join(shown) + (f" and {more} more" if more else "")
+    is_text = labels.dtype.kind == "U"
+    return first_few(labels if is_text else (f"{label:.6g}" for label in labels), _MOST_LISTED)
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,8 @@ class Arrangement:
 def taken(axis: Axis, entries: Indices | slice) -> Axis:
     """Return the axis of some of a mode's entries."""
     labels, positions, types = (
-        own if own is None else own[entries] for own in (axis.labels, axis.positions, axis.types)
+        array if array is None else array[entries]
+        for array in (axis.labels, axis.positions, axis.types)
     )
     return replace(axis, labels=labels, positions=positions, types=types)
 
@@ -218,17 +220,20 @@ def match(fitted: Axes, given: Axes, ours: str = "the model", theirs: str = "X")
 
 
 def _match_modes(fitted: Axes, given: Axes, ours: str, theirs: str) -> Shape:
-    wanted, found = ([(axis.name or "").casefold() for axis in own] for own in (fitted, given))
-    if len(wanted) == len(found):
+    wanted, names = ([(axis.name or "").casefold() for axis in axes] for axes in (fitted, given))
+    if len(wanted) == len(names):
         # Named modes find each other, and the rest keep their order.
-        free = list(range(len(found)))
-        places = [next((free.pop(i) for i, k in enumerate(free) if name and found[k] == name), None)
-                  for name in wanted]  # fmt: skip
-        modes = tuple(free.pop(0) if place is None else place for place in places)
-        pairs = zip(wanted, (found[mode] for mode in modes), strict=True)
+        free, matched = list(range(len(names))), {}
+        for mode, name in enumerate(wanted):
+            alike = [other for other in free if name and names[other] == name]
+            if alike:
+                matched[mode] = alike[0]
+                free.remove(alike[0])
+        modes = tuple(matched[k] if k in matched else free.pop(0) for k in range(len(wanted)))
+        pairs = zip(wanted, (names[mode] for mode in modes), strict=True)
         if all(name == other or not (name and other) for name, other in pairs):
             return modes
-    have, need = (", ".join(axis.name or "?" for axis in own) for own in (given, fitted))
+    have, need = (", ".join(axis.name or "?" for axis in axes) for axes in (given, fitted))
     raise ValueError(
         f"{theirs} has the modes ({have}), but {ours} has ({need}). If they mean the same, name "
         "them alike."
@@ -236,8 +241,8 @@ def _match_modes(fitted: Axes, given: Axes, ours: str, theirs: str) -> Shape:
 
 
 def _match_labels(fitted: Axis, given: Axis, name: str, ours: str, theirs: str) -> Indices | None:
-    wanted, found = fitted.labels, given.labels
-    if wanted is None or found is None:
+    wanted, present = fitted.labels, given.labels
+    if wanted is None or present is None:
         return None
     both = f"Along {name}, {theirs} has {describe(given)}, but {ours} has {describe(fitted)}"
     units = {_SECONDS.get(axis.unit, axis.unit) for axis in (fitted, given) if axis.unit}
@@ -249,20 +254,20 @@ def _match_labels(fitted: Axis, given: Axis, name: str, ours: str, theirs: str) 
             f"The images of {theirs} are tilted against those of {ours}: their affines differ "
             f"along {name}. Resample them to one grid."
         )
-    numbers = _numbers(wanted), _numbers(found)
+    numbers = _numbers(wanted), _numbers(present)
     if numbers[0] is not None and numbers[1] is not None:
         places = _nearest(numbers[0], numbers[1])
     else:
-        places = _named(wanted.astype(str).tolist(), found.astype(str).tolist())
-    if np.array_equal(places, np.arange(len(found))):
+        places = _named(wanted.astype(str).tolist(), present.astype(str).tolist())
+    if np.array_equal(places, np.arange(len(present))):
         return None
-    if np.array_equal(np.sort(places), np.arange(len(found))):
+    if np.array_equal(np.sort(places), np.arange(len(present))):
         return places
     if is_image:
         raise ValueError(f"{both}: the grids of their affines differ. Resample the images.")
     if fitted.is_numeric and is_time(fitted):
         raise ValueError(f"{both}. Give epochs with the same window and sampling rate.")
-    lacking, extra = wanted[places < 0], np.delete(found, places[places >= 0])
+    lacking, extra = wanted[places < 0], np.delete(present, places[places >= 0])
     faults = [f"lacks {_listed(lacking)}"] if len(lacking) else []
     faults += [f"also has {_listed(extra)}"] if len(extra) else []
     raise ValueError(
@@ -280,33 +285,33 @@ def _numbers(labels: Values) -> Floats | None:
     return numbers if np.isfinite(numbers).all() else None
 
 
-def _nearest(wanted: Floats, found: Floats) -> Indices:
+def _nearest(wanted: Floats, present: Floats) -> Indices:
     """Return the place of each wanted coordinate, or -1."""
     steps = np.diff(np.unique(wanted))
     tolerance = _SAME_PLACE * steps.min() if len(steps) else 1e-4 * (abs(wanted[0]) or 1.0)
-    if not (np.concatenate([wanted, found]) % 1).any():
+    if not (np.concatenate([wanted, present]) % 1).any():
         # Whole numbers may be codes, such as those of regions, and then a neighbour is no match.
         tolerance = 0.0
-    if len(wanted) == len(found) and np.abs(wanted - found).max() <= tolerance:
-        return np.arange(len(found))
-    order = np.argsort(found, kind="stable")
-    places = order[np.searchsorted(found[order], wanted - tolerance).clip(max=len(found) - 1)]
-    return np.where(np.abs(found[places] - wanted) <= tolerance, places, -1)
+    if len(wanted) == len(present) and np.abs(wanted - present).max() <= tolerance:
+        return np.arange(len(present))
+    order = np.argsort(present, kind="stable")
+    places = order[np.searchsorted(present[order], wanted - tolerance).clip(max=len(present) - 1)]
+    return np.where(np.abs(present[places] - wanted) <= tolerance, places, -1)
 
 
-def _named(wanted: Sequence[str], found: Sequence[str]) -> Indices:
+def _named(wanted: Sequence[str], present: Sequence[str]) -> Indices:
     """Return the place of each wanted name, or -1. Exporters change case and pad with dots."""
-    if list(map(label_key, wanted)) == list(map(label_key, found)) and (
-        wanted == found or set(wanted) != set(found)
+    if list(map(label_key, wanted)) == list(map(label_key, present)) and (
+        wanted == present or set(wanted) != set(present)
     ):
-        return np.arange(len(found))
-    return find_labels(wanted, found)
+        return np.arange(len(present))
+    return find_labels(wanted, present)
 
 
-def find_labels(wanted: Sequence[str], found: Sequence[str]) -> Indices:
+def find_labels(wanted: Sequence[str], present: Sequence[str]) -> Indices:
     """Return the place of each name, as it is spelt or else in another case or padding, or -1."""
-    exact = {name: place for place, name in enumerate(found)}
-    loose = {label_key(name): place for place, name in enumerate(found)}
+    exact = {name: place for place, name in enumerate(present)}
+    loose = {label_key(name): place for place, name in enumerate(present)}
     return np.array([exact.get(name, loose.get(label_key(name), -1)) for name in wanted], np.intp)
 
 

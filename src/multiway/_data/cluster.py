@@ -42,8 +42,8 @@ class ClusterSamples(Samples):
         tasks = [self._submit(_collect, group, work, arguments) for group in groups.items()]
         results = {
             index: result
-            for indices, own in zip(groups.values(), self._client.gather(tasks), strict=True)
-            for index, result in zip(indices, own, strict=True)
+            for indices, parts in zip(groups.values(), self._client.gather(tasks), strict=True)
+            for index, result in zip(indices, parts, strict=True)
         }
         return joined([results[index] for index in range(len(self._shards))])
 
@@ -86,7 +86,7 @@ def _total(
     shards: list[Array], work: SumWork, values: list[Array], arguments: Sequence[Array]
 ) -> Array:
     pairs = zip(shards, values, strict=True)
-    return added(work(_panel(shard), own, *arguments) for shard, own in pairs)
+    return added(work(_panel(shard), part, *arguments) for shard, part in pairs)
 
 
 def _panel(shard: Array) -> Array:

@@ -29,7 +29,8 @@ def to_host(values: Any) -> Any:
         return items if isinstance(values, list) else tuple(items)
     if isinstance(values, dict):
         pairs = list(values.items())
-        return values if (found := to_host(pairs)) is pairs else dict(found)
+        moved = to_host(pairs)
+        return values if moved is pairs else dict(moved)
     if is_foreign(values):
         array = to_numpy(values)
         return array if array.ndim else array[()]
@@ -49,10 +50,10 @@ def refuse_where(bad: NDArray[np.bool_], name: str, what: str) -> None:
 
 def unmasked_rows(values: object, name: str) -> Any:
     """Return the values on the host, unless some are masked."""
-    found = to_host(values)
-    if np.ma.is_masked(found):
-        refuse_where(np.ma.getmaskarray(found), name, "a masked value")
-    return found
+    rows = to_host(values)
+    if np.ma.is_masked(rows):
+        refuse_where(np.ma.getmaskarray(rows), name, "a masked value")
+    return rows
 
 
 def check_same_length(shape: Shape, n_rows: int, name: str = "y") -> None:

@@ -59,7 +59,8 @@ class Covariates:
             if len(columns) != len(levels):
                 raise ValueError(f"{fitted}, but got {len(columns)} columns.")
             columns = dict(zip(levels, columns.values(), strict=True))
-        if missing := [name for name in levels if name not in columns]:
+        missing = [name for name in levels if name not in columns]
+        if missing:
             raise ValueError(f"{fitted}, but {missing[0]!r} is not among those given.")
         return cls(columns, levels, _encode(columns, levels, n_samples, unseen))
 
@@ -69,7 +70,8 @@ class Covariates:
 
     def with_every_category(self, training: Covariates | None = None) -> Floats:
         """Give each category of the training part an indicator, and any other their mean."""
-        seen = {name: np.unique(own).tolist() for name, own in (training or self).columns.items()}
+        columns = (training or self).columns
+        seen = {name: np.unique(column).tolist() for name, column in columns.items()}
         # The first category is listed twice, because the reference gets no indicator.
         levels = {
             name: known and seen[name][:1] + seen[name] for name, known in self.levels.items()
@@ -109,7 +111,8 @@ def find_levels(columns: Columns) -> dict[str, list[str] | None]:
                 f"Covariate {name!r} has another category in every sample, which leaves nothing "
                 "for X to explain. Is it an identifier, or numbers saved as text?"
             )
-    if (count := len(encoded_names(levels))) > _MOST_COLUMNS:
+    count = len(encoded_names(levels))
+    if count > _MOST_COLUMNS:
         raise ValueError(
             f"covariates has {count} columns once categories are counted; the limit is "
             f"{_MOST_COLUMNS}. Is one of them an identifier, or numbers saved as text?"
@@ -168,7 +171,7 @@ class Basis:
     @classmethod
     def of(cls, values: Floats, weights: Floats | None = None, *, centre: bool) -> Basis:
         weights = np.full(len(values), 1 / len(values)) if weights is None else weights
-        # Going by way of a real sample leaves a constant column at exactly zero.
+        # Subtract one sample before averaging, so that a constant column centres to exactly 0.
         anchor = values[weights.argmax()] * centre
         shifted = values - anchor
         mean = weights @ shifted * centre

@@ -66,7 +66,8 @@ def lacks_float64(array: Any) -> bool:
 
 def device_name(device: Device) -> str | None:
     """Return the name of a `torch.device`, and anything else as it is."""
-    if (torch := sys.modules.get("torch")) is not None and isinstance(device, torch.device):
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(device, torch.device):
         return "cpu" if device.type == "cpu" else str(device)
     return device
 
@@ -89,8 +90,8 @@ def check_device(device: object, name: str = "device") -> Any:
         import torch
     except ImportError as error:
         raise ImportError(f'{given} needs PyTorch: pip install "multiway[gpu]"') from error
-    chosen = torch.device(device)
-    if (chosen.index or 0) >= (count := torch.cuda.device_count()):
+    chosen, count = torch.device(device), torch.cuda.device_count()
+    if (chosen.index or 0) >= count:
         cause = f"PyTorch finds {count or 'no'} CUDA GPU{'s' if count > 1 else ''}"
         if not torch.backends.cuda.is_built():
             cause = f"this PyTorch ({torch.__version__}) was built without CUDA"

@@ -37,13 +37,15 @@ def from_mne(X: Any, fitted: Axes | None) -> tuple[Values, Labelling]:
             "start the model with multiway.io.Epocher."
         )
     known = [axis.labels for axis in fitted or () if is_channel(axis)]
-    wanted = {label_key(str(name)) for own in known if own is not None for name in own}
+    wanted = {label_key(str(name)) for labels in known if labels is not None for name in labels}
     brain = brain_channels(X.info)
     names = [name for name in X.ch_names if name in brain or label_key(name) in wanted]
     picks = [X.ch_names.index(name) for name in names]
-    if fitted is None and (others := [name for name in X.ch_names if name not in names]):
+    others = [name for name in X.ch_names if name not in names]
+    if fitted is None and others:
         warn(f"Channels that do not measure the brain are left out: {', '.join(others)}.")
-    if bad := [name for name in names if name in X.info["bads"]]:
+    bad = [name for name in names if name in X.info["bads"]]
+    if bad:
         warn(f"Channels that are marked as bad are used: {', '.join(bad)}. Interpolate them first.")
     axes = [channel_axis(X.info, names)]
     axes += [Axis("frequency", X.freqs, "Hz")] if hasattr(X, "freqs") else []

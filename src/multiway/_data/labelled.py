@@ -31,7 +31,9 @@ class Labelling:
         return self.axes is not None or bool(self.metadata) or self.is_far
 
     def take(self, rows: Any) -> Labelling:
-        return replace(self, metadata={name: own[rows] for name, own in self.metadata.items()})
+        return replace(
+            self, metadata={name: column[rows] for name, column in self.metadata.items()}
+        )
 
 
 class LabelledArray(np.ndarray[Any, Any]):
@@ -48,18 +50,18 @@ class LabelledArray(np.ndarray[Any, Any]):
         return self.labelling.axes
 
     def __getitem__(self, key: Any) -> Any:
-        found = np.asarray(self)[key]
+        part = np.asarray(self)[key]
         rows, *rest = key if isinstance(key, tuple) and key else (key,)
         keeps_modes = all(
             k is Ellipsis or (isinstance(k, slice) and k == slice(None)) for k in rest
         )
         has_samples = self.ndim > len(self.axes or ())
         is_run = isinstance(rows, slice) or np.ndim(rows) == 1
-        if keeps_modes and has_samples and is_run and found.ndim == self.ndim:
-            return labelled(found, self.labelling.take(rows))
-        if keeps_modes and has_samples and self.axes and found.ndim == len(self.axes):
-            return labelled(found, Labelling(self.axes))
-        return found
+        if keeps_modes and has_samples and is_run and part.ndim == self.ndim:
+            return labelled(part, self.labelling.take(rows))
+        if keeps_modes and has_samples and self.axes and part.ndim == len(self.axes):
+            return labelled(part, Labelling(self.axes))
+        return part
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         plain = np.asarray(array)
@@ -73,7 +75,7 @@ class LabelledArray(np.ndarray[Any, Any]):
     def astype(self, *arguments: Any, **keywords: Any) -> Any:
         return labelled(np.asarray(self).astype(*arguments, **keywords), self.labelling)
 
-    # NumPy's functions of these names work on a copy, which has the labels.
+    # `np.sort` and `np.partition` call these on a copy, which must then lose its labels.
     def sort(self, *arguments: Any, **keywords: Any) -> None:
         self.labelling = Labelling()
         super().sort(*arguments, **keywords)
@@ -125,7 +127,7 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
     if is_list_from(X, "mne"):
         # This is what scikit-learn makes of Epochs when it takes a fold.
         first = split_labels(X[0], fitted)
-        return _joined([first, *(split_labels(own, first[1].axes) for own in X[1:])])
+        return _joined([first, *(split_labels(epoch, first[1].axes) for epoch in X[1:])])
     if is_list_from(X, "xarray") or is_list_from(X, "nibabel"):
         tensors = map(split_tensor, X)
         return _joined([(values[np.newaxis], Labelling(axes)) for values, axes in tensors])
@@ -144,8 +146,8 @@ def split_tensor(tensor: Any) -> tuple[Any, Axes | None]:
     if is_from(tensor, "nibabel") and hasattr(tensor, "dataobj"):
         return from_image(tensor)
     if is_from(tensor, "pandas") and hasattr(tensor, "axes"):
-        found = [_from_frame(labels).axes for labels in tensor.axes]
-        return tensor.to_numpy(), tuple(own[0] if own else Axis() for own in found)
+        sides = [_from_frame(labels).axes for labels in tensor.axes]
+        return tensor.to_numpy(), tuple(axes[0] if axes else Axis() for axes in sides)
     return tensor, None
 
 
@@ -154,17 +156,17 @@ def is_from(X: object, library: str) -> bool:
 
 
 def is_list_from(X: object, library: str) -> bool:
-    return isinstance(X, (list, tuple)) and bool(X) and all(is_from(own, library) for own in X)
+    return isinstance(X, (list, tuple)) and bool(X) and all(is_from(item, library) for item in X)
 
 
 def _joined(parts: Sequence[tuple[Values, Labelling]]) -> tuple[Values, Labelling]:
     """Join runs of samples, each in the order of the first one's axes."""
     first, runs = parts[0][1], []
     for index, (values, labelling) in enumerate(parts):
-        found = match(first.axes or (), labelling.axes or (), "X[0]", f"X[{index}]")
-        runs.append(found.apply(values) if first.axes else values)
-    shared = [name for name in first.metadata if all(name in own.metadata for _, own in parts)]
-    metadata = {name: np.concatenate([own.metadata[name] for _, own in parts]) for name in shared}
+        arrangement = match(first.axes or (), labelling.axes or (), "X[0]", f"X[{index}]")
+        runs.append(arrangement.apply(values) if first.axes else values)
+    shared = [name for name in first.metadata if all(name in part.metadata for _, part in parts)]
+    metadata = {name: np.concatenate([part.metadata[name] for _, part in parts]) for name in shared}
     return np.concatenate(runs), Labelling(first.axes, metadata)
 
 
@@ -185,7 +187,8 @@ def _from_xarray(X: Any, *, has_samples: bool = True) -> tuple[Any, Labelling]:
 
     if not has_samples:
         return X.data, Labelling(tuple(map(axis, X.dims)))
-    metadata = {str(k): own.values for k, own in X.coords.items() if own.dims == X.dims[:1]}
+    columns = {name: coord for name, coord in X.coords.items() if coord.dims == X.dims[:1]}
+    metadata = {str(name): coord.values for name, coord in columns.items()}
     return X.data, Labelling(tuple(map(axis, X.dims[1:])), metadata)
 
 

@@ -30,24 +30,24 @@ def peaks(panel: Array) -> list[Array]:
 
 def peak_range(samples: Samples) -> tuple[float, float] | None:
     """Return the least and the largest peak, among those that are neither zero nor NaN."""
-    (found,) = samples.collect(peaks)
-    found = found[found > 0]
-    return (float(found.min()), float(found.max())) if len(found) else None
+    (sizes,) = samples.collect(peaks)
+    sizes = sizes[sizes > 0]
+    return (float(sizes.min()), float(sizes.max())) if len(sizes) else None
 
 
-def warn_if_far(found: Floats, fitted: tuple[float, float] | None, factor: float = FAR) -> bool:
+def warn_if_far(sizes: Floats, fitted: tuple[float, float] | None, factor: float = FAR) -> bool:
     """Warn of peaks that lie outside the fitted range by this factor, and tell whether any do."""
     if fitted is None:
         return False
     low, high = fitted
-    # Where the fit's peaks reach towards zero, as those of one entry do, new ones reach further.
+    # Peaks that already span a wide range, as those of one-entry samples do, may go as much lower.
     least = low / max(factor, high / low)
-    is_far = (found > factor * high) | ((found > 0) & (found < least))
-    far = np.flatnonzero(is_far & np.isfinite(found))
+    is_far = (sizes > factor * high) | ((sizes > 0) & (sizes < least))
+    far = np.flatnonzero(is_far & np.isfinite(sizes))
     if len(far):
         warn(
-            f"{len(far)} of {len(found)} samples are far from those of the fit, whose largest "
-            f"values were {low:.3g} to {high:.3g}; that of sample {far[0]} is {found[far[0]]:.3g}. "
+            f"{len(far)} of {len(sizes)} samples are far from those of the fit, whose largest "
+            f"values were {low:.3g} to {high:.3g}; that of sample {far[0]} is {sizes[far[0]]:.3g}. "
             "Their predictions mean little. Check the unit, such as volts against microvolts.",
             FarSamplesWarning,
         )
@@ -59,8 +59,8 @@ def warn_if_types_differ(samples: Samples) -> bool:
     for mode, axis in enumerate(samples.labelling.axes or ()):
         if axis.types is None or not has_several_types(axis):
             continue
-        some = np.asarray(samples[:: max(1, len(samples) // _FEW_SAMPLES)], dtype=np.float64)
-        variances = some.var(axis=0)
+        pilot = np.asarray(samples[:: max(1, len(samples) // _FEW_SAMPLES)], dtype=np.float64)
+        variances = pilot.var(axis=0)
         spreads = {
             name: np.sqrt(variances.compress(axis.types == name, axis=mode).mean())
             for name in dict.fromkeys(axis.types.tolist())

@@ -24,7 +24,7 @@ RowWork: TypeAlias = Callable[..., list[Values]]
 SumWork: TypeAlias = Callable[..., Array]
 """Takes a panel and a value for each of its samples, and is linear in the values."""
 
-# Work has a cost for each block that is about that of one sample, so a block holds several.
+# Each block has an overhead of about one sample's work, so a block holds at least this many.
 _BLOCK_SAMPLES = 8
 _IMPUTE = (
     "Fill the gaps with multiway.preprocessing.TensorImputer (--impute on the command line), or "
@@ -115,7 +115,8 @@ class Samples(ABC):
             return
         (finite,) = self.collect(products.are_finite)
         if not finite.all():
-            sample = self[index := int(finite.argmin())]
+            index = int(finite.argmin())
+            sample = self[index]
             entry = tuple(int(i) for i in np.argwhere(~np.isfinite(sample))[0])
             what = "NaN" if np.isnan(sample[entry]) else "infinity"
             remedy = _IMPUTE if what == "NaN" else "Fill in such values or drop those samples."
@@ -220,7 +221,7 @@ class _Scaling(_EntryMap):
         if self.scale is None:
             np.subtract(panel, self.mean, out=block)
             return block
-        # Only the quotient is sure to be within the range of float32.
+        # The difference may overflow float32, so it stays float64 until it is divided.
         for rows in row_blocks(len(panel), panel.shape[1]):
             np.divide(panel[rows] - self.mean, self.scale, out=block[rows])
         return block

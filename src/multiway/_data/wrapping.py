@@ -34,8 +34,11 @@ def wrap(X: object, *, estimator: object = None, finite: bool = True) -> Samples
     getting a result that is not finite. X in memory is checked now, if it must be `finite`.
     """
     X, labelling = split_labels(X)
-    if (found := in_place(X)) is not None:
-        return found if found is X else found.labelled(labelling)
+    if isinstance(X, Samples):
+        return X
+    unread = in_place(X)
+    if unread is not None:
+        return unread.labelled(labelling)
     X = to_numpy(X)
     if isinstance(X, (list, tuple)) or (isinstance(X, np.ndarray) and X.dtype == object):
         X = _stack(X)
@@ -59,7 +62,8 @@ def in_place(X: Any) -> Samples | None:
     library = type(X).__module__.partition(".")[0]
     if library == "xarray":
         values, labelling = split_labels(X)
-        return None if (found := in_place(values)) is None else found.labelled(labelling)
+        unread = in_place(values)
+        return None if unread is None else unread.labelled(labelling)
     stored = library in ("dask", "h5py", "zarr") and hasattr(X, "chunks")
     if lacks_float64(X) or not (stored or isinstance(X, np.memmap) or is_foreign(X)):
         return None
@@ -74,10 +78,10 @@ def in_place(X: Any) -> Samples | None:
         return DeviceSamples(X)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, but its dtype is {X.dtype}.")
-    if library == "dask" and (distributed := sys.modules.get("distributed")):
+    if library == "dask" and "distributed" in sys.modules:
         client = None
         with suppress(ValueError):
-            client = distributed.get_client()
+            client = sys.modules["distributed"].get_client()
         if client is not None:
             from multiway._data.cluster import ClusterSamples
 
@@ -167,8 +171,12 @@ def wrap_like(
         raise ValueError(message)
     validate_data(estimator, _with_names(X, samples), reset=False, skip_check_array=True)
     fitted = getattr(estimator, "peak_range_", None)
-    is_due = fitted and samples.in_memory and not samples.labelling.is_far
-    if far and is_due and magnitudes.warn_if_far(samples.collect(magnitudes.peaks)[0], fitted, far):
+    needs_check = fitted and samples.in_memory and not samples.labelling.is_far
+    if (
+        far
+        and needs_check
+        and magnitudes.warn_if_far(samples.collect(magnitudes.peaks)[0], fitted, far)
+    ):
         return samples.labelled(replace(samples.labelling, is_far=True))
     return samples
 

@@ -130,7 +130,8 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         samples = wrap_for_fit(self, X)
         fit = model.fit(Observations.read(samples, y, self._task, **rest))
         record_peaks(self, samples)
-        if fit.classes is None and (names := _target_names(y)) is not None:
+        names = None if self._task.has_classes else _target_names(y)
+        if names is not None:
             self.target_names_ = names
         if self.verbose:
             print(fit.summary(), file=sys.stderr)
@@ -330,14 +331,10 @@ def model_of(estimator: LinearModel) -> Model:
     return estimator._on_host()._model()
 
 
-def fit_of(estimator: LinearModel, random_state: object = None) -> Fit:
-    """Return the fit that an estimator keeps, even one that was loaded from a file."""
+def chosen_model(estimator: LinearModel, random_state: object = None) -> Model:
+    """Return what repeats an estimator's fit without its search, even if it came from a file."""
     estimator = estimator._on_host()
-    term = estimator._chosen_term()
-    fields: dict[str, Any] = {
-        name[:-1]: vars(estimator).get(name) for name in Fit.attribute_names()
-    }
-    return Fit(model=estimator._chosen_model(term, random_state), **fields)
+    return estimator._chosen_model(estimator._chosen_term(), random_state)
 
 
 def with_fit(estimator: _Model, fit: Fit) -> _Model:
@@ -355,12 +352,11 @@ def observations_for(
 ) -> Observations:
     """Check data that should be those of a fitted estimator."""
     read = Observations.read(X, y, estimator._task, groups=groups)
-    if read.task.has_classes and not np.array_equal(
-        classes := np.unique(read.y), estimator.classes_
-    ):
+    classes = read.task.classes(read.y)
+    if classes is not None and not np.array_equal(classes, estimator.classes_):
         raise ValueError(f"y has the classes {classes}, but the model has {estimator.classes_}.")
     n_outputs = estimator.coef_.size // math.prod(estimator.sample_shape_)
-    if not read.task.has_classes and read.y[0].size != n_outputs:
+    if read.task.n_outputs(read.y) != n_outputs:
         raise ValueError(f"y has {read.y[0].size} target(s), but the model has {n_outputs}.")
     known = Covariates.like(estimator.covariate_levels_, covariates, len(X))
     target_shape = getattr(estimator, "target_shape_", ())

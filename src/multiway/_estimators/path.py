@@ -158,15 +158,20 @@ def trace_norm_path(
     coefs = CoefficientStore(len(grid), (*outputs, *data.design.sample_shape))
     offsets, rows, trials = [], [], []
     with Progress(len(grid), "Path", show=bool(verbose)) as progress:
-        for found in path.solve(path.whole, grid):
-            fit = data.linear_fit(found.coef[0, ...], found.offsets[0, ...])
+        for solution in path.solve(path.whole, grid):
+            fit = data.linear_fit(solution.coef[0, ...], solution.offsets[0, ...])
             coefs.append(fit.coef)
             offsets.append((fit.intercept, fit.covariate_coef))
-            ranks = coef_ranks(found, path.mode_axes), component_ranks(found, path.component_axes)
-            rows.append((float(found.objective[0]), float(found.gap[0]), found.n_iter, *ranks))
-            trials.append(as_trial(found))
+            ranks = (
+                coef_ranks(solution, path.mode_axes),
+                component_ranks(solution, path.component_axes),
+            )
+            rows.append(
+                (float(solution.objective[0]), float(solution.gap[0]), solution.n_iter, *ranks)
+            )
+            trials.append(as_trial(solution))
             progress.advance()
-    settings.warn_unconverged(trials, data)
+    path.warn_unconverged(trials)
 
     objectives, gaps, n_iters, whole_ranks, part_ranks = map(np.array, zip(*rows, strict=True))
     intercepts, covariate_coefs = map(np.array, zip(*offsets, strict=True))

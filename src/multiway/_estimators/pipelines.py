@@ -132,12 +132,14 @@ def fitted_ranks(model: object) -> Shape | None:
     last = unwrap(model)[1]
     if not isinstance(last, ReadsInPlace):
         return None
-    found = vars(last)
-    if "ranks_" not in found:
-        return tuple(np.atleast_1d(found["rank_"]).tolist()) if "rank_" in found else None
-    own = [has_component(last, mode) for mode in range(len(found["ranks_"]))]
-    ranks = [found["component_ranks_" if has else "ranks_"][mode] for mode, has in enumerate(own)]
-    outputs = found["component_ranks_"][len(own) :] if any(own) else found.get("output_ranks_", ())
+    fitted = vars(last)
+    if "ranks_" not in fitted:
+        return tuple(np.atleast_1d(fitted["rank_"]).tolist()) if "rank_" in fitted else None
+    ranks, outputs = list(fitted["ranks_"]), fitted.get("output_ranks_", ())
+    for mode in range(len(ranks)):
+        if has_component(last, mode):
+            ranks[mode] = fitted["component_ranks_"][mode]
+            outputs = fitted["component_ranks_"][len(ranks) :]
     return (*ranks, *outputs)
 
 

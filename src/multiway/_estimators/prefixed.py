@@ -71,8 +71,8 @@ class Prefixed(Pipeline):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: object = None, *arguments: object, **keywords: object) -> Self:
         """Fit both steps. The estimator's keywords may have its step's name in front."""
         (_, step), (_, estimator) = self.steps
-        own = {name.rpartition("__")[2]: value for name, value in keywords.items()}
-        estimator.fit(step.fit_transform(X), y, *arguments, **own)
+        bare = {name.rpartition("__")[2]: value for name, value in keywords.items()}
+        estimator.fit(step.fit_transform(X), y, *arguments, **bare)
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

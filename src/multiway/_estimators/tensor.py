@@ -15,6 +15,7 @@ from multiway._estimators.linear import (
 )
 from multiway._fitting.blend.model import Blend, BlendSettings
 from multiway._fitting.blend.search import BlendSearch
+from multiway._fitting.blend.target import Method
 from multiway._fitting.fit import Model
 from multiway._fitting.targets import DataTerm
 
@@ -32,7 +33,7 @@ class _Default(CrossValidated):
         return BlendSearch(self._settings(self._term()), self._tuning())
 
     def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
-        if all(row["method"] in ("least_squares", "newton") for row in self.blend_):
+        if all(row["method"] in list(Method) for row in self.blend_):
             return Blend(self._settings(term), self.blend_, self.rank_limits_)
         warn(
             "This blend's members were fitted by a method of an earlier release. Each refit tunes "

@@ -15,7 +15,7 @@ import numpy as np
 from multiway._base.types import Floats, Values
 from multiway._data.samples import Samples
 from multiway._evaluation.shuffling import Shuffler
-from multiway._fitting.blend.model import BlendSettings, Prepared
+from multiway._fitting.blend.model import BlendSettings, CentredData
 from multiway._fitting.blend.screening import first_grid
 from multiway._fitting.observations import Observations
 from multiway._fitting.targets import DataTerm
@@ -52,7 +52,7 @@ def _kernels(X: Samples, device: str | None) -> Iterator[Floats]:
     # Made-up targets ensure that nothing here depends on which labelling is the true one.
     observed = Observations.read(X, np.arange(len(X)), REGRESSION)
     term = DataTerm(REGRESSION.default_loss)
-    prepared = Prepared(observed, BlendSettings(term=term, tol=1.0, max_iter=1, device=device))
-    grids = (first_grid(scaling, prepared.spread, prepared.mode_sets) for scaling in SCALINGS)
+    centred = CentredData(observed, BlendSettings(term=term, tol=1.0, max_iter=1, device=device))
+    grids = (first_grid(scaling, centred.covariances, centred.mode_sets) for scaling in SCALINGS)
     for geometry in dict.fromkeys(itertools.chain(*grids)):
-        yield prepared.X.kernel(prepared.spread.steps(geometry))
+        yield centred.X.kernel(centred.covariances.steps(geometry))

@@ -27,7 +27,7 @@ from multiway._design.choice import convex_design
 from multiway._fitting.fit import Fit
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Trial
-from multiway._fitting.search import SearchResult, Tuning, search
+from multiway._fitting.search import Tuning, search
 from multiway._fitting.targets import DataTerm
 from multiway._fitting.training import TrainingData
 from multiway._objective.named_norms import (
@@ -91,25 +91,6 @@ class ConvexSettings:
             )
         return None
 
-    def warn_unconverged(self, trials: Sequence[Trial], data: TrainingData) -> None:
-        """Report the fits, if any, whose gap is above `tol`."""
-        failed = [trial for trial in trials if not trial.converged or trial.shortfall > self.tol]
-        if not failed or not data.whole.has_signal:
-            return
-        which = "The solver" if len(trials) == 1 else f"{len(failed)} of {len(trials)} fits"
-        gap = max(trial.shortfall for trial in failed)
-        goal = f"above tol={self.tol:g}"
-        if gap <= self.tol:
-            goal = "too much for an objective that is mostly outliers in y"
-        stopped, remedy = f"reached max_iter={self.max_iter}", "raise max_iter or tol"
-        if all(trial.converged for trial in failed):
-            stopped, remedy = "reached the precision of float64", "raise alpha or tol"
-        warn(
-            f"{which} {stopped} with a relative duality gap of {gap:.2e}, {goal}. The best model "
-            f"so far is kept; {remedy}.",
-            ConvergenceWarning,
-        )
-
 
 @dataclass(frozen=True)
 class ConvexModel:
@@ -141,11 +122,12 @@ class ConvexSearch:
         data, tuning = self.settings.prepare(observed), self.tuning
         folds = data.folds(tuning.cv)
         terms = candidates("l1_ratio", self.l1_ratio), candidates("ridge", self.ridge)
-        paths = [path for own in itertools.product(*terms) for path in self._paths(data, *own)]
+        paths = [path for pair in itertools.product(*terms) for path in self._paths(data, *pair)]
         grids = [self.grid.values(path.alpha_max) for path in paths]
-        result = search(paths, grids, folds, tuning)
-        best = paths[result.best_path]
-        return searched(best.fit(result.best_alpha), best, result)
+        fit, trials = search(paths, grids, folds, tuning)
+        assert fit.cv_results is not None
+        gaps = np.array([max(trial.shortfall for trial in row) for row in trials])
+        return replace(fit, cv_results=fit.cv_results | {"max_relative_gap": gaps})
 
     def _paths(self, data: TrainingData, l1_ratio: float, ridge: float) -> list[ConvexPath]:
         """Return a path for each norm that is asked for."""
@@ -165,21 +147,6 @@ class ConvexSearch:
         return list(distinct.values())
 
 
-def searched(fit: Fit, best: ConvexPath, result: SearchResult) -> Fit:
-    """Add to a fit the account of the search that chose it."""
-    best.model.settings.warn_unconverged(result.trials, best.data)
-    result.warn_at_grid_end(fit)
-    return replace(
-        fit,
-        cv_results=result.table | {"max_relative_gap": result.shortfalls},
-        best_score=result.best_score,
-        norm=best.params["norm"],
-        l1_ratio=best.model.l1_ratio,
-        ridge=best.model.ridge,
-        **result.errors,
-    )
-
-
 class ConvexPath:
     """One penalty on one data set."""
 
@@ -192,7 +159,8 @@ class ConvexPath:
             check_between("l1_ratio", model.l1_ratio, 1),
             check_between("ridge", model.ridge),
         )
-        if reason := settings.refusal(model.norm, model.l1_ratio, model.ridge):
+        reason = settings.refusal(model.norm, model.l1_ratio, model.ridge)
+        if reason:
             raise ValueError(reason)
         outputs: Shape = ()
         if settings.low_rank_outputs:
@@ -223,10 +191,10 @@ class ConvexPath:
         """The axes that have a component each: none, unless the norm is latent."""
         return [*self.mode_axes, *self._output_axes] if self.model.norm in LATENT_NORMS else []
 
-    def key(self, own_grid: bool = True) -> Hashable:
+    def key(self, is_grid_relative: bool = True) -> Hashable:
         """Return a value that is equal for penalties that give the same fits."""
         # On grids that start at their own alpha_max, multiples of a penalty fit alike.
-        unit = max(term.weight for term in self.penalty.terms) if own_grid else 1.0
+        unit = max(term.weight for term in self.penalty.terms) if is_grid_relative else 1.0
         return fingerprint(self.penalty, self.sizes, unit)
 
     def alpha_max(self) -> float:
@@ -250,37 +218,56 @@ class ConvexPath:
     def fit(self, alpha: float) -> Fit:
         """Fit all the samples."""
         data = self.data
-        (found,) = self.solve(self.whole, [alpha])
-        self.model.settings.warn_unconverged([as_trial(found)], data)
+        (solution,) = self.solve(self.whole, [alpha])
+        self.warn_unconverged([as_trial(solution)])
         data.warn_if_degenerate()
-        linear = data.linear_fit(found.coef[0, ...], found.offsets[0, ...])
+        linear = data.linear_fit(solution.coef[0, ...], solution.offsets[0, ...])
         axes, components = self.component_axes, None
         if axes:
             components = np.zeros((len(axes), *linear.coef.shape))
             for index, axis in enumerate(axes):
-                if axis in found.components:
-                    components[index] = data.user_tensor(found.components[axis][0, ...])
-        settings = replace(self.model.settings, term=data.chosen_term)
+                if axis in solution.components:
+                    components[index] = data.user_tensor(solution.components[axis][0, ...])
         return Fit(
             **vars(linear),
-            model=replace(self.model, settings=settings, alpha=alpha),
             alpha=alpha,
-            objective=float(found.objective[0]),
-            dual_gap=float(found.gap[0]),
-            n_iter=found.n_iter,
-            ranks=coef_ranks(found, self.mode_axes),
-            output_ranks=coef_ranks(found, self._output_axes) or None,
+            objective=float(solution.objective[0]),
+            dual_gap=float(solution.gap[0]),
+            n_iter=solution.n_iter,
+            ranks=coef_ranks(solution, self.mode_axes),
+            output_ranks=coef_ranks(solution, self._output_axes) or None,
             components=components,
-            component_ranks=component_ranks(found, axes) or None,
+            component_ranks=component_ranks(solution, axes) or None,
+        )
+
+    def warn_unconverged(self, trials: Sequence[Trial]) -> None:
+        """Report the fits, if any, whose gap is above `tol`."""
+        tol, max_iter = self.model.settings.tol, self.model.settings.max_iter
+        failed = [trial for trial in trials if not trial.converged or trial.shortfall > tol]
+        if not failed or not self.data.whole.has_signal:
+            return
+        which = "The solver" if len(trials) == 1 else f"{len(failed)} of {len(trials)} fits"
+        gap = max(trial.shortfall for trial in failed)
+        fault = f"above tol={tol:g}"
+        if gap <= tol:
+            fault = "too much for an objective that is mostly outliers in y"
+        stopped, remedy = f"reached max_iter={max_iter}", "raise max_iter or tol"
+        if all(trial.converged for trial in failed):
+            stopped, remedy = "reached the precision of float64", "raise alpha or tol"
+        warn(
+            f"{which} {stopped} with a relative duality gap of {gap:.2e}, {fault}. The best model "
+            f"so far is kept; {remedy}.",
+            ConvergenceWarning,
         )
 
     def _zero(self, problem: Problem, alpha: float) -> Solution:
-        """Return the null fit, whose objective may be mere rounding with no gap to close."""
+        """Return the fit without X, as converged: its objective and gap may be mere rounding."""
         top = self.penalty.dual_norm_bound(problem.null.gradient)
-        found = Incumbent(problem, alpha, top, self._tol).solution(0)
-        return replace(found, converged=found.converged | True)
+        solution = Incumbent(problem, alpha, top, self._tol).solution(0)
+        return replace(solution, converged=solution.converged | True)
 
     def _posed(self, problem: Problem) -> Problem:
+        """Give a problem this penalty's ridge and the axes of its outputs."""
         outputs = self.sizes[1 : self.mode_axes[0]] if len(self._output_axes) > 1 else (-1,)
         if (problem.ridge, problem.output_shape) == (self.model.ridge, outputs):
             return problem

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -103,8 +103,8 @@ class TuckerStructure(Structure):
         self.family = Tucker(self._sizes, n_outputs, [ranks[mode] for mode in self._modes])
         self.rank = capped = tuple(map(min, ranks, shape))
         pairs, core = list(zip(shape, capped, strict=True)), math.prod(capped)
-        self.n_partials = core + sum(size * core // own for size, own in pairs)
-        self.n_parameters = n_outputs * core + sum(size * own for size, own in pairs)
+        self.n_partials = core + sum(size * core // r for size, r in pairs)
+        self.n_parameters = n_outputs * core + sum(size * r for size, r in pairs)
 
     def attributes(self, centre: Floats, factors: list[Floats]) -> dict[str, Any]:
         for axis in self._small_axes:
@@ -137,25 +137,14 @@ class FactorSettings:
         """Return a path for each distinct rank, if memory allows so many to be fitted at once."""
         data = TrainingData(observed, self.term, partial(self._design, ranks, n_jobs))
         structures = [self.structure(rank, observed.X.shape[1:], data.n_outputs) for rank in ranks]
-        return list({own.rank: FactorPath(self, own, data) for own in structures}.values())
+        return list({s.rank: FactorPath(self, s, data) for s in structures}.values())
 
     def _design(
         self, ranks: Sequence[Rank], n_jobs: int, X: Samples, weights: Floats | None, n_outputs: int
     ) -> Design:
         structures = (self.structure(rank, X.shape[1:], n_outputs) for rank in ranks)
-        most = max(own.working_bytes(len(X)) for own in structures)
+        most = max(structure.working_bytes(len(X)) for structure in structures)
         return factor_design(X, weights, self.device, n_jobs * most)
-
-    def warn_unconverged(self, trials: Sequence[Trial]) -> None:
-        """Report the fits, if any, that ran out of iterations."""
-        if failed := [trial.shortfall for trial in trials if not trial.converged]:
-            which = "The solver" if len(trials) == 1 else f"{len(failed)} of {len(trials)} fits"
-            warn(
-                f"{which} reached max_iter={self.max_iter} before stationarity, with a relative "
-                f"gap of {max(failed):.2e} in the objective (tol={self.tol:g}). The best model "
-                "so far is kept; raise max_iter, tol or alpha.",
-                ConvergenceWarning,
-            )
 
 
 @dataclass(frozen=True)
@@ -167,13 +156,13 @@ class FactorModel:
     alpha: float | None = None
 
     def fit(self, observed: Observations) -> Fit:
-        (own,) = self.settings.paths(observed, [self.rank])
-        alpha = self.alpha or _DEFAULT_SHARES[observed.task.name] * own.natural_alpha()
-        fit = own.fit(alpha)
-        if own.data.whole.has_signal and not fit.coef.any():
+        (one_rank,) = self.settings.paths(observed, [self.rank])
+        alpha = self.alpha or _DEFAULT_SHARES[observed.task.name] * one_rank.natural_alpha()
+        fit = one_rank.fit(alpha)
+        if one_rank.data.whole.has_signal and not fit.coef.any():
             warn(
                 f"All coefficients are zero: no term pays for alpha={alpha:.4g}. Try alphas "
-                f"below {min(alpha, own.natural_alpha()):.4g}, or cross-validate."
+                f"below {min(alpha, one_rank.natural_alpha()):.4g}, or cross-validate."
             )
         return fit
 
@@ -189,22 +178,12 @@ class FactorSearch:
 
     def fit(self, observed: Observations) -> Fit:
         tuning = self.tuning
-        if not np.iterable(self.ranks) or not (ranks := list(self.ranks)):
+        ranks = list(self.ranks) if np.iterable(self.ranks) else []
+        if not ranks:
             raise ValueError(f"ranks must be a sequence of candidates; got {self.ranks!r}.")
         paths = self.settings.paths(observed, ranks, effective_n_jobs(tuning.n_jobs))
         grid = self.grid.values(paths[0].natural_alpha)
-        result = search(paths, [grid] * len(paths), paths[0].data.folds(tuning.cv), tuning)
-        best = paths[result.best_path]
-        fit = best.fit(result.best_alpha)
-        self.settings.warn_unconverged(result.trials)
-        result.warn_at_grid_end(fit)
-        return replace(
-            fit,
-            cv_results=result.table,
-            best_score=result.best_score,
-            rank=best.structure.rank,
-            **result.errors,
-        )
+        return search(paths, [grid] * len(paths), paths[0].data.folds(tuning.cv), tuning).fit
 
 
 @dataclass(frozen=True)
@@ -233,22 +212,39 @@ class FactorPath:
         """Fit all the samples from the data's starts and `n_init` random ones; keep the best."""
         data, settings, family = self.data, self.settings, self.structure.family
         drawn = {"n_init": settings.n_init, "rng": check_random_state(settings.random_state)}
-        found = path.solve(data.whole, family, alpha, first=self._first, **drawn, **self._options)
-        settings.warn_unconverged([as_trial(found)])
+        solution = path.solve(
+            data.whole, family, alpha, first=self._first, **drawn, **self._options
+        )
+        self.warn_unconverged([as_trial(solution)])
         data.warn_if_degenerate()
         return Fit(
-            **vars(data.linear_fit(found.coef[0, ...], found.offsets[0, ...])),
-            **self.structure.attributes(*family.normal_form(found.factors)),
-            model=FactorModel(replace(settings, term=data.chosen_term), self.structure.rank, alpha),
+            **vars(data.linear_fit(solution.coef[0, ...], solution.offsets[0, ...])),
+            **self.structure.attributes(*family.normal_form(solution.factors)),
             alpha=alpha,
-            objective=float(found.objective[0]),
-            n_iter=found.n_iter,
+            objective=float(solution.objective[0]),
+            n_iter=solution.n_iter,
         )
+
+    def warn_unconverged(self, trials: Sequence[Trial]) -> None:
+        """Report the fits, if any, that ran out of iterations."""
+        gaps = [trial.shortfall for trial in trials if not trial.converged]
+        if gaps:
+            which = "The solver" if len(trials) == 1 else f"{len(gaps)} of {len(trials)} fits"
+            warn(
+                f"{which} reached max_iter={self.settings.max_iter} before stationarity, with a "
+                f"relative gap of {max(gaps):.2e} in the objective (tol={self.settings.tol:g}). "
+                "The best model so far is kept; raise max_iter, tol or alpha.",
+                ConvergenceWarning,
+            )
 
     @property
     def _options(self) -> dict[str, Any]:
-        own = self.settings
-        return {"minimise": _SOLVERS[own.solver], "tol": own.tol, "max_iter": own.max_iter}
+        settings = self.settings
+        return {
+            "minimise": _SOLVERS[settings.solver],
+            "tol": settings.tol,
+            "max_iter": settings.max_iter,
+        }
 
     @cached_property
     def _first(self) -> starts.RankOneTerm | None:

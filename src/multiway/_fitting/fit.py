@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from multiway._base.types import Floats, Shape, Values
@@ -31,20 +31,13 @@ class LinearFit:
 
     def attributes(self) -> dict[str, Any]:
         """Return the fields that apply, under the names that estimators give them."""
-        found = {name: getattr(self, name[:-1]) for name in self.attribute_names()}
-        return {name: value for name, value in found.items() if value is not None}
-
-    @classmethod
-    def attribute_names(cls) -> list[str]:
-        return [f"{field.name}_" for field in fields(cls) if field.name != "model"]
+        return {f"{name}_": value for name, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(LinearFit):
-    """A predictor with the account of how it was found. None marks what does not apply."""
+    """A predictor with the account of its fit. None marks what does not apply."""
 
-    model: Model
-    """What was fitted, with every choice made."""
     n_iter: int
 
     # One penalty at one weight
@@ -85,7 +78,3 @@ class Fit(LinearFit):
         gap = "" if self.dual_gap is None else f", duality gap {self.dual_gap:.2g}"
         reached = f"objective {self.objective:.6g}{gap}"
         return f"alpha={self.alpha:.4g}: {reached} after {self.n_iter} iterations"
-
-    def refit(self, observed: Observations, sample_weight: Floats) -> Fit:
-        """Fit the chosen model again under other weights, without a search."""
-        return self.model.fit(observed.with_info(sample_weight=sample_weight))

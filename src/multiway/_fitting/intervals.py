@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from multiway._base.types import Floats, Indices
 from multiway._base.warnings import warn
-from multiway._fitting.resampling import Fold
+from multiway._fitting.resampling import Fold, effective_count
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
 
 _MOST_ERRORS = 1000
-# A search holds every candidate's predictions until it has chosen: about this many for each fold.
+# A search keeps every candidate's held-out predictions until it has chosen one. For each fold and
+# candidate it keeps about this many numbers, but those of at least this many samples.
 _HELD_NUMBERS, _LEAST_ROWS = 2**14, 20
 
 
@@ -28,19 +30,21 @@ def judged_rows(fold: Fold, n_outputs: int) -> Indices:
 
 def error_fields(
     data: TrainingData, rows: Sequence[Indices], z: Sequence[Floats]
-) -> dict[str, Floats | int | None]:
+) -> dict[str, Any]:
     """Return the fields of a `Fit` from each fold's `(outputs, rows)` held-out linear predictor.
 
-    The errors become quantiles of equal weight, as many as the samples are worth (Kish's measure).
-    Without weights or repeats, those are the sorted errors themselves.
+    The errors become quantiles of equal weight, as many as the effective number of samples.
+    Without weights or repeats, those are the sorted errors themselves. Classes have none.
     """
+    if data.observed.task.has_classes:
+        return {}
     held, targets, loss = np.concatenate(rows), data.targets, data.term.loss
     shifted = np.concatenate(z, axis=1) + targets.shift @ data.columns[:, held]
     with np.errstate(over="ignore"):
         predicted = _stabilised(loss.inverse_link(shifted.T), loss)
     errors = np.abs(_stabilised(targets.y[held].reshape(len(held), -1), loss) - predicted)
     weights = targets.weights[held] / targets.weights[held].sum()
-    count = min(round(1 / np.sum(np.bincount(held, weights) ** 2)), _MOST_ERRORS)
+    count = min(round(effective_count(held, weights)), _MOST_ERRORS)
     shares = (np.arange(count) + 0.5) / count
     quantiles = np.quantile(errors, shares, axis=0, method="inverted_cdf", weights=weights)
     groups = data.observed.info.groups
@@ -64,7 +68,7 @@ def interval(
 
 
 def _stabilised(values: Floats, loss: type[Loss]) -> Floats:
-    """A count's variance grows with its mean, and that of its square root does not."""
+    """Take the square root of counts, whose variance otherwise grows with their mean."""
     return np.sqrt(values) if loss.needs_positive_targets else values
 
 

@@ -110,12 +110,12 @@ def resample(
         portable=portable,
         may_be_short=may_be_short,
     )
-    for own, block in zip(itertools.cycle(rows), done):
-        for row, trials in zip(own, block, strict=True):
+    for sweep_rows, block in zip(itertools.cycle(rows), done):
+        for row, trials in zip(sweep_rows, block, strict=True):
             row += trials
             n_done += len(trials)
         progress.reach(n_done)
-    return [row for own in rows for row in own]
+    return [row for sweep_rows in rows for row in sweep_rows]
 
 
 def _run(
@@ -132,6 +132,14 @@ def _run(
 def scores_of(rows: Sequence[Sequence[Trial]]) -> Floats:
     """Return the scores of `resample`, as `(n_candidates, n_folds)`."""
     return np.array([[trial.score for trial in row] for row in rows], dtype=np.float64)
+
+
+def effective_count(copies: Indices, weights: Floats) -> float:
+    """Return how many distinct samples of equal weight would tell as much (Kish's measure).
+
+    Equal samples have the same number in `copies`, and the weights sum to one.
+    """
+    return float(1 / np.sum(np.bincount(copies, weights) ** 2))
 
 
 def make_folds(cv: Any, observed: Observations, rows: Indices | None = None) -> Folds:

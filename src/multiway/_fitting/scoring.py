@@ -71,7 +71,7 @@ class Scorer:
         self._data, self._as_estimator = data, as_estimator
         self._weights = data.observed.info.sample_weight
         # scikit-learn's own scorers only hand X on to the model, so its samples need not be read.
-        self._is_own = type(self._scorer).__module__.startswith("sklearn.metrics")
+        self._is_sklearns = type(self._scorer).__module__.startswith("sklearn.metrics")
         if self._scorer and self._weights is not None and not self._takes_weights(data):
             warn("scoring takes no sample_weight, so validation scores are unweighted.")
             self._weights = None
@@ -92,13 +92,13 @@ class Scorer:
         data, rows = self._data, fold.validation
         if self._scorer is None:
             loss = targets.loss
-            if data.has_own_units:
+            if data.has_several_units:
                 units = asarray_like(_relative(data.target_spreads), loss.target)
                 loss, z = loss.in_units(units), z / units
             losses = to_numpy(loss.value(z[None, ...]))[0, 0]
             return -float(np.average(losses[rows], weights=targets.weights[rows]))
         extra = {} if self._weights is None else {"sample_weight": self._weights[rows]}
-        if self._is_own:
+        if self._is_sklearns:
             shifted = np.transpose(to_numpy(z) + targets.shift @ data.columns)[rows]
             link = Link(data.term.loss, targets.classes)
             try:
@@ -112,7 +112,7 @@ class Scorer:
 
     def _takes_weights(self, data: TrainingData) -> bool:
         assert self._scorer is not None
-        if not self._is_own:
+        if not self._is_sklearns:
             return any(
                 parameter.name == "sample_weight" or parameter.kind is parameter.VAR_KEYWORD
                 for parameter in inspect.signature(self._scorer).parameters.values()

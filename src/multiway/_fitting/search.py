@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
@@ -44,9 +44,14 @@ class Path(Protocol):
 
     @property
     def params(self) -> dict[str, Any]:
-        """What tells it from the others in a search."""
+        """What tells it from the others in a search, by the names of fields of a `Fit`."""
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> Iterator[Solution]: ...
+
+    def fit(self, alpha: float) -> Fit:
+        """Fit all the samples."""
+
+    def warn_unconverged(self, trials: Sequence[Trial]) -> None: ...
 
     def batch_size(self, n_problems: int, n_jobs: int) -> int:
         """Return how many of the problems each job should advance together."""
@@ -66,64 +71,34 @@ class PathSweep:
 
     def trials(self, folds: Sequence[Fold]) -> Iterator[list[Trial]]:
         problem, targets = self.path.data.on_folds(folds)
-        for found in self.path.solve(problem, self.alphas):
-            shortfalls, converged = to_numpy(found.shortfall), to_numpy(found.converged)
+        for solution in self.path.solve(problem, self.alphas):
+            shortfalls, converged = to_numpy(solution.shortfall), to_numpy(solution.converged)
             trials = [
-                Trial(self.scorer(problem, found, k, fold, targets[k]), shortfalls[k], converged[k])
+                Trial(
+                    self.scorer(problem, solution, k, fold, targets[k]), shortfalls[k], converged[k]
+                )
                 for k, fold in enumerate(folds)
             ]
             if self.keeps_z:
                 trials = [
                     replace(trial, z=z[:, judged_rows(fold, len(z))])
-                    for trial, z, fold in zip(trials, to_numpy(found.z), folds, strict=True)
+                    for trial, z, fold in zip(trials, to_numpy(solution.z), folds, strict=True)
                 ]
             yield trials
 
 
-@dataclass(frozen=True)
-class SearchResult:
-    """Every candidate's trials, with the candidates of each path in turn."""
+class SearchResult(NamedTuple):
+    """The best candidate's fit to all the samples, with `cv_results` and the like filled in."""
 
-    table: dict[str, Any]
-    """Columns, as in scikit-learn's `cv_results_`."""
-    trials: list[Trial]
-    scores: Floats
-    """`(n_candidates, n_scored_folds)`."""
-    shortfalls: Floats
-    """Each candidate's largest."""
-    best_path: int
-    best_alpha: float
-    best_score: float
-    best_grid: list[float]
-    errors: dict[str, Any]
-    """The fields of a `Fit` that prediction intervals need; none for classes."""
-
-    def warn_at_grid_end(self, fit: Fit) -> None:
-        """Say so if the chosen alpha is at an end of the grid, or leaves no coefficients."""
-        best = f"The best alpha, {self.best_alpha:.4g}, is at the"
-        low, high = min(self.best_grid), max(self.best_grid)
-        if not fit.coef.any():
-            message = (
-                f"{best} large end of the grid and all coefficients are zero: no candidate "
-                "predicted better than a constant."
-            )
-        elif high == self.best_alpha > low:
-            message = f"{best} large end of the grid; try larger alphas."
-        elif low == self.best_alpha < high:
-            message = (
-                f"{best} small end of the grid. A smaller eps or smaller alphas may score higher. "
-                "Nearly separable classes and noiseless targets reach the end of any grid, and "
-                "then gain little from a longer one."
-            )
-        else:
-            return
-        warn(message, AlphaGridWarning)
+    fit: Fit
+    trials: list[list[Trial]]
+    """A row for each candidate, with its trial on each fold."""
 
 
 def search(
     paths: Sequence[Path], grids: Sequence[list[float]], folds: Folds, tuning: Tuning
 ) -> SearchResult:
-    """Score every path at each alpha of its grid. The grids are equally long."""
+    """Score every path at each alpha of its grid, and fit the best. The grids are equally long."""
     data, usable = paths[0].data, folds.usable
     scorer = Scorer(tuning.scoring, data, tuning.as_estimator)
     pairs = zip(paths, grids, strict=True)
@@ -152,24 +127,42 @@ def search(
     scores = defined_scores(scores_of(rows), tuning.scoring)
     table = results_table(params, scores_of(rows), scores, folds)
     best = int(table["rank_test_score"].argmin())
-    return SearchResult(
-        table,
-        [trial for row in rows for trial in row],
-        scores,
-        np.array([max(trial.shortfall for trial in row) for row in rows]),
-        best // len(grids[0]),
-        params[best]["alpha"],
-        float(table["mean_test_score"][best]),
-        grids[best // len(grids[0])],
-        _held_out_errors(rows, best, usable, data) if has_intervals else {},
-    )
-
-
-def _held_out_errors(
-    rows: list[list[Trial]], best: int, folds: Sequence[Fold], data: TrainingData
-) -> dict[str, Any]:
+    chosen = sweeps[best // len(grids[0])]
+    fit = chosen.path.fit(params[best]["alpha"])
+    chosen.path.warn_unconverged([trial for row in rows for trial in row])
+    _warn_at_grid_end(fit, chosen.alphas)
+    validated = [judged_rows(fold, data.n_outputs) for fold in usable]
     z = [trial.z for trial in rows[best] if trial.z is not None]
-    return error_fields(data, [judged_rows(fold, data.n_outputs) for fold in folds], z)
+    fit = replace(
+        fit,
+        cv_results=table,
+        best_score=float(table["mean_test_score"][best]),
+        **chosen.path.params,
+        **error_fields(data, validated, z),
+    )
+    return SearchResult(fit, rows)
+
+
+def _warn_at_grid_end(fit: Fit, grid: Sequence[float]) -> None:
+    """Say so if the chosen alpha is at an end of the grid, or leaves no coefficients."""
+    best = f"The best alpha, {fit.alpha:.4g}, is at the"
+    low, high = min(grid), max(grid)
+    if not fit.coef.any():
+        message = (
+            f"{best} large end of the grid and all coefficients are zero: no candidate "
+            "predicted better than a constant."
+        )
+    elif low < high == fit.alpha:
+        message = f"{best} large end of the grid; try larger alphas."
+    elif high > low == fit.alpha:
+        message = (
+            f"{best} small end of the grid. A smaller eps or smaller alphas may score higher. "
+            "Nearly separable classes and noiseless targets reach the end of any grid, and "
+            "then gain little from a longer one."
+        )
+    else:
+        return
+    warn(message, AlphaGridWarning)
 
 
 def defined_scores(scores: Floats, scoring: object) -> Floats:

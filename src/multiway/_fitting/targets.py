@@ -92,7 +92,7 @@ class DataTerm:
             return Targets(y, loss, weights, classes, shift)
         values = loss.target[0]
         if self.fit_intercept:
-            # Going by way of a real value leaves a constant target at exactly zero.
+            # Subtract one value before averaging, so that a constant target centres to exactly 0.
             anchor = values[:, weights.argmax()]
             shift[:, 0] = anchor + (values - anchor[:, None]) @ weights
             loss = loss.shifted(shift[:, :1])
@@ -100,7 +100,7 @@ class DataTerm:
             unpenalised = Unpenalised(weights[None, None], columns)
             if self.delta is None:
                 loss = loss.rescaled(
-                    lambda own: (own.target - fit_offsets(own, unpenalised).z)[0], weights
+                    lambda trial: (trial.target - fit_offsets(trial, unpenalised).z)[0], weights
                 )
             null = fit_offsets(loss, unpenalised)
             shift += null.offsets[0]

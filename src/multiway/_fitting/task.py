@@ -17,6 +17,7 @@ from sklearn.model_selection import (
 from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from multiway._base.names import first_few
 from multiway._base.parameters import check_option
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
@@ -154,7 +155,7 @@ class Classification(Task):
 
     def lacking(self, y: Values, training_parts: Sequence[Values]) -> str | None:
         absent = {label for part in training_parts for label in np.setdiff1d(y, part).tolist()}
-        return f"sample of class {_listed(sorted(absent))}" if absent else None
+        return f"sample of class {first_few(map(repr, sorted(absent)), 5)}" if absent else None
 
     def scoring_advice(self, y: Values) -> str:
         count = len(self.classes(y))
@@ -245,12 +246,8 @@ def infer_task(y: Any, name: Any = None) -> Task:
 def _warn_of_small_classes(y: Values, n_folds: int) -> None:
     labels, counts = np.unique(y, return_counts=True)
     if counts.min() < n_folds:
+        small = first_few(map(repr, labels[counts < n_folds].tolist()), 5)
         warn(
-            f"Class {_listed(labels[counts < n_folds].tolist())} has fewer members than the "
-            f"{n_folds} folds (as few as {counts.min()}), so some folds cannot validate it."
+            f"Class {small} has fewer members than the {n_folds} folds (as few as "
+            f"{counts.min()}), so some folds cannot validate it."
         )
-
-
-def _listed(labels: Sequence[object]) -> str:
-    more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
-    return ", ".join(map(repr, labels[:5])) + more

@@ -28,7 +28,8 @@ DesignFactory: TypeAlias = Callable[[Samples, Floats | None, int], Design]
 """Takes X, the weights that centre it, and the number of outputs."""
 
 _LARGEST_SQUARE = 1e150
-# The longest default grid of alphas spans this much, so it never reaches entries that much smaller.
+# The longest default grid of alphas spans this factor, so no alpha on it is small enough to use
+# entries whose spread is that much below the largest.
 _UNEVEN = 1e4
 # A target whose spread is this many times smaller than another's has 1% of its say in a fit.
 _UNEVEN_TARGETS = 10
@@ -61,16 +62,11 @@ class TrainingData:
         placed = asarray_like(weights, self.design.centre)
         self.entry_variances = to_numpy(self.design.entry_variances(placed))
         self.unevenness = self._unevenness()
-        """The largest spread of an entry over their lower quartile, or 0 if a fit can bear it."""
+        """The entries' largest spread over their lower quartile, or 0 if that is harmless."""
 
     @property
     def n_outputs(self) -> int:
         return self.targets.loss.n_outputs
-
-    @property
-    def chosen_term(self) -> DataTerm:
-        """The data term, with any scale that it took from these data."""
-        return replace(self.term, delta=self.targets.loss.scale)
 
     @cached_property
     def target_spreads(self) -> Floats:
@@ -79,7 +75,7 @@ class TrainingData:
         return np.asarray(np.sqrt(residual**2 @ self.targets.weights[:, None]))
 
     @property
-    def has_own_units(self) -> bool:
+    def has_several_units(self) -> bool:
         """Whether there are several targets, whose loss depends on the unit of each."""
         return self.n_outputs > 1 and self.term.loss.is_shift_invariant
 
@@ -98,9 +94,11 @@ class TrainingData:
         labellings = {id(fold.y): fold.y for fold in folds}
         known = {key: self._relabelled(y) for key, y in labellings.items()}
         targets = [known[id(fold.y)] for fold in folds]
-        weights = [fold.weights(own.weights) for fold, own in zip(folds, targets, strict=True)]
+        weights = [
+            fold.weights(target.weights) for fold, target in zip(folds, targets, strict=True)
+        ]
         problem = self._problem(np.stack(weights), targets if len(known) > 1 else targets[:1])
-        # A fold's fit is only scored, but very uneven entries make float32 diverge.
+        # A fold's fit is only scored, so float32 will do, unless uneven entries make it diverge.
         return replace(problem, may_round=not self.unevenness), targets
 
     def _relabelled(self, y: Values | None) -> Targets:
@@ -115,12 +113,12 @@ class TrainingData:
     def _problem(self, weights: Floats, targets: Sequence[Targets]) -> Problem:
         normalised = (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
         arrays = (asarray_like(array, self.design.centre) for array in (normalised, self.columns))
-        loss = stacked([own.loss for own in targets]) if len(targets) > 1 else targets[0].loss
+        loss = stacked([target.loss for target in targets]) if len(targets) > 1 else targets[0].loss
         return Problem(self.design, loss, Unpenalised(*arrays))
 
     def _unevenness(self) -> float:
         spreads = np.sqrt(self.entry_variances)
-        # A constant entry is left with the rounding of its mean.
+        # Centring leaves a constant entry with rounding errors, which are no spread.
         rounding = 1e-14 * np.median(np.abs(to_numpy(self.design.centre)))
         spreads = spreads[spreads > rounding]
         if len(spreads) == 0 or spreads.max() <= _UNEVEN * spreads.min():
@@ -138,15 +136,15 @@ class TrainingData:
                 f"The covariates {cause}: their coefficients have no finite optimum, and those "
                 "samples teach nothing about X."
             )
-        is_told = warn_if_types_differ(self.observed.X)
-        if self.unevenness and not (is_scaled or is_told):
+        has_warned = warn_if_types_differ(self.observed.X)
+        if self.unevenness and not (is_scaled or has_warned):
             warn(
                 f"Some entries of X vary {self.unevenness:.0e} times as much as a quarter of the "
                 "others, which one penalty for all then leaves out. If they are in different "
                 "units, scale each entry: TensorScaler(per_entry=True), or --scale per-entry."
             )
         # The entries of a tensor target share one unit.
-        if self.has_own_units and not (is_scaled or self.observed.target_shape):
+        if self.has_several_units and not (is_scaled or self.observed.target_shape):
             self._warn_of_uneven_targets()
         if not self.whole.has_signal:
             given = ", once the covariates are accounted for" if adjusted else ""

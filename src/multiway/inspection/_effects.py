@@ -16,7 +16,7 @@ from multiway._base.warnings import recorded, warn
 from multiway._data import products
 from multiway._data.covariates import Basis
 from multiway._data.wrapping import wrap
-from multiway._estimators.linear import LinearModel, fit_of, observations_for
+from multiway._estimators.linear import LinearModel, chosen_model, observations_for
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
 from multiway._evaluation.intervals import jackknife, quantile
 from multiway._fitting.convex import ConvexSettings
@@ -135,11 +135,11 @@ def covariate_effects(
 
 def _held_out_summary(estimator: LinearModel, observed: Observations) -> Floats:
     """Return X's standardised part of each linear predictor, from refits that lacked the sample."""
-    fit, X = fit_of(estimator, 0), observed.X
+    model, X = chosen_model(estimator, 0), observed.X
     summary = np.zeros((len(X), estimator.coef_.size * len(X) // X.size))
     with recorded() as caught:
         for fold in make_folds(_FOLDS, observed).usable:
-            coef = fit.refit(observed, fold.weights(np.ones(len(X)))).coef
+            coef = model.fit(observed.with_info(sample_weight=fold.weights(np.ones(len(X))))).coef
             (term,) = X.collect(products.forward, coef.reshape(summary.shape[1], -1))
             summary[fold.validation] = (term - term.mean(axis=0))[fold.validation]
     if any(isinstance(each, ConvergenceWarning) for each in caught):

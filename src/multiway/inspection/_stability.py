@@ -15,8 +15,8 @@ from multiway._base.scikit import ConvergenceWarning
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded, routed, warn
-from multiway._estimators.linear import fit_of, observations_for, with_fit
-from multiway._fitting.fit import Fit
+from multiway._estimators.linear import chosen_model, observations_for, with_fit
+from multiway._fitting.fit import Fit, Model
 from multiway._fitting.observations import Observations
 from multiway.inspection._model import features, final_estimator
 from multiway.inspection._spectra import ModeSpectrum, mode_spectra
@@ -93,7 +93,7 @@ def stability(
     spectra = mode_spectra(model)
     coef, total, squares = estimator.coef_, *np.zeros((2, *estimator.coef_.shape))
     found, ranks, cosines, n_unconverged = [], [], [], 0
-    tasks = ((fit_of(estimator, seed), counts) for counts, seed in draws)
+    tasks = ((chosen_model(estimator, seed), counts) for counts, seed in draws)
     with routed():
         refits = run_tasks(_refit, observed, tasks, n_jobs=n_jobs, portable=observed.X.in_memory)
         for refit, converged in refits:
@@ -118,10 +118,10 @@ def stability(
     )
 
 
-def _refit(observed: Observations, fit: Fit, counts: Indices) -> tuple[Fit, bool]:
+def _refit(observed: Observations, model: Model, counts: Indices) -> tuple[Fit, bool]:
     """Fit one resample, with weights in place of repeated rows, and tell whether it converged."""
     with recorded() as caught:
-        refit = fit.refit(observed, counts.astype(np.float64))
+        refit = model.fit(observed.with_info(sample_weight=counts.astype(np.float64)))
     return refit, not any(isinstance(each, ConvergenceWarning) for each in caught)
 
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 import multiway
 from multiway import TensorClassifier, TensorRegressor, load
 from multiway._data.wrapping import wrap
-from multiway._estimators.linear import fit_of, observations_for
+from multiway._estimators.linear import chosen_model, observations_for
 from multiway._estimators.pipelines import unwrap
 from tests.helpers import assert_close
 
@@ -47,7 +47,7 @@ def test_a_blend_of_format_2_has_todays_keys_and_is_fitted_again_as_it_was():
     assert vars(model).keys() == vars(fresh).keys()
     assert list(model.blend_[0]) == list(fresh.blend_[0])
     assert list(model.cv_results_) == list(fresh.cv_results_)
-    refit = fit_of(model).refit(observations_for(model, wrap(X), SIDE, None), np.ones(len(X)))
+    refit = chosen_model(model).fit(observations_for(model, wrap(X), SIDE, None))
     assert_close(refit.coef, model.coef_, 1e-6)
 
 

@@ -24,12 +24,12 @@ def describe(rows: Sequence[dict[str, Any]], mode_names: Sequence[str] = ()) -> 
         return np.quantile(values, 0.5, axis=0, method="inverted_cdf", weights=weights).tolist()
 
     geometry = Geometry(
-        SCALINGS[median([SCALINGS.index(own.geometry.scaling) for own in members])],
-        median([own.geometry.whitening for own in members]),
-        median([own.geometry.smoothing for own in members]),
+        SCALINGS[median([SCALINGS.index(member.geometry.scaling) for member in members])],
+        median([member.geometry.whitening for member in members]),
+        median([member.geometry.smoothing for member in members]),
     )
     phrases = geometry.phrases(mode_names) or ["samples as given"]
-    if median([int(own.prior in _PRIORS) for own in members]):
+    if median([int(member.prior in _PRIORS) for member in members]):
         shares = {
             name: sum(row["weight"] for row in rows if row["prior"] == name) for name in _PRIORS
         }

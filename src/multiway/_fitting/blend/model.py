@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,22 +23,26 @@ from multiway._design.mapped import mapped_design, working_bytes
 from multiway._design.streamed import StreamedDesign
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.blend.account import describe, describe_ranks
-from multiway._fitting.blend.goal import Goal
-from multiway._fitting.blend.held_out import effective_count
 from multiway._fitting.blend.members import Fitter, Member
+from multiway._fitting.blend.target import Method, Target
 from multiway._fitting.blend.truncation import Truncation, multilinear_rank
 from multiway._fitting.fit import Fit, LinearFit
 from multiway._fitting.observations import Observations
+from multiway._fitting.resampling import effective_count
 from multiway._fitting.targets import DataTerm
 from multiway._fitting.training import TrainingData
 from multiway._solvers.priors.features import MOST_DECOMPOSED, FeatureMaker, Features, feature_maker
-from multiway._solvers.priors.geometry import Geometry, Spread
+from multiway._solvers.priors.geometry import Geometry, ModeCovariances
 from multiway._solvers.priors.newton import RidgeFit
 from multiway._solvers.priors.reweighting import REWEIGHTINGS
 
-# Tensors like the coefficients: one for each member on each fold, and the work on them.
+# The memory check allows for this many tensors of the coefficients' size: one for each member on
+# each fold, and working space.
 _TENSORS = 100
-_LEAST_PILOT, _FEW = 4, 16
+# The modes' covariances come from a pilot of at least this many samples.
+_LEAST_PILOT = 4
+# This many of the pilot samples are tested for symmetry and evenness.
+_FEW = 16
 # Below this `_evenness`, a few components dwarf the rest, which then need float64 and less penalty.
 _DOMINATED = 1e-4
 _LEAST_ALPHA = 1e-8
@@ -58,7 +62,7 @@ class BlendSettings:
         check_count("max_iter", self.max_iter)
 
 
-class Prepared:
+class CentredData:
     """The training data as all members see them: centred, near unit size, and measured."""
 
     def __init__(self, observed: Observations, settings: BlendSettings) -> None:
@@ -66,7 +70,7 @@ class Prepared:
         self.data = data = TrainingData(observed, settings.term, self._make_design)
         self.whole, weights = data.whole.unpenalised, data.targets.weights
         variances = data.entry_variances.reshape(self._design.sample_shape)
-        # A constant entry is left with the rounding of its mean, and must get no coefficient.
+        # Centring leaves a constant entry with rounding errors, which must not get a coefficient.
         varies = variances > (1e-13 * self._design.centre) ** 2
         self.factors = varies / np.sqrt(np.mean(variances * varies) or 1.0)
         order = np.random.default_rng(0).permutation(len(weights))
@@ -85,12 +89,12 @@ class Prepared:
         alone = [(k,) for k, size in enumerate(variances.shape) if size > 1 and k not in mirror]
         self.mode_sets: list[tuple[int, ...]] = [*alone, mirror] if mirror else [*alone]
         """The modes, with those in which the samples are symmetric as one set."""
-        some = self.X.rows(rows)
-        some *= np.sqrt(weights[rows] / weights[rows].sum()).reshape(-1, *[1] * variances.ndim)
-        self.spread = Spread(variances * self.factors**2, some)
-        goal = Goal.of(data, effective_count(self.copies, weights))
+        pilot = self.X.rows(rows)
+        pilot *= np.sqrt(weights[rows] / weights[rows].sum()).reshape(-1, *[1] * variances.ndim)
+        self.covariances = ModeCovariances(variances * self.factors**2, pilot)
+        target = Target.of(data, effective_count(self.copies, weights))
         least_alpha = _LEAST_ALPHA * min(1.0, evenness / _DOMINATED)
-        self.fitter = Fitter(goal, settings.tol, settings.max_iter, least_alpha)
+        self.fitter = Fitter(target, settings.tol, settings.max_iter, least_alpha)
 
     def _make_design(self, X: Samples, weights: Floats | None, n_outputs: int) -> StreamedDesign:
         working = working_bytes(X.shape) + 4.0 * _TENSORS * n_outputs * (X.size / len(X) + len(X))
@@ -103,6 +107,7 @@ class Prepared:
     def copies(self) -> Indices:
         """A number for each distinct sample. A repeated one adds weight, but no evidence."""
         loss = self.data.targets.loss
+        # Samples count as equal if their length, one random projection and their targets are.
         lengths = self._design.squared_norms
         direction = np.random.default_rng(0).normal(size=(1, *self.X.shape[1:]))
         along = self._design.forward((direction * self.factors)[None])[0, 0]
@@ -112,8 +117,9 @@ class Prepared:
 
     def features(self, geometry: Geometry) -> FeatureMaker:
         """Return what gives a fold's features in a geometry."""
-        if (maker := self._makers.get(geometry)) is None:
-            maker = feature_maker(self.X, self.spread.steps(geometry))
+        maker = self._makers.get(geometry)
+        if maker is None:
+            maker = feature_maker(self.X, self.covariances.steps(geometry))
             if self.X.shape[0] <= MOST_DECOMPOSED:
                 self._makers[geometry] = maker
         return maker
@@ -122,21 +128,21 @@ class Prepared:
         self, geometry: Geometry, prior: str, features: Features, fit: RidgeFit
     ) -> Features:
         """Return a fold's features under the prior that its last least-squares fit suggests."""
-        steps = self.spread.steps(geometry)
-        beta = self.fitter.predictor(features, False, fit).beta
+        steps = self.covariances.steps(geometry)
+        beta = self.fitter.predictor(features, Method.LEAST_SQUARES, fit).beta
         coef = features.expansion(beta).tensors(undone=len(steps))
-        learnt = REWEIGHTINGS[prior](coef / (np.abs(coef).max() or 1.0), self.spread.modes)
+        learnt = REWEIGHTINGS[prior](coef / (np.abs(coef).max() or 1.0), self.covariances.modes)
         return feature_maker(self.X, [*steps, *learnt])(features.unpenalised)
 
     def linear_fit(
         self, coef: Floats, offsets: Floats, gain: float, unpenalised: Unpenalised
     ) -> LinearFit:
-        """Return in the user's terms the predictor whose `z` these give."""
-        goal = self.fitter.goal
+        """Convert coefficients and offsets that give `z` to the user's units."""
+        target = self.fitter.target
         coef = gain * coef.astype(np.float64) * self.factors
         offsets = gain * offsets - unpenalised.coefficients(self._design.forward(coef[None]))[0]
-        offsets[:, :1] += goal.base
-        return self.data.linear_fit((coef.T * goal.units.T).T, goal.units * offsets)
+        offsets[:, :1] += target.base
+        return self.data.linear_fit((coef.T * target.units.T).T, target.units * offsets)
 
 
 def _evenness(samples: Floats) -> float:
@@ -154,62 +160,63 @@ class Blend:
     ranks: Shape
 
     def fit(self, observed: Observations) -> Fit:
-        return self.fit_prepared(Prepared(observed, self.settings))
+        return self.fit_centred(CentredData(observed, self.settings))
 
-    def fit_prepared(self, prepared: Prepared) -> Fit:
-        fitter, goal = prepared.fitter, prepared.fitter.goal
-        coef = np.zeros((len(goal.units), *prepared.X.shape[1:]))
-        offsets, unconverged = np.zeros_like(goal.null_offsets), 0
+    def fit_centred(self, centred: CentredData) -> Fit:
+        fitter, target = centred.fitter, centred.fitter.target
+        coef = np.zeros((len(target.units), *centred.X.shape[1:]))
+        offsets, unconverged = np.zeros_like(target.null_offsets), 0
         rows: list[dict[str, Any]] = []
-        for row, (member, features, fit) in zip(self.rows, self._fits(prepared), strict=True):
-            predictor, share = fitter.predictor(features, member.exact, fit), row["weight"]
+        for row, (member, features, fit) in zip(self.rows, self._fits(centred), strict=True):
+            predictor, share = fitter.predictor(features, member.method, fit), row["weight"]
             coef += share * member.gain * features.expansion(predictor.beta).tensors()
             offsets += share * member.gain * predictor.offsets
             rows.append(row | {"n_iter": fit.n_iter})
             unconverged += not fit.converged
-        if unconverged and prepared.data.whole.has_signal:
+        if unconverged and centred.data.whole.has_signal:
             warn(
                 f"{unconverged} of the blend's {len(rows)} members did not converge within "
                 f"max_iter={self.settings.max_iter}. The best fits so far are kept; raise "
                 "max_iter or tol.",
                 ConvergenceWarning,
             )
-        prepared.data.warn_if_degenerate(is_scaled=True)
-        coef = Truncation(coef, prepared.spread)(self.ranks) * prepared.data.whole.has_signal
-        linear = prepared.linear_fit(coef, offsets, 1.0, prepared.whole)
-        settings = replace(self.settings, term=prepared.data.chosen_term)
-        ranks = multilinear_rank(coef * (prepared.factors > 0), prepared.spread)
-        names = mode_names(prepared.data.observed.X.labelling.axes or ())
+        centred.data.warn_if_degenerate(is_scaled=True)
+        coef = Truncation(coef, centred.covariances)(self.ranks) * centred.data.whole.has_signal
+        linear = centred.linear_fit(coef, offsets, 1.0, centred.whole)
+        ranks = multilinear_rank(coef * (centred.factors > 0), centred.covariances)
+        names = mode_names(centred.data.observed.X.labelling.axes or ())
         return Fit(
             **vars(linear),
             n_iter=rows[0]["n_iter"],
-            model=replace(self, settings=settings),
             blend=rows,
             rank_limits=self.ranks,
             ranks=ranks,
             description=f"{describe(rows, names)}; {describe_ranks(ranks)}",
         )
 
-    def _fits(self, prepared: Prepared) -> list[tuple[Member, Features, RidgeFit]]:
+    def _fits(self, centred: CentredData) -> list[tuple[Member, Features, RidgeFit]]:
         """Fit each member. Those that begin alike share their first steps."""
-        members, found = [Member.of(row) for row in self.rows], {}
+        members, fits = [Member.of(row) for row in self.rows], {}
         for geometry in dict.fromkeys(member.geometry for member in members):
-            steps = _SharedSteps(prepared, geometry)
+            steps = _SharedSteps(centred, geometry)
             for member in (member for member in members if member.geometry == geometry):
-                found[member] = (member, *steps.fit(member.prior, member.alphas, member.exact))
-        return [found[member] for member in members]
+                fits[member] = (member, *steps.fit(member.prior, member.alphas, member.method))
+        return [fits[member] for member in members]
 
 
 class _SharedSteps:
     """Fits to all the samples in one geometry, each of them made once."""
 
-    def __init__(self, prepared: Prepared, geometry: Geometry) -> None:
-        self._prepared, self._geometry = prepared, geometry
-        self._features: dict[object, Features] = {(): prepared.features(geometry)(prepared.whole)}
+    def __init__(self, centred: CentredData, geometry: Geometry) -> None:
+        self._centred, self._geometry = centred, geometry
+        self._features: dict[object, Features] = {(): centred.features(geometry)(centred.whole)}
         self._fits: dict[object, tuple[Features, RidgeFit]] = {}
 
     def fit(
-        self, prior: str, alphas: tuple[tuple[float, ...], ...], exact: bool = False
+        self,
+        prior: str,
+        alphas: tuple[tuple[float, ...], ...],
+        method: Method = Method.LEAST_SQUARES,
     ) -> tuple[Features, RidgeFit]:
         """Fit at the last alpha, under the prior that least squares learnt at the earlier ones."""
         earlier = alphas[:-1]
@@ -217,9 +224,12 @@ class _SharedSteps:
         learnt = (prior, earlier) if earlier else ()
         if learnt not in self._features:
             last = self.fit(prior, earlier)
-            self._features[learnt] = self._prepared.reweighted(self._geometry, prior, *last)
-        if (key := (learnt, alphas[-1], exact)) not in self._fits:
-            features = self._features[learnt].explicit() if exact else self._features[learnt]
-            fit = self._prepared.fitter.fit(features, exact, np.array(alphas[-1]))
+            self._features[learnt] = self._centred.reweighted(self._geometry, prior, *last)
+        key = learnt, alphas[-1], method
+        if key not in self._fits:
+            features = self._features[learnt]
+            if method is Method.NEWTON:
+                features = features.explicit()
+            fit = self._centred.fitter.fit(features, method, np.array(alphas[-1]))
             self._fits[key] = features, fit
         return self._fits[key]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from multiway._solvers.priors.geometry import SCALINGS, Geometry, Spread
+from multiway._solvers.priors.geometry import SCALINGS, Geometry, ModeCovariances
 
 _LADDERS = {
     "smoothing": (0.0, 0.7, 1.5, 4.0, 10.0, 30.0),
@@ -13,18 +13,20 @@ _LADDERS = {
 }
 
 
-def first_grid(scaling: str, spread: Spread, sets: Sequence[tuple[int, ...]]) -> list[Geometry]:
-    """Return geometries that treat all modes alike. The last does whatever can be done to each.
+def first_grid(
+    scaling: str, covariances: ModeCovariances, sets: Sequence[tuple[int, ...]]
+) -> list[Geometry]:
+    """Return geometries that treat all modes alike. The last has every setting that applies.
 
     Whitening may pay only together with smoothing, which single steps would miss.
     """
-    smoothed = {mode for modes in sets if any(map(spread.is_ordered, modes)) for mode in modes}
-    ordered = [mode in smoothed for mode in range(len(spread.shape))]
-    varied = [mode in spread.modes for mode in range(len(spread.shape))]
+    smoothed = {mode for modes in sets if any(map(covariances.is_ordered, modes)) for mode in modes}
+    ordered = [mode in smoothed for mode in range(len(covariances.shape))]
+    varied = [mode in covariances.modes for mode in range(len(covariances.shape))]
     return [
         Geometry(scaling, tuple(power * v for v in varied), tuple(by * o for o in ordered))
-        # Ridge regression itself whitens a lone mode.
-        for power in ((0.0, 0.5, 1.0) if len(spread.modes) > 1 else (0.0,))
+        # With one mode, whitening would only repeat what ridge regression does itself.
+        for power in ((0.0, 0.5, 1.0) if len(covariances.modes) > 1 else (0.0,))
         for by in (0.0, 1.5, 4.0)
     ]
 
@@ -39,12 +41,12 @@ class Screening:
     def __init__(
         self,
         tune: Callable[[Geometry, Geometry], float],
-        spread: Spread,
+        covariances: ModeCovariances,
         mode_sets: Sequence[tuple[int, ...]],
         n_clusters: int,
     ) -> None:
-        self._tune, self._spread, self._sets = tune, spread, mode_sets
-        self._order = len(spread.shape)
+        self._tune, self._covariances, self._sets = tune, covariances, mode_sets
+        self._order = len(covariances.shape)
         self.losses: dict[Geometry, float] = {}
         self._best = Geometry.plain(self._order)
         # A step must gain more where the evidence is thin.
@@ -52,9 +54,10 @@ class Screening:
 
     def climb(self) -> Geometry:
         """Return the best geometry that was found."""
-        spread, order = self._spread, self._order
+        covariances, order = self._covariances, self._order
         self._try(*(Geometry.plain(order, scaling) for scaling in SCALINGS))
-        self._try(*(grid := first_grid(self._best.scaling, spread, self._sets)))
+        grid = first_grid(self._best.scaling, covariances, self._sets)
+        self._try(*grid)
         for modes in self._sets:
             if grid[-1].whitening[modes[0]]:
                 self._walk("whitening", modes)
@@ -70,9 +73,12 @@ class Screening:
         for rungs in (ladder[start + 1 :], ladder[:start][::-1]):
             last = self.losses[origin]
             for rung in rungs:
-                own = tuple(rung if mode in modes else value for mode, value in enumerate(values))
-                changed: dict[str, Any] = {name: own}
-                self._try(geometry := origin._replace(**changed))
+                setting = tuple(
+                    rung if mode in modes else value for mode, value in enumerate(values)
+                )
+                changed: dict[str, Any] = {name: setting}
+                geometry = origin._replace(**changed)
+                self._try(geometry)
                 if self.losses[geometry] >= last:
                     break
                 last = self.losses[geometry]

@@ -15,7 +15,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
@@ -27,7 +26,7 @@ from multiway._base.warnings import NoSignalWarning, warn
 from multiway._fitting.blend.candidates import Candidate, Exploration
 from multiway._fitting.blend.held_out import HeldOut
 from multiway._fitting.blend.members import FLAT
-from multiway._fitting.blend.model import Blend, BlendSettings, Prepared
+from multiway._fitting.blend.model import Blend, BlendSettings, CentredData
 from multiway._fitting.blend.truncation import Truncation, full_ranks, smallest_ranks
 from multiway._fitting.fit import Fit, LinearFit
 from multiway._fitting.intervals import error_fields
@@ -39,7 +38,7 @@ from multiway._solvers.priors.features import MOST_DECOMPOSED, stacked_tensors
 
 # Among many samples, this many held-out ones tell the candidates apart.
 _ENOUGH_HELD_OUT = 1000
-# A candidate weighs (least loss / its loss) to this power times the root of the samples' number.
+# A candidate's weight is (least loss / its loss) ** (_SHARPNESS * sqrt(n_samples)).
 _SHARPNESS = 0.35
 # Its weight is multiplied by this for each setting in which its geometry is not plain.
 _PER_CHANGE = 0.75
@@ -61,43 +60,37 @@ class BlendSearch:
     tuning: Tuning
 
     def fit(self, observed: Observations) -> Fit:
-        prepared, tuning = Prepared(observed, self.settings), self.tuning
-        scorer = Scorer(tuning.scoring, prepared.data, tuning.as_estimator)
-        folds = prepared.data.folds(tuning.cv)
-        folds = folds._replace(usable=_enough(folds.usable, prepared.X.shape[0]))
-        held = _held_out(prepared, folds.usable)
+        centred, tuning = CentredData(observed, self.settings), self.tuning
+        scorer = Scorer(tuning.scoring, centred.data, tuning.as_estimator)
+        folds = centred.data.folds(tuning.cv)
+        folds = folds._replace(usable=_enough(folds.usable, centred.X.shape[0]))
+        held = _held_out(centred, folds.usable)
         with Progress(None, "Folds", show=tuning.verbose) as progress:
-            candidates = Exploration(prepared, held, progress).candidates(tuning.n_jobs)
+            candidates = Exploration(centred, held, progress).candidates(tuning.n_jobs)
 
-        by_fold = np.array([_scores(own, prepared, held, scorer) for own in candidates])
+        by_fold = np.array([_scores(candidate, centred, held, scorer) for candidate in candidates])
         scores = defined_scores(by_fold, tuning.scoring)
         means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
-        untuned = np.array([own.is_untuned for own in candidates])
+        untuned = np.array([candidate.is_untuned for candidate in candidates])
         chances = 1.0 * ~untuned
         if tuning.scoring is not None:
             chances[~untuned] = _chances(scores[~untuned], means[~untuned])
-        weights = _weights(candidates, chances, held.n_effective, prepared.mode_sets)
+        weights = _weights(candidates, chances, held.n_effective, centred.mode_sets)
         if untuned.any():
             weights = (1 - _UNTUNED_SHARE) * weights + _UNTUNED_SHARE * untuned / untuned.sum()
         kept = [index for index in np.argsort(-means, kind="stable") if weights[index]]
-        ranks, gain, z = _cut([(float(weights[k]), candidates[k]) for k in kept], prepared, held)
+        ranks, gain, z = _cut([(float(weights[k]), candidates[k]) for k in kept], centred, held)
+        members = [candidate.member for candidate in candidates]
         rows = [
-            replace(member := candidates[index].member, gain=gain * member.gain).as_row()
-            | {"score": float(means[index]), "weight": float(weights[index])}
-            for index in kept
+            replace(members[k], gain=gain * members[k].gain).as_row()
+            | {"score": float(means[k]), "weight": float(weights[k])}
+            for k in kept
         ]
-        params = [candidate.member.as_params() for candidate in candidates]
-        return replace(
-            Blend(self.settings, rows, ranks).fit_prepared(prepared),
-            cv_results=results_table(params, by_fold, scores, folds),
-            best_score=rows[0]["score"],
-            **({} if observed.task.has_classes else _held_out_errors(z, prepared, held)),
-        )
-
-
-def _held_out_errors(z: Floats, prepared: Prepared, held: HeldOut) -> dict[str, Any]:
-    rows = [fold.validation for fold in held.folds]
-    return error_fields(prepared.data, rows, [held.goal.units * z])
+        fit = Blend(self.settings, rows, ranks).fit_centred(centred)
+        table = results_table([member.as_params() for member in members], by_fold, scores, folds)
+        validated = [fold.validation for fold in held.folds]
+        errors = error_fields(centred.data, validated, [held.target.units * z])
+        return replace(fit, cv_results=table, best_score=rows[0]["score"], **errors)
 
 
 def _enough(folds: list[Fold], n_samples: int) -> list[Fold]:
@@ -108,25 +101,28 @@ def _enough(folds: list[Fold], n_samples: int) -> list[Fold]:
     return folds[: 1 + np.searchsorted(held, _ENOUGH_HELD_OUT)]
 
 
-def _held_out(prepared: Prepared, folds: Sequence[Fold]) -> HeldOut:
-    goal, groups, copies = prepared.fitter.goal, prepared.data.observed.info.groups, prepared.copies
-    n_samples, n_entries = len(copies), prepared.X.n_entries
+def _held_out(centred: CentredData, folds: Sequence[Fold]) -> HeldOut:
+    target, copies = centred.fitter.target, centred.copies
+    groups = centred.data.observed.info.groups
+    n_samples, n_entries = len(copies), centred.X.n_entries
     width = min(n_samples, n_entries)
-    each = n_samples * width * (width <= MOST_DECOMPOSED) + len(goal.base) * n_entries
-    task = f"Tuning on {len(folds)} folds of X, of shape {prepared.X.shape},"
-    memory.require(48.0 * len(folds) * each, task, "Use fewer folds.")
+    per_fold = n_samples * width * (width <= MOST_DECOMPOSED) + len(target.base) * n_entries
+    work = f"Tuning on {len(folds)} folds of X, of shape {centred.X.shape},"
+    memory.require(48.0 * len(folds) * per_fold, work, "Use fewer folds.")
     clusters = copies if groups is None else np.unique(groups, return_inverse=True)[1]
-    return HeldOut(goal, folds, prepared.whole, copies, clusters)
+    return HeldOut(target, folds, centred.whole, copies, clusters)
 
 
-def _scores(candidate: Candidate, prepared: Prepared, held: HeldOut, scorer: Scorer) -> list[float]:
-    goal, gain = held.goal, candidate.member.gain
+def _scores(
+    candidate: Candidate, centred: CentredData, held: HeldOut, scorer: Scorer
+) -> list[float]:
+    target, gain = held.target, candidate.member.gain
 
     def linear(k: int) -> LinearFit:
         coef = candidate.coefs[k].tensors()
-        return prepared.linear_fit(coef, candidate.offsets[k], gain, held.training[k])
+        return centred.linear_fit(coef, candidate.offsets[k], gain, held.training[k])
 
-    z, targets = goal.units * (goal.base + gain * candidate.z), prepared.data.targets
+    z, targets = target.units * (target.base + gain * candidate.z), centred.data.targets
     return [scorer.score(z[k], partial(linear, k), f, targets) for k, f in enumerate(held.folds)]
 
 
@@ -145,14 +141,16 @@ def _weights(
     n_samples: float,
     mode_sets: Sequence[tuple[int, ...]],
 ) -> Floats:
-    members = [own.member for own in candidates]
-    losses = np.where(chances > 0, [max(own.loss, 1e-300) for own in candidates], np.inf)
+    members = [candidate.member for candidate in candidates]
+    losses = np.where(
+        chances > 0, [max(candidate.loss, 1e-300) for candidate in candidates], np.inf
+    )
     weights = chances * (losses.min() / losses) ** (_SHARPNESS * np.sqrt(n_samples))
-    weights *= _PER_CHANGE ** np.array([own.geometry.n_changes(mode_sets) for own in members])
+    weights *= _PER_CHANGE ** np.array([member.geometry.n_changes(mode_sets) for member in members])
     # Candidates of one kind are much alike, so together they weigh only as much as their best.
-    kinds = [(own.prior, own.exact, own.prior == FLAT or own.geometry) for own in members]
+    kinds = [(m.prior, m.method, None if m.prior == FLAT else m.geometry) for m in members]
     for kind in set(kinds):
-        alike = np.array([own == kind for own in kinds])
+        alike = np.array([other == kind for other in kinds])
         weights[alike] *= weights[alike].max() / (weights[alike].sum() or 1.0)
     weights[np.argsort(-weights, kind="stable")[_MOST_MEMBERS:]] = 0
     weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
@@ -160,25 +158,25 @@ def _weights(
 
 
 def _cut(
-    members: Sequence[tuple[float, Candidate]], prepared: Prepared, held: HeldOut
+    members: Sequence[tuple[float, Candidate]], centred: CentredData, held: HeldOut
 ) -> tuple[Shape, float, Floats]:
     """Return the smallest ranks that cost nothing, the gain that makes up for the cut, and `z`."""
-    goal, exact = held.goal, held.goal.methods[0]
-    shares = [(weight * own.member.gain, own) for weight, own in members]
-    coefs = np.sum([share * stacked_tensors(own.coefs) for share, own in shares], axis=0)
-    offsets = np.sum([share * own.offsets for share, own in shares], axis=0)
-    cuts = [Truncation(coef, prepared.spread) for coef in coefs]
+    target, method = held.target, held.target.methods[0]
+    shares = [(weight * candidate.member.gain, candidate) for weight, candidate in members]
+    coefs = np.sum([share * stacked_tensors(part.coefs) for share, part in shares], axis=0)
+    offsets = np.sum([share * part.offsets for share, part in shares], axis=0)
+    cuts = [Truncation(coef, centred.covariances) for coef in coefs]
 
     def judge(by_fold: Sequence[Floats]) -> tuple[float, Floats, Floats]:
         z = held.gather(by_fold)
-        gains, losses = held.judge(exact, z[None], 1.0)
+        gains, losses = held.judge(method, z[None], 1.0)
         return float(gains[0]), losses[0].sum(axis=0), z
 
     @cache
     def judged(ranks: Shape) -> tuple[float, Floats, Floats]:
-        products = prepared.X.forward(np.concatenate([cut(ranks) for cut in cuts]))
+        products = centred.X.forward(np.concatenate([cut(ranks) for cut in cuts]))
         parts = zip(held.training, np.split(products, len(cuts)), offsets, strict=True)
-        return judge([fold.remove(own[None])[0] + fold.predict(rest) for fold, own, rest in parts])
+        return judge([fold.remove(z[None])[0] + fold.predict(rest) for fold, z, rest in parts])
 
     full = full_ranks(coefs[0].shape)
     gain, losses, _ = judged(full)
@@ -187,11 +185,11 @@ def _cut(
         cost, error = held.mean_and_error(judged(ranks)[1] - losses)
         return bool(cost + error <= _NEGLIGIBLE * (losses @ held.weights))
 
-    adjusted, null = len(prepared.whole.columns) > 1, [goal.null_offsets] * len(cuts)
-    if goal.is_calibrated(exact):
+    adjusted, null = len(centred.whole.columns) > 1, [target.null_offsets] * len(cuts)
+    if target.is_calibrated(method):
         null = list(offsets * adjusted)
-    saving, error = held.mean_and_error(judge(list(map(prepared.whole.predict, null)))[1] - losses)
-    if saving <= error and prepared.data.whole.has_signal:
+    saving, error = held.mean_and_error(judge(list(map(centred.whole.predict, null)))[1] - losses)
+    if saving <= error and centred.data.whole.has_signal:
         baseline = "the covariates alone" if adjusted else "a constant"
         warn(
             f"On held-out samples the model predicts no better than {baseline}, within the noise "
@@ -199,6 +197,6 @@ def _cut(
             NoSignalWarning,
         )
     # Folds that cannot tune alpha cannot show that a cut costs nothing either.
-    is_hedged = any(own.is_untuned for _, own in members)
-    ranks = full if is_hedged else smallest_ranks(full, prepared.mode_sets, will_do)
+    is_hedged = any(candidate.is_untuned for _, candidate in members)
+    ranks = full if is_hedged else smallest_ranks(full, centred.mode_sets, will_do)
     return ranks, judged(ranks)[0] / gain, judged(ranks)[2]

@@ -9,7 +9,7 @@ import numpy as np
 from multiway._algebra import maps
 from multiway._algebra.spectral import rank
 from multiway._base.types import Floats, Shape
-from multiway._solvers.priors.geometry import Spread
+from multiway._solvers.priors.geometry import ModeCovariances
 
 
 class Truncation:
@@ -18,11 +18,13 @@ class Truncation:
     What it drops first is what adds least to the predictions, whatever the slices' units.
     """
 
-    def __init__(self, coef: Floats, spread: Spread) -> None:
+    def __init__(self, coef: Floats, covariances: ModeCovariances) -> None:
         coef = coef.astype(np.float64)
-        self._coef, self._back = coef, spread.metric(-1)
-        self._measured = maps.applied(spread.metric(1), coef)
-        self._axes = {mode: maps.principal_axes(self._measured, mode)[1] for mode in spread.modes}
+        self._coef, self._back = coef, covariances.metric(-1)
+        self._measured = maps.applied(covariances.metric(1), coef)
+        self._axes = {
+            mode: maps.principal_axes(self._measured, mode)[1] for mode in covariances.modes
+        }
 
     def __call__(self, ranks: Shape) -> Floats:
         full = full_ranks(self._coef.shape)
@@ -37,9 +39,9 @@ class Truncation:
         return maps.applied([*down, *maps.transposed(down), *self._back], self._measured)
 
 
-def multilinear_rank(coef: Floats, spread: Spread) -> Shape:
+def multilinear_rank(coef: Floats, covariances: ModeCovariances) -> Shape:
     """Return the ranks, counted where no slice's unit can make its part look like rounding."""
-    scaled = spread.metric(1)[0](coef)[None]
+    scaled = covariances.metric(1)[0](coef)[None]
     return tuple(int(rank(scaled, axis)[0]) for axis in range(2, scaled.ndim))
 
 
@@ -56,7 +58,7 @@ def smallest_ranks(
     for modes in sorted(sets, key=lambda modes: -full[modes[0]]):
 
         def with_rank(new: int, ranks: Shape = ranks, modes: tuple[int, ...] = modes) -> Shape:
-            return tuple(new if mode in modes else own for mode, own in enumerate(ranks))
+            return tuple(new if mode in modes else old for mode, old in enumerate(ranks))
 
         # Doubling finds a rank that will do, and bisection the least.
         failed, enough, most = 0, 1, ranks[modes[0]]

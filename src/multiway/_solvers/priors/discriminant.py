@@ -32,4 +32,4 @@ def discriminant(indicators: Floats, weights: Floats, fitted: Floats) -> tuple[F
     constant = -np.vecdot(matrix, explained.mT)[..., None] / shares / 2 - matrix @ shares
     if count == 2:
         return np.diff(matrix, axis=-2), np.diff(constant, axis=-2)
-    return tuple(own - own.mean(axis=-2, keepdims=True) for own in (matrix, constant))
+    return tuple(part - part.mean(axis=-2, keepdims=True) for part in (matrix, constant))

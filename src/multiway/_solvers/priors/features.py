@@ -51,9 +51,9 @@ class Expansion(NamedTuple):
 def stacked_tensors(expansions: Sequence[Expansion]) -> Floats:
     """Return the tensors of several folds, which share one pass over X if they share a prior."""
     first = expansions[0]
-    if any(own.steps is not first.steps for own in expansions):
-        return np.array([own.tensors() for own in expansions])
-    tensors = first._replace(values=np.vstack([own.values for own in expansions])).tensors()
+    if any(fold.steps is not first.steps for fold in expansions):
+        return np.array([fold.tensors() for fold in expansions])
+    tensors = first._replace(values=np.vstack([fold.values for fold in expansions])).tensors()
     return tensors.reshape(len(expansions), -1, *tensors.shape[1:])
 
 
@@ -64,7 +64,7 @@ class Features(ABC):
         self.size = 1.0
         """The root of the total variance of the mapped samples."""
         self.least_alpha = 5 * float(np.finfo(X.dtype).eps)
-        """Smaller ones would only fit rounding."""
+        """A smaller alpha would only fit rounding errors."""
 
     def expansion(self, beta: Floats) -> Expansion:
         """Return the coefficients that predict as `beta` does."""
@@ -252,7 +252,7 @@ class EntryMatrix(_Matrix):
     ) -> None:
         super().__init__(X, steps, unpenalised)
         left = self.remove(entries)
-        self._measure(*(np.einsum("ij,ij->j", own, own) @ self.weights for own in (left, entries)))
+        self._measure(*(np.einsum("ij,ij->j", m, m) @ self.weights for m in (left, entries)))
         self._hold(left / self.size)
 
 
@@ -264,9 +264,9 @@ class _Entries(Explicit):
         self.n_features, train = X.n_entries, np.flatnonzero(self.weights)
         count = np.clip(blocks.BATCH // X.n_entries, 2, 2 * _PRECONDITIONED_AXES)
         rows = np.sort(np.random.default_rng(0).permutation(train)[:count])
-        some = applied(steps, X.rows(rows)).reshape(len(rows), -1).astype(np.float64)
-        self._some = some * np.sqrt(self.weights[rows] / self.weights[rows].sum())[:, None]
-        self.size = float(np.linalg.norm(self._some)) or 1.0
+        pilot = applied(steps, X.rows(rows)).reshape(len(rows), -1).astype(np.float64)
+        self._pilot = pilot * np.sqrt(self.weights[rows] / self.weights[rows].sum())[:, None]
+        self.size = float(np.linalg.norm(self._pilot)) or 1.0
 
     def forward(self, point: Floats) -> Floats:
         beta, offsets = np.split(point, [self.n_features], axis=1)
@@ -293,13 +293,13 @@ class _Entries(Explicit):
     @cached_property
     def _leading(self) -> tuple[Floats, Floats]:
         """The leading components of a few samples; any others count as the least of those."""
-        some = self._some / self.size
-        values, vectors = np.linalg.eigh(matmul(some, some.T))
+        pilot = self._pilot / self.size
+        values, vectors = np.linalg.eigh(matmul(pilot, pilot.T))
         kept = np.flatnonzero(values > 1e-10)
-        kept = kept[-max(1, len(some) // 2) :]
+        kept = kept[-max(1, len(pilot) // 2) :]
         if not len(kept):
             return np.ones(1), np.zeros((1, self.n_features))
-        return values[kept], matmul((vectors[:, kept] / np.sqrt(values[kept])).T, some)
+        return values[kept], matmul((vectors[:, kept] / np.sqrt(values[kept])).T, pilot)
 
 
 def least_curvature(mean: Floats, alpha: float) -> float:

@@ -43,12 +43,13 @@ class Geometry(NamedTuple):
 
     def n_changes(self, mode_sets: Sequence[tuple[int, ...]]) -> int:
         """Count the settings that are not plain. A set of modes shares its settings."""
-        along = (own[modes[0]] for own in (self.whitening, self.smoothing) for modes in mode_sets)
+        settings = self.whitening, self.smoothing
+        along = (setting[modes[0]] for setting in settings for modes in mode_sets)
         return (self.scaling != "none") + sum(map(bool, along))
 
     def phrases(self, names: Sequence[str] = ()) -> list[str]:
         """Say what is done, to modes that have these names."""
-        found = [] if self.scaling == "none" else [f"{self.scaling} scaled to equal variance"]
+        phrases = [] if self.scaling == "none" else [f"{self.scaling} scaled to equal variance"]
         for mode, (power, length) in enumerate(zip(self.whitening, self.smoothing, strict=True)):
             name, done = names[mode] if names else f"mode {mode}", []
             if power:
@@ -56,34 +57,35 @@ class Geometry(NamedTuple):
                 done += [f"{degree}whitened" if power > 0 else "weighted to its main components"]
             if length:
                 done += [f"smoothed over {length:g} points"]
-            found += [f"{name} {' and '.join(done)}"] if done else []
-        return found
+            phrases += [f"{name} {' and '.join(done)}"] if done else []
+        return phrases
 
     def __str__(self) -> str:
         return ", ".join(self.phrases()) or "plain"
 
 
-class Spread:
+class ModeCovariances:
     """How samples vary: entry by entry, and along each mode.
 
-    `variances` are those of all the samples. `some` are a few of them, each times the root of its
-    weight.
+    `variances` are those of all the samples. `pilot` holds a few of them, each times the root
+    of its weight.
     """
 
-    def __init__(self, variances: Floats, some: Floats) -> None:
+    def __init__(self, variances: Floats, pilot: Floats) -> None:
         self.shape: Shape = variances.shape
         self.modes = [mode for mode, size in enumerate(self.shape) if size > 1]
-        self._variances, self._some = variances, some
+        self._variances, self._pilot = variances, pilot
         self._spectra: dict[tuple[str, int], tuple[Floats, Floats]] = {}
         self.steps = cache(self._steps)
 
     def _steps(self, geometry: Geometry) -> list[Step]:
         steps = self._scaling(geometry.scaling)
         for mode in self.modes:
-            if power := geometry.whitening[mode]:
+            power, length = geometry.whitening[mode], geometry.smoothing[mode]
+            if power:
                 values, vectors = self._spectrum(geometry.scaling, mode)
                 steps.append(maps.stretch(mode, vectors, values ** (-power / 2)))
-            if length := geometry.smoothing[mode]:
+            if length:
                 steps.append(maps.smoother(mode, self.shape[mode], length))
         return maps.merged(steps)
 
@@ -101,7 +103,7 @@ class Spread:
         size = self.shape[mode]
         if size < _SHORTEST_SMOOTHED:
             return False
-        rows = maps.fibres(self._some, mode)
+        rows = maps.fibres(self._pilot, mode)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
         rows = rows / np.where(lengths > 0, lengths, 1)
         near, total = float(np.vdot(rows[1:], rows[:-1])), rows.sum(axis=0)
@@ -141,13 +143,13 @@ class Spread:
     def _spectrum(self, scaling: str, mode: int) -> tuple[Floats, Floats]:
         """Return a mode's shrunk variances and their axes; the variance along any others is 1."""
         if (scaling, mode) not in self._spectra:
-            some, size = maps.applied(self._scaling(scaling), self._some), self.shape[mode]
-            total = float(np.vdot(some, some)) or 1.0
+            pilot, size = maps.applied(self._scaling(scaling), self._pilot), self.shape[mode]
+            total = float(np.vdot(pilot, pilot)) or 1.0
             if size > maps.LONG_MODE:
-                values, vectors = _leading_axes(maps.fibres(some, mode))
+                values, vectors = _leading_axes(maps.fibres(pilot, mode))
                 rest = max(total - values.sum(), 0) / (size - len(values))
             else:
-                values, vectors = maps.principal_axes(some, mode)
+                values, vectors = maps.principal_axes(pilot, mode)
                 rest = 0.0 if len(values) < size else total / size
             shrunk = (1 - _FLOOR) * np.append(values, rest) * size / total + _FLOOR
             self._spectra[scaling, mode] = shrunk[:-1] / shrunk[-1], vectors
@@ -156,7 +158,7 @@ class Spread:
 
 def _leading_axes(columns: Floats) -> tuple[Floats, Floats]:
     """Return the largest eigenvalues of `columns @ columns.T`, by subspace iteration."""
-    # Each axis rests on at least ten fibres. More would only whiten these very samples.
+    # Keep ten fibres or more for each axis: further axes would fit the noise of these samples.
     count = int(np.clip(columns.shape[1] // 10, 1, _LEADING_AXES))
     basis = np.random.default_rng(0).normal(size=(len(columns), count)).astype(columns.dtype)
     for _ in range(2):

@@ -40,7 +40,7 @@ class RidgeFit:
     n_iter: int = 1
     converged: bool = True
     residual: Floats | None = None
-    """A dual point, for a loss whose gradient is none."""
+    """For a loss with kinks: the multipliers, from which the next fit starts."""
 
     @classmethod
     def null(cls, features: Explicit, offsets: Floats) -> RidgeFit:
@@ -96,7 +96,8 @@ def _descend(
         converged = gain <= 2 * tol * value
         for _ in range(_MOST_HALVINGS):
             moved = point + share * move, z + share * change
-            if (lower := objective(*moved)) <= value - _SUFFICIENT * share * gain:
+            lower = objective(*moved)
+            if lower <= value - _SUFFICIENT * share * gain:
                 (point, z), value = moved, lower
                 break
             share /= 2

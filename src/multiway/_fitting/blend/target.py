@@ -1,0 +1,151 @@
+"""What the members predict, and how their predictions are judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from multiway._base.types import Floats, Indices
+from multiway._fitting.task import Task
+from multiway._fitting.training import TrainingData
+from multiway._objective.losses import Loss
+from multiway._objective.regression_losses import Squared
+from multiway._solvers.priors.discriminant import discriminant
+
+_MOST_NEWTON_STEPS = 15
+_LEAST_GAIN = 1e-3
+
+
+class Method(StrEnum):
+    """How a member is fitted."""
+
+    LEAST_SQUARES = "least_squares"
+    """Ridge regression on `Target.stand_in`, usually in closed form."""
+    NEWTON = "newton"
+    """Newton's method on the loss itself."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """The loss that the blend serves, with a stand-in for it that least squares can fit.
+
+    Members predict `z`, and the model's linear predictor is `units * (base + gain * z)`.
+    """
+
+    task: Task
+    loss: Loss
+    """Of the targets in `units`."""
+    stand_in: Loss
+    """Squared errors of the classes' indicators, or of the residuals of the fit without X."""
+    units: Floats
+    """`(outputs, 1)`: each target's spread, so that targets in different units count alike."""
+    base: Floats
+    """`(outputs, 1)`: the log-odds of the classes' shares, or zero."""
+    null_offsets: Floats
+    curvature: Floats
+    """`(outputs, 1)`: the loss's mean curvature without X, which sets the scale of alpha."""
+    methods: tuple[Method, ...]
+    """Those that members of the blend may have. The blend itself is judged as the first."""
+    label_smoothing: float
+    """The chance of a wrong label that calibration assumes, so that it never gives certainty."""
+
+    @classmethod
+    def of(cls, data: TrainingData, n_effective: float) -> Target:
+        task, loss, weights = data.observed.task, data.targets.loss, data.targets.weights
+        null = data.whole.smooth.null
+        spreads = np.where(data.target_spreads > 0, data.target_spreads, 1.0)
+        stand_in, units, base = (
+            null.residual / spreads,
+            np.ones_like(spreads),
+            np.zeros_like(spreads),
+        )
+        methods: tuple[Method, ...] = (
+            Method.LEAST_SQUARES if loss.is_quadratic else Method.NEWTON,
+        )
+        curvature = data.whole.smooth.loss.curvature(null.residual).diagonal[0] @ weights[:, None]
+        if loss.is_shift_invariant:
+            loss, units = loss.in_units(spreads), spreads
+        if task.has_classes:
+            stand_in, curvature = task.encode(data.targets.y)[None], curvature.mean()
+            # Least squares on the indicators gives a linear discriminant. That needs an intercept,
+            # and its scores are log-odds, so the loss must be one of log-odds too.
+            if loss.gives_probabilities and data.term.fit_intercept:
+                base, methods = loss.constant_fit(weights[None, None])[0], tuple(Method)
+        return cls(
+            task=task,
+            loss=loss,
+            stand_in=Squared(stand_in),
+            units=units,
+            base=base,
+            null_offsets=null.offsets[0] / units,
+            curvature=np.maximum(np.ones_like(spreads) * curvature, 1e-3 * null.curvature),
+            methods=methods,
+            label_smoothing=1 / (n_effective + stand_in.shape[1]),
+        )
+
+    def of_samples(self, rows: Indices) -> Target:
+        return replace(self, loss=self.loss.of(rows), stand_in=self.stand_in.of(rows))
+
+    def is_discriminant(self, method: Method) -> bool:
+        return self.task.has_classes and method is Method.LEAST_SQUARES
+
+    def is_calibrated(self, method: Method) -> bool:
+        return self.loss.gives_probabilities or self.is_discriminant(method)
+
+    def head(self, method: Method, weights: Floats, fitted: Floats) -> tuple[Floats, Floats]:
+        """Return the matrices and constants that turn `(..., outputs, samples)` fits into `z`."""
+        if self.is_discriminant(method):
+            return discriminant(self.stand_in.target[0], weights, fitted)
+        return np.eye(len(self.base)), -self.base
+
+    def judge(
+        self, method: Method, z: Floats, weights: Floats, guess: float
+    ) -> tuple[Floats, Floats]:
+        """Return each candidate's best gain and its losses, `(candidates, 1 or outputs, samples)`.
+
+        Outputs with separate losses may have separate alphas. The search for a gain starts at
+        `guess`.
+        """
+        if self.is_calibrated(method):
+            return self._calibrated(z, weights, guess)
+        if method is Method.NEWTON:
+            return np.ones(len(z)), self.loss.value(z)
+        return np.ones(len(z)), (z - self.stand_in.target) ** 2 / 2
+
+    def _calibrated(self, z: Floats, weights: Floats, guess: float) -> tuple[Floats, Floats]:
+        """Minimise the log-loss over one factor, which scales all that X and covariates add."""
+        labels, base, doubt = self.stand_in.target[0], self.base, self.label_smoothing
+        labels = ((1 - doubt) * labels + doubt / len(labels))[-z.shape[1] :]
+        true, squares = np.einsum("acn,cn->an", z, labels), z * z
+
+        def moments(gains: Floats) -> tuple[Floats, Floats, Floats]:
+            """Return the logarithm of the total odds, and the mean and mean square of z."""
+            scores = gains[:, None, None] * z
+            scores += base
+            if z.shape[1] == 1:
+                total = np.logaddexp(0, scores[:, 0])
+                chance = np.exp(scores[:, 0] - total)
+                return total, chance * z[:, 0], chance * squares[:, 0]
+            top = scores.max(axis=1)
+            scores -= top[:, None]
+            # Lower scores would change nothing, and their exponentials are slow.
+            odds = np.exp(np.maximum(scores, -50, out=scores), out=scores)
+            total = odds.sum(axis=1)
+            first, second = (
+                np.einsum("acn,acn->an", odds, power) / total for power in (z, squares)
+            )
+            return np.log(total) + top, first, second
+
+        gains = np.full(len(z), max(guess, _LEAST_GAIN))
+        total, mean, square = moments(gains)
+        for _ in range(_MOST_NEWTON_STEPS):
+            step = ((true - mean) @ weights) / ((square - mean**2) @ weights + 1e-12)
+            # Newton's method overshoots when the gain is too large, so it falls to a third at most.
+            moved = np.maximum(gains + step, np.maximum(gains / 3, _LEAST_GAIN))
+            if (np.abs(moved - gains) <= 0.03 * gains).all():
+                break
+            gains = moved
+            total, mean, square = moments(gains)
+        return gains, (total - gains[:, None] * true - base[:, 0] @ labels)[:, None]
