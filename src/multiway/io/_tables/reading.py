@@ -6,10 +6,12 @@ import os
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from multiway.io._formats.cells import TableClues, check_table_size, name_key, quoted
 from multiway.io._formats.delimited import text_rows
 from multiway.io._formats.workbooks import filled_sheets
+from multiway.io._options import TableOptions
 from multiway.io._tables.headers import build_table
 from multiway.io._tables.table import Table
 from multiway.io._tables.vectors import SUFFIXES, read_vector_table
@@ -94,26 +96,22 @@ def read_labels(
     *,
     n_rows: Collection[int] | int = (),
     wanted: Iterable[str | None] = (),
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    header: bool | None = None,
-    sheet: str | int | None = None,
+    **table_format: Any,
 ) -> Table:
     """Do as `read_table`, and settle doubts by the possible numbers of rows and the names wanted.
 
     Neither is enforced: the caller knows best how to word a mismatch.
     """
-    path = Path(path)
+    path, options = Path(path), TableOptions(**table_format)
+    header, decimal, sheet = options.header, options.decimal, options.sheet
     if decimal not in (None, ".", ","):
         raise ValueError(f"{path}: --decimal must be '.' or ','; got {decimal!r}.")
     if header not in (None, True, False) or type(header) is int:
         raise ValueError(f"{path}: header must be True, False or None; got {header!r}.")
     counts = [n_rows] if isinstance(n_rows, int) else n_rows
     keys = (name_key(str(name)) for name in wanted if name)
-    clues = TableClues(
-        header, decimal, counts, frozenset(key for key in keys if not key.isdecimal())
-    )
+    names = frozenset(key for key in keys if not key.isdecimal())
+    clues = TableClues(header, decimal, counts, names)
     if path.name.lower().endswith(SUFFIXES):
         return read_vector_table(path, clues)
     if not path.exists():
@@ -122,14 +120,14 @@ def read_labels(
         raise ValueError(f"{path} is a folder. Give the file that holds the labels.")
     check_table_size(path)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return read_workbook(path, clues, sheet)
+        return _read_workbook(path, clues, sheet)
     if sheet is not None:
         raise ValueError(f"{path} is not an .xlsx workbook, so it has no sheets. Drop --sheet.")
-    rows, delimiter = text_rows(path, clues, encoding, delimiter)
+    rows, delimiter = text_rows(path, clues, options.encoding, options.delimiter)
     return build_table(str(path), rows, clues, delimiter)
 
 
-def read_workbook(path: Path, clues: TableClues, sheet: str | int | None) -> Table:
+def _read_workbook(path: Path, clues: TableClues, sheet: str | int | None) -> Table:
     """Read the chosen sheet, or the only one that fits the clues."""
     sheets = filled_sheets(path, sheet)
     if len(sheets) < 2:
@@ -138,8 +136,9 @@ def read_workbook(path: Path, clues: TableClues, sheet: str | int | None) -> Tab
     for title, rows in sheets.items():
         with suppress(ValueError):
             table = build_table(f"{path}, sheet {title!r}", rows, clues)
-            if clues.wanted <= set(map(name_key, table.columns)):
-                fitting += [table] if not clues.n_rows or len(table) in clues.n_rows else []
+            has_columns = clues.wanted <= set(map(name_key, table.columns))
+            if has_columns and (not clues.n_rows or len(table) in clues.n_rows):
+                fitting.append(table)
     if len(fitting) == 1 and (clues.wanted or clues.n_rows):
         return fitting[0]
     raise ValueError(f"{path} has several sheets: {quoted(list(sheets))}. Choose with --sheet.")
