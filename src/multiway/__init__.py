@@ -30,10 +30,9 @@ if TYPE_CHECKING:
         TraceNormRegressorCV,
     )
     from multiway._evaluation.compare import compare
-    from multiway._evaluation.comparison import Comparison
     from multiway._evaluation.evaluate import evaluate
-    from multiway._evaluation.evaluation import Evaluation
     from multiway._evaluation.measures import Measure, score_predictions
+    from multiway._evaluation.results import Comparison, Evaluation
     from multiway._workflow.reporting import report
     from multiway.io._model_files.saving import load, save
 
@@ -90,9 +89,8 @@ _HOMES = {
         "TraceNormRegressorCV",
     ],
     "_evaluation.compare": ["compare"],
-    "_evaluation.comparison": ["Comparison"],
     "_evaluation.evaluate": ["evaluate"],
-    "_evaluation.evaluation": ["Evaluation"],
+    "_evaluation.results": ["Comparison", "Evaluation"],
     "_evaluation.measures": ["Measure", "score_predictions"],
     "_workflow.reporting": ["report"],
     "io._model_files.saving": ["load", "save"],

@@ -90,9 +90,9 @@ def test_missed_visits_of_real_infants(run):
 def test_five_samples_are_left_out_one_at_a_time(run, mixtures):
     X, y = mixtures
     np.savez("few.npz", X=X[:5], y=y[:5])
-    score = run.json("fit few.npz --sample-axis 0 --inner-folds 3")["score"]
-    model = multiway.TensorRegressor(cv=3)
-    assert score["mean"] == pytest.approx(multiway.evaluate(model, X[:5], y[:5]).score)
+    score = run.json("fit few.npz --sample-axis 0")["score"]
+    model = multiway.TensorRegressor()
+    assert score["value"] == pytest.approx(multiway.evaluate(model, X[:5], y[:5]).score)
 
 
 @pytest.mark.parametrize("flags", ["", "--mask mask.npy", "--shuffle --in-place"])

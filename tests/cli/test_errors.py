@@ -105,7 +105,7 @@ def room_for(n_bytes):
 
 
 def test_a_full_disk_loses_no_result_and_no_older_file(run, study, monkeypatch):
-    monkeypatch.setattr("multiway._workflow.figures.Drawing.render", lambda _: None)
+    monkeypatch.setattr("multiway._report.figures.Drawing.render", lambda *_: None)
     line = f"{FIT} --no-score --norm 0 --alphas 2 --eps 0.1 --json --out model.npz"
     expected, old = json.loads(run(line)), Path("model.npz").read_bytes()
     with room_for(1000):

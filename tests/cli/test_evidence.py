@@ -1,14 +1,13 @@
 """What `fit` says of its score, of its covariates and of its samples."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import multiway
 from multiway._estimators.linear import LinearModel
-from multiway._workflow.score_text import verdict
-from multiway._workflow.tables import of_record
 
 FOLDS = "--folds 2 --inner-folds 2"
 QUICK = f"--norm 0 --alphas 2 --eps 0.05 {FOLDS}"
@@ -118,18 +117,18 @@ def test_modes_are_called_by_their_names(run, study):
     assert "mode 1" not in text
 
 
-def test_the_default_model_has_one_name(run, write_table):
+def test_the_default_model_has_one_name(run, write_table, monkeypatch):
+    monkeypatch.setattr("multiway._report.figures.Drawing.render", lambda *_: None)
     np.save("x.npy", np.random.default_rng(0).normal(size=(8, 3, 4)))
     write_table("y.csv", y=list("abababab"))
     text = run("fit x.npy y.csv --folds 2 --inner-folds 3")
-    assert "cannot validate it: default, flat." in " ".join(text.split())
+    assert "default (TensorClassifier)" in text
+    assert "gap" not in text
     assert "trace-norm" not in text
-    names = [
-        table.columns["model"]
-        for table in of_record(run.json("fit x.npy y.csv --folds 2"))
-        if "model" in table.columns
-    ]
-    assert [set(own) for own in names] == [{"default", "flat", "chance"}] * 2
+    run("fit x.npy y.csv --folds 2 --results out")
+    for name in ("comparison.csv", "fold_scores.csv", "report.html"):
+        assert "default" in Path("out", name).read_text("utf-8")
+        assert "trace-norm" not in Path("out", name).read_text("utf-8")
 
 
 def test_a_mistyped_target_is_named_even_if_it_spoils_the_model(run, write_table):
@@ -139,29 +138,3 @@ def test_a_mistyped_target_is_named_even_if_it_spoils_the_model(run, write_table
     np.save("x.npy", X)
     write_table("y.csv", y=y)
     assert "The sample in row 21 alone" in run(f"fit x.npy y.csv --shuffle {QUICK}")
-
-
-def scored(metric, value, interval, chance, **rest):
-    own = {"value": value, "interval": interval, "chance": chance, "p_value": rest.get("p_value")}
-    models = [{"model": "m", "tied": True}]
-    return (
-        {"metric": metric, "model": "m", "models": models, "measures": {metric: own}} | own | rest
-    )
-
-
-def test_the_verdict_on_unequal_classes_goes_by_the_fairer_measures():
-    score = scored("accuracy", 0.845, (0.77, 0.9), 0.844, unequal_classes=True)
-    score["measures"] |= scored("roc_auc", 0.78, (0.67, 0.87), 0.5)["measures"]
-    assert verdict(score, []).endswith("above chance for AUC, but not for accuracy.")
-
-
-def test_the_verdict_on_several_targets_includes_the_test():
-    score = scored("r2", 0.3, (0.1, 0.5), 0.0, p_value=0.4, smallest_p=0.05)
-    score["measures"] = scored("r2", [0.3, 0.3], ([0.1, 0.1], [0.5, 0.5]), [0, 0])["measures"]
-    assert verdict(score, ["a", "b"]).startswith("The score is not significantly above")
-
-
-def test_the_verdict_calls_no_model_level_with_one_far_below_it():
-    score = scored("r2", 0.7, (0.46, 0.84), 0.0)
-    score["models"].append({"model": "covariates", "tied": True, "interval": (-0.35, 0.16)})
-    assert verdict(score, []).endswith("lies wholly above that of the covariates alone.")

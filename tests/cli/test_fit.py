@@ -23,11 +23,11 @@ def test_fit_states_its_reading_and_scores_as_compare_does(run, study):
     record = run.json("inspect model.npz")
     visits = np.arange(48) // 12
     model = multiway.TensorClassifier(cv=2).fit(X, side, groups=visits)
-    assert record["model"]["description"] == model.description_
+    assert model.description_.startswith(record["model"]["description"])
     assert model.description_.split(",")[0] in text
-    assert "no certificate" in text
+    assert not {"alpha", "norm", "objective", "dual_gap", "relative_gap"} & set(record["model"])
     expected = multiway.compare(X, side, groups=visits, models={"own": model}, cv=2, verbose=0)
-    assert record["score"]["mean"] == expected.scores.mean() > 0.9
+    assert record["score"]["value"] == expected.evaluation().score > 0.9
     assert {row["model"] for row in record["score"]["models"]} == {"default", "flat", "chance"}
     np.testing.assert_allclose(load("model.npz").coef_, model.coef_, atol=1e-8)
 
@@ -157,7 +157,7 @@ def test_balanced_weights_the_baseline_too(run, write_table):
     X = np.random.default_rng(0).normal(size=(300, 2, 1)) + 1.5 * np.outer(y, [1, 0])[..., None]
     np.savez("rare.npz", X=X, y=y)
     score = run.json(f"fit rare.npz --balanced --norm 0 --alphas 2 --eps 0.2 {FOLDS}")["score"]
-    means = {row["model"]: row["mean"] for row in score["models"]}
+    means = {row["model"]: row["value"] for row in score["models"]}
     halfway = balanced_accuracy_score(y, X[:, 0, 0] > 0.75)
     assert score["metric"] == "balanced_accuracy"
     assert means == pytest.approx({"trace-norm": halfway, "flat": halfway, "chance": 0.5}, abs=0.04)
@@ -169,5 +169,5 @@ def test_a_scorer_that_takes_no_weights_goes_with_balanced(run, study):
     flags = f"--balanced --scoring neg_max_error --norm 0 --alphas 2 --eps 0.1 {FOLDS}"
     score = run.json(f"fit numbered.npz {flags}")["score"]
     assert score["metric"] == "neg_max_error"
-    assert {row["model"]: row["mean"] for row in score["models"]}["chance"] == -1
+    assert {row["model"]: row["value"] for row in score["models"]}["chance"] == -1
     assert all(set(row["scores"]) <= {0, -1} for row in score["models"])

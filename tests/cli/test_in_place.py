@@ -11,7 +11,7 @@ import multiway
 from multiway._base import memory
 from multiway._data import blocks
 from multiway._data.samples import Samples
-from multiway._workflow import figures
+from multiway._report import figures
 from multiway.io._formats import stored
 
 QUICK = "--alphas 2 --eps 0.3 --tol 1e-7 --folds 2 --inner-folds 2"
@@ -76,7 +76,9 @@ def test_fit_and_predict_as_from_memory(run, scans, kind):
 @pytest.mark.usefixtures("never_whole")
 def test_mask_scale_classes_score_and_report(run, scans, write_table, monkeypatch):
     monkeypatch.setattr(
-        figures.Drawing, "render", lambda each: each.title == "Stability" and each.draw() and None
+        figures.Drawing,
+        "render",
+        lambda each, _: each.title == "Stability" and each.draw() and None,
     )
     scans[:, 0, 0, 0] = np.nan
     np.save("mask.npy", np.isfinite(scans[0]))

@@ -7,7 +7,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import multiway
-from multiway._workflow import figures, fitting
+from multiway._report import figures
+from multiway._workflow import fitting
 
 OF_CLASSES = ["Confusion matrix", "ROC curve", "Calibration", "Comparison"]
 
@@ -60,7 +61,9 @@ def test_the_report_of_compare(run, study):
 
 def test_demo(run, monkeypatch):
     monkeypatch.setattr(figures.Drawing, "render", lambda *_: None)
-    monkeypatch.setattr(fitting, "Validation", partial(fitting.Validation, folds=3, inner_folds=2))
+    monkeypatch.setattr(
+        fitting, "FoldOptions", partial(fitting.FoldOptions, folds=3, inner_folds=2)
+    )
     text = run("demo")
     assert float(re.search(r"default[ *]+(\d\.\d+)", text)[1]) > 0.9
     assert all(word in text for word in ("flat", "TensorClassifier", "along row", "time"))
@@ -68,8 +71,8 @@ def test_demo(run, monkeypatch):
 
 
 def test_the_report_from_python(run, study, monkeypatch):
-    def render(drawing):
-        return {"title": drawing.title, "caption": "", "width": 1, "png": ""}
+    def render(drawing, _):
+        return figures.Image(drawing.title, "", 1, "", {})
 
     monkeypatch.setattr(figures.Drawing, "render", render)
     data = multiway.io.read_dataset("x.mat", "labels.csv", target="side", covariates="dose")
@@ -80,7 +83,7 @@ def test_the_report_from_python(run, study, monkeypatch):
         *OF_CLASSES,
         *("Coefficients", "Activation pattern", "Spectra", "Factors"),
     ]
-    for fact in ("48 samples of shape 4", "dose, per unit", f"{scores.scores.mean():.3f}"):
+    for fact in ("48 samples of shape 4", "dose, per unit", f"{scores.evaluation().score:.3f}"):
         assert fact in Path("r.html").read_text("utf-8")
 
     run.fit("x.mat labels.csv --target dose --out model.npz")

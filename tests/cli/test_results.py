@@ -11,8 +11,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 import multiway
-from multiway._workflow import figures, tables
-from multiway._workflow.paths import without_folders
+from multiway._report import figures, tables
 
 QUICK = "--norm 0 --alphas 2 --eps 0.05 --folds 2 --inner-folds 2"
 FIT = f"fit x.mat labels.csv --target side {QUICK}"
@@ -23,7 +22,9 @@ def _only_one_figure(monkeypatch):
     render = figures.Drawing.render
     monkeypatch.setattr(figures, "_DPI", 20)
     monkeypatch.setattr(
-        figures.Drawing, "render", lambda own: render(own) if own.title == "ROC curve" else None
+        figures.Drawing,
+        "render",
+        lambda drawing, *rest: render(drawing, *rest) if drawing.title == "ROC curve" else None,
     )
 
 
@@ -164,16 +165,3 @@ def test_no_absolute_path_is_passed_on(run, study, tmp_path, write_table):
         assert "private" not in text
         assert tmp_path.name not in text
     assert "multiway fit x.mat y.csv --mask=mask.npy --out m.npz" in page
-
-
-def test_paths_of_another_machine_go_and_labels_stay(tmp_path):
-    record = {
-        "command": "multiway fit '/far/a b/*/x.edf' /y.csv --classes /ba/,/da/ --events /pa/",
-        "data": {"file": "/far/a b/*/x.edf", "labels": "/y.csv", "how": ["Read /far/a b/1/x.edf."]},
-        "warnings": [f"/y.csv has /ba/ and/or 1/2; see {tmp_path}/z.csv"],
-    }
-    assert without_folders(record) == {
-        "command": "multiway fit '*/x.edf' y.csv --classes /ba/,/da/ --events /pa/",
-        "data": {"file": "*/x.edf", "labels": "y.csv", "how": ["Read 1/x.edf."]},
-        "warnings": ["y.csv has /ba/ and/or 1/2; see z.csv"],
-    }

@@ -6,12 +6,14 @@ import pytest
 from scipy import stats
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold, ShuffleSplit, cross_val_score
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 import multiway
-from multiway import CPRegressor, TraceNormRegressorCV, compare
+from multiway import CPRegressor, TraceNormRegressorCV, compare, evaluate
 from multiway._evaluation import baselines
 from multiway._evaluation.baselines import FlatRidge
 from multiway._fitting.task import infer_task
@@ -36,7 +38,7 @@ def test_the_whole_table(capsys):
     others = "default cp tucker flat pca lda svm averaged chance"
     assert set(result.models) == {*named.split(), *others.split()}
     frame = result.to_frame()
-    assert frame["mean"].is_monotonic_decreasing
+    assert frame["score"].is_monotonic_decreasing
     assert frame.loc[result.best, "tied"]
     assert len(frame.loc["latent", "ranks"]) == 3
     assert frame.loc["flat", "ranks"] is None
@@ -50,9 +52,63 @@ def test_scores_are_those_of_nested_cross_validation():
     np.testing.assert_allclose(result.scores[1], cross_val_score(model, X, y, cv=KFold(5)))
     assert result.models == ("cp", "mode_1", "flat")
     assert "flat" not in result.tied
-    difference = result.scores[0] - result.scores[2]
-    t = stats.ttest_1samp(difference, 0).statistic / np.sqrt(1 + 5 / 4)
-    assert result.p_values[2] == pytest.approx(2 * stats.t.sf(t, 4))
+
+
+@pytest.mark.parametrize("scoring", ["r2", "neg_mean_absolute_error"])
+def test_a_model_has_the_score_that_evaluate_gives_it(scoring):
+    """The target drifts, so the mean of the folds' R squared is far below that of them all."""
+    X, y = np.random.default_rng(0).normal(size=(60, 4)), np.linspace(0, 6, 60)
+    X[:, 0] += y
+    alone = evaluate(Ridge(), X, y, scoring=scoring)
+    result = compare(X, y, models=[("ridge", Ridge()), "chance"], scoring=scoring, verbose=0)
+    assert result.models == ("ridge", "chance")
+    first, second = result.to_records()
+    assert (first["score"], first["low"], first["high"]) == (alone.score, *alone.interval)
+    assert second["score"] == alone.chance
+    assert str(result.evaluation("ridge")) == str(alone)
+    if scoring == "r2":
+        assert first["mean"] < -1 < 0 < first["score"]
+        assert f"{alone.score:.3f}  {alone.interval[0]:.3f} to" in str(result)
+        assert f"{first['mean']:.3f}" not in str(result)
+
+
+def test_accuracies_get_the_corrected_t_test_of_nadeau_and_bengio():
+    X = np.random.default_rng(0).normal(size=(100, 20))
+    models = {"ridge": RidgeClassifier(), "tree": DecisionTreeClassifier(random_state=0)}
+    result = compare(X, X.sum(axis=1) > 0, models=models, cv=KFold(5), verbose=0)
+    t = stats.ttest_rel(*result.scores).statistic / np.sqrt(1 + 5 / 4)
+    assert result.p_values[1] == pytest.approx(2 * stats.t.sf(t, 4))
+
+
+def test_r2_is_tested_by_a_jackknife_of_the_score_itself():
+    X, y = low_rank(60, (2, 2, 2))
+    X = X.reshape(60, -1)
+    result = compare(X, y, models={"light": Ridge(10), "heavy": Ridge(100)}, verbose=0)
+    light, heavy = result.evaluations.values()
+    kept = [light.folds != fold for fold in range(5)]
+    gaps = [
+        r2_score(y[k], light.predictions[k]) - r2_score(y[k], heavy.predictions[k]) for k in kept
+    ]
+    t = (light.score - heavy.score) / np.sqrt(4 * np.var(gaps) * (1 + 5 / 4))
+    assert result.p_values[1] == pytest.approx(2 * stats.t.sf(t, 4))
+
+
+def test_subjects_with_models_of_their_own_are_the_units_of_the_test():
+    X, y = np.random.default_rng(0).normal(size=(400, 3)), np.arange(400) % 2
+    X[:, 0] += 0.8 * y
+    models = [("ridge", RidgeClassifier()), "chance"]
+    result = compare(X, y, within=np.arange(400) // 40, models=models, verbose=0)
+    scores = [subject.score for subject in result.evaluation("ridge").by_group.values()]
+    assert result.p_values[1] == pytest.approx(stats.ttest_1samp(scores, 0.5).pvalue)
+
+
+def test_folds_of_one_sample_are_compared_by_the_r2_of_them_all():
+    X, y = low_rank(20, (2, 1, 2))
+    models = [("ridge", Ridge()), "chance"]
+    result = compare(X.reshape(20, -1), y, models=models, cv=LeaveOneOut(), verbose=0)
+    assert result.evaluation().score == pytest.approx(r2_score(y, result.evaluation().predictions))
+    assert result.tied == ("ridge",)
+    assert not result.notes
 
 
 def test_the_flat_model_is_ridge_on_the_entries():

@@ -51,7 +51,7 @@ def test_a_held_out_site_is_scored_whatever_its_name():
 
 
 def test_a_model_that_cannot_be_adjusted_is_refused():
-    with pytest.raises(ValueError, match="'ridge' is a Ridge, which cannot be adjusted"):
+    with pytest.raises(ValueError, match="Ridge cannot be adjusted"):
         compare(X, Y, covariates=AGE, models={"ridge": Ridge()})
 
 

@@ -42,7 +42,7 @@ def test_classes_are_scored_as_scikit_learn_does():
     assert {name: own.value for name, own in result.measures.items()} == pytest.approx(expected)
     assert result.interval[0] < result.score == expected["accuracy"] < result.interval[1]
     assert result.chance == np.mean(y == "other")
-    assert "Go by balanced_accuracy or roc_auc" in str(result)
+    assert f"go by balanced accuracy {expected['balanced_accuracy']:.3f}" in str(result)
     assert result.p_value is None
     assert not hasattr(model, "coef_")
 
@@ -80,7 +80,7 @@ def test_targets_count_alike_whatever_their_units():
     errors = scaled.predictions - scaled.y
     np.testing.assert_allclose(scaled.measures["rmse"].value, np.sqrt(np.mean(errors**2, axis=0)))
     np.testing.assert_allclose(scaled.measures["bias"].value, errors.mean(axis=0))
-    assert "rmse, target 1" in str(scaled)
+    assert f"target 1  {scaled.measures['r2'].value[1]:.3f}" in str(scaled)
 
 
 def test_copies_within_groups_do_not_narrow_the_interval():

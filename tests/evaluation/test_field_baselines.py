@@ -10,7 +10,6 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from multiway import compare
 from multiway._data.wrapping import wrap
-from multiway._evaluation import compare as module
 from multiway._evaluation import contenders, pls
 from multiway._evaluation.baselines import flat_view
 from multiway._evaluation.lda import ShrinkageLDA
@@ -118,13 +117,9 @@ def test_what_is_left_out_is_noted(change, options, kept, note, monkeypatch):
     for name, value in change.items():
         monkeypatch.setattr(contenders, name, value)
 
-    def few(*arguments, **keywords):
-        known = contenders.catalogue(*arguments, **keywords)
-        return {name: known[name] for name in ("pls", "npls", "chance")}
-
-    monkeypatch.setattr(module, "catalogue", few)
+    monkeypatch.setattr(contenders, "_tensor_models", lambda *_: {})
     result = compare(X, Y[:, 0], **QUICK, **options)
-    assert set(result.models) == {"chance", *kept}
+    assert set(result.models) == {"flat", "pca", "chance", *kept}
     assert note in result.notes[0] if note else not result.notes
 
 

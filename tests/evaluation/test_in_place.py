@@ -11,10 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from multiway import CPRegressor, TraceNormRegressor, compare
+from multiway._base.warnings import MultiwayWarning
 from multiway._data.local import LocalSamples
 from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap
-from multiway._evaluation import compare as module
+from multiway._evaluation import contenders
 from multiway.preprocessing import TensorScaler
 
 QUICK = {"cv": 2, "inner_cv": 2, "verbose": 0}
@@ -59,19 +60,16 @@ def test_other_libraries_get_arrays(data):
 
 def test_default_leaves_out_flat_models_that_would_load_x(data, monkeypatch):
     _, mapped, y = data
-    catalogue = module.catalogue
-    monkeypatch.setattr(
-        module, "catalogue", lambda *a, **k: {n: catalogue(*a, **k)[n] for n in ("flat", "chance")}
-    )
+    monkeypatch.setattr(contenders, "_tensor_models", lambda *_: {})
     result = compare(mapped[:, :2], y, **QUICK)
     assert result.models == ("chance",)
-    assert "flat models are left out" in result.notes[0]
+    assert any("flat models are left out" in note for note in result.notes)
 
 
 def test_threads_keep_their_own_warnings(data):
     class Noisy(DummyRegressor):
         def fit(self, X, y):
-            warnings.warn(f"From {self.strategy}", stacklevel=1)
+            warnings.warn(f"From {self.strategy}", MultiwayWarning, stacklevel=1)
             return super().fit(X, y)
 
     _, mapped, y = data

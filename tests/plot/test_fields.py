@@ -11,8 +11,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from multiway import TraceNormClassifier, TraceNormRegressor, plot
-from multiway._workflow import figures
-from multiway._workflow.records import model_record
+from multiway._report import figures
+from multiway._report.describe_model import of_model
 from multiway.inspection import activation_pattern, mode_patterns
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -42,7 +42,7 @@ def colour_at(ax, x, y):
 
 
 def report_titles(model, X):
-    return [drawing.title for drawing in figures.model_figures(model, (), X, None, None)]
+    return [drawing.title for drawing in figures.model_figures(model, (), X, {}, None)]
 
 
 def test_modes_of_one_length_keep_their_own_labels():
@@ -91,7 +91,7 @@ def test_the_text_and_the_figure_give_the_same_ranks(shape):
     X = RNG.normal(size=(60, *shape))
     model = TraceNormRegressor(0.2).fit(X, X.reshape(60, -1)[:, ::7].sum(axis=1))
     shown = [int(title.split()[3]) for title in titles(plot.spectra(model, fig=Figure()))]
-    assert shown == list(model_record(model)["ranks"])
+    assert shown == of_model(model).ranks
 
 
 @pytest.fixture(scope="module")
@@ -195,9 +195,9 @@ def test_a_report_of_images_has_slices_or_else_plain_figures(monkeypatch):
     drawn = []
     for name in ("brain_slices", "coefficients"):
         monkeypatch.setattr(plot, name, lambda *_, name=name, **__: drawn.append(name))
-    next(figures.model_figures(model, (), X, None, None)).draw()
+    next(figures.model_figures(model, (), X, {}, None)).draw()
     monkeypatch.setattr(figures, "find_spec", lambda _: None)
-    next(figures.model_figures(model, (), X, None, None)).draw()
+    next(figures.model_figures(model, (), X, {}, None)).draw()
     assert drawn == ["brain_slices", "coefficients"]
     monkeypatch.undo()
     fig = plot.brain_slices(model, background=X.mean("sample"), fig=Figure())

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from sklearn.linear_model import Ridge
 
 from multiway import (
-    Comparison,
     CPClassifier,
     TraceNormRegressor,
     TraceNormRegressorCV,
+    compare,
     plot,
     trace_norm_path,
 )
@@ -138,21 +139,15 @@ def test_the_curve_marks_the_choice(scoring, sign):
 
 
 def test_comparison_colours_the_ties():
-    scores = np.array([[0.9, 0.8], [0.8, 0.8], [0.5, 0.4]])
-    result = Comparison(
-        models=tuple(MARKUP),
-        scores=scores,
-        seconds=scores,
-        ranks=(None,) * 3,
-        p_values=np.array([1, 0.4, 0.01]),
-        task="classification",
-        scoring="accuracy",
-        notes=(),
-    )
+    features = np.random.default_rng(0).normal(size=(60, 3))
+    y = features.sum(axis=1) + np.random.default_rng(1).normal(size=60)
+    models = dict(zip(MARKUP, (Ridge(1), Ridge(1.01), Ridge(1e4)), strict=True))
+    result = compare(features, y, models=models, verbose=0)
     ax = plot.comparison(result, ax=axes())
-    means = ax.lines[1::2]
-    assert [line.get_xdata()[0] for line in means] == pytest.approx(scores.mean(axis=1))
-    assert means[0].get_color() == means[1].get_color() != means[2].get_color()
+    intervals, dots = ax.lines[::2], ax.lines[1::2]
+    for interval, dot, evaluation in zip(intervals, dots, result.evaluations.values(), strict=True):
+        assert (*dot.get_xdata(), *interval.get_xdata()) == (evaluation.score, *evaluation.interval)
+    assert dots[0].get_color() == dots[1].get_color() != dots[2].get_color()
     assert set(MARKUP) <= set(texts(ax))
 
 

@@ -23,3 +23,9 @@ def first_few(items: Iterable[Any], most: int = 8) -> str:
     """List the first few items."""
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+def listed(items: Iterable[str]) -> str:
+    """Return "a, b and c"."""
+    words = list(items)
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

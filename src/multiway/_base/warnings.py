@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 _THREAD = threading.local()
 
@@ -85,6 +86,26 @@ def warn(message: str, category: type[MultiwayWarning] = MultiwayWarning) -> Non
     while frame is not None and frame.f_globals.get("__name__", "").startswith("multiway."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def noted() -> Iterator[list[str]]:
+    """Yield a list that gains a line for each distinct warning of ours. All are still shown."""
+    lines: list[str] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def note(message: Warning | str, *details: Any, **more: Any) -> None:
+            line = " ".join(str(message).split())
+            # The imputer counts within a fold or a shuffle, so the commands name these themselves.
+            if line in lines or isinstance(message, EmptySampleWarning):
+                return
+            if isinstance(message, MultiwayWarning):
+                lines.append(line)
+            show(message, *details, **more)
+
+        warnings.showwarning = note
+        yield lines
 
 
 @contextmanager

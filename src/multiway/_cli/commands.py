@@ -1,9 +1,10 @@
 """Each command's arguments and help. The work is imported only when a command runs."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.types import NonNegativeInt
@@ -16,14 +17,16 @@ from multiway._cli.flags import (
     EventFlags,
     LayoutFlags,
     ModelFlags,
-    Names,
     StudyFlags,
-    Switch,
     TableFlags,
 )
+from multiway._workflow.options import ModelOptions, Names, Switch
 
 if TYPE_CHECKING:
+    from multiway._report.record import PredictionRecord, Record
     from multiway._workflow.outputs import Result
+    from multiway._workflow.study import Study
+    from multiway.io._study.source import Source
 
 _Typed = Annotated[str, Parameter(parse=False)]
 """The whole command, as the user typed it."""
@@ -59,7 +62,7 @@ _RefitAll = Annotated[
 _Level = Annotated[float, Parameter(validator=Number(gt=0, lt=1))]
 _Json = Annotated[Switch, Parameter(group=OUTPUT, help="Print the result as JSON.")]
 
-_STUDY, _MODEL = StudyFlags(), ModelFlags()
+_STUDY, _MODEL = StudyFlags(), ModelOptions()
 _LAYOUT, _EVENTS, _TABLE = LayoutFlags(), EventFlags(), TableFlags()
 
 
@@ -107,7 +110,6 @@ def fit(
     permutations
         Test the score against this many shuffles of the labels, such as 199.
     """
-    from multiway._cli.parsing import parse_model, parse_study
     from multiway._workflow import fitting
     from multiway._workflow.outputs import Outputs
     from multiway._workflow.scoring import Shuffles
@@ -121,8 +123,8 @@ def fit(
     )
     work = partial(
         fitting.fit,
-        parse_study(x, labels, study, typed),
-        parse_model(estimator),
+        _study(x, labels, study, typed),
+        estimator,
         outputs,
         score=not no_score,
         shuffles=Shuffles(permutations, refit_all),
@@ -174,14 +176,12 @@ def predict(
     covariates
         The columns of LABELS for the model's covariates, in its order, if their names differ.
     """
-    from multiway._cli.parsing import parse_source
-    from multiway._cli.text import predictions_text
     from multiway._workflow import predicting
 
-    source = parse_source(x, labels, layout, events, table, target=target, covariates=covariates)
+    source = _source(x, labels, layout, events, table, target=target, covariates=covariates)
     asked = predicting.Request(probabilities, interval, diagnostics, scoring, unseen)
     work = partial(predicting.predict, model, source, asked, out=out)
-    console.run(work, predictions_text, as_json=json)
+    console.run(work, _predictions_text, as_json=json)
 
 
 def compare(
@@ -210,12 +210,11 @@ def compare(
         Add a model of the samples averaged over this mode, counting from 0.
     """
     from multiway._base.names import split_names
-    from multiway._cli.parsing import parse_study
     from multiway._workflow import fitting
 
     work = partial(
         fitting.compare,
-        parse_study(x, labels, study, typed),
+        _study(x, labels, study, typed),
         models=[name.replace("-", "_") for name in split_names(models)] or None,
         average_mode=average_mode,
         report=report,
@@ -239,12 +238,51 @@ def inspect(
     _run(partial(reporting.inspect, model, outputs), report, as_json=json)
 
 
-def _run(work: Callable[[], "Result"], report: Path | None, *, as_json: bool) -> None:
-    from multiway._cli.text import run_text
+def _source(x: Path, labels: Path | None, *groups: Any, **more: Any) -> "Source":
+    from multiway.io._study.source import Source
+
+    options = {name: value for group in groups for name, value in asdict(group).items()}
+    return Source(x=x, labels=labels, **options, **more)
+
+
+def _study(x: Path, labels: Path | None, flags: StudyFlags, command: str) -> "Study":
+    from multiway._workflow.study import Study
+
+    reading = flags.layout, flags.region, flags.recording, flags.columns, flags.table
+    return Study(
+        source=_source(x, labels, *reading),
+        preprocessing=flags.preprocessing,
+        folds=flags.validation,
+        hardware=flags.hardware,
+        command=command,
+    )
+
+
+def _run(work: Callable[[], "Result[Record]"], report: Path | None, *, as_json: bool) -> None:
+    from multiway._report.terminal import record_text
 
     if report is not None:
         import matplotlib
 
         # The figures go into a file, so no display is needed.
         matplotlib.use("agg")
-    console.run(work, run_text, as_json=as_json)
+    console.run(
+        work,
+        lambda result: "\n\n".join([record_text(result.record), *console.wrote(result)]),
+        as_json=as_json,
+    )
+
+
+def _predictions_text(result: "Result[PredictionRecord]") -> str:
+    """Return the table, unless it went to a file. The score then takes its place."""
+    from multiway._report.spreadsheets import to_csv
+    from multiway._report.terminal import prediction_score_lines
+
+    columns, score = result.record.columns, result.record.score
+    lines = prediction_score_lines(score) if score else []
+    if result.written:
+        count = len(next(iter(columns.values())))
+        return "\n".join([*lines, f"Wrote {count} predictions to {result.written[0]}"])
+    for line in lines:
+        console.say(line)
+    return to_csv(columns).removesuffix("\n")

@@ -9,12 +9,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from multiway._workflow import log
 
 if TYPE_CHECKING:
-    from multiway._workflow.outputs import Result
+    from multiway._workflow.outputs import RecordType, Result
 
 
 def say(message: str) -> None:
@@ -35,7 +35,8 @@ def talking() -> Iterator[None]:
     seen: set[str] = set()
 
     def show(message: object, *_: object, **__: object) -> None:
-        if (line := " ".join(str(message).split())) not in seen:
+        line = " ".join(str(message).split())
+        if line not in seen:
             seen.add(line)
             say(f"multiway: warning: {line}")
 
@@ -51,13 +52,18 @@ def talking() -> Iterator[None]:
         log.setLevel(level)
 
 
-def run(work: Callable[[], Result], as_text: Callable[[Result], str], *, as_json: bool) -> None:
+def run(
+    work: Callable[[], Result[RecordType]],
+    as_text: Callable[[Result[RecordType]], str],
+    *,
+    as_json: bool,
+) -> None:
     """Do the work and print its result, even if a file of it could not be written."""
     from multiway._base import threads
+    from multiway._report.record import plain
     from multiway._workflow.outputs import NotWritten
-    from multiway._workflow.records import plain
 
-    def show(result: Result) -> None:
+    def show(result: Result[RecordType]) -> None:
         _print(json.dumps(plain(result.record), indent=2) if as_json else as_text(result))
 
     try:
@@ -67,6 +73,10 @@ def run(work: Callable[[], Result], as_text: Callable[[Result], str], *, as_json
         show(error.result)
         raise
     show(result)
+
+
+def wrote(result: Result[Any]) -> list[str]:
+    return [f"Wrote {', '.join(map(str, result.written))}"] if result.written else []
 
 
 def _print(text: str) -> None:

@@ -6,7 +6,7 @@ import importlib
 import io
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from multiway._cli import console
 
@@ -59,9 +59,9 @@ def reproduce(
     from tabulate import tabulate
 
     from multiway._base import threads
-    from multiway._cli.text import wrote
     from multiway._experiments.base import Options
-    from multiway._workflow.outputs import Result, check_paths, write_all, write_table
+    from multiway._report.spreadsheets import write_table
+    from multiway._workflow.outputs import Result, check_paths, write_all
     from multiway.io._atomic import write_bytes
 
     module, name = _EXPERIMENTS[experiment]
@@ -70,14 +70,14 @@ def reproduce(
     out.mkdir(parents=True, exist_ok=True)
     check_paths({"The table": table, "The figure": figure}, [])
     with threads.limited():
-        found = run(Options(full=full, data=data, seed=seed, n_jobs=jobs, verbose=True))
-    columns = {key: [row[key] for row in found.rows] for key in found.rows[0]}
+        outcome = run(Options(full=full, data=data, seed=seed, n_jobs=jobs, verbose=True))
+    columns = {key: [row[key] for row in outcome.rows] for key in outcome.rows[0]}
     image = io.BytesIO()
-    found.figure.savefig(image, format="png", dpi=120)
+    outcome.figure.savefig(image, format="png", dpi=120)
 
-    def as_text(result: Result) -> str:
-        grid = tabulate(found.rows, "keys", floatfmt=".3g")
-        return "\n\n".join([found.title, grid, *found.notes, *wrote(result)])
+    def as_text(result: Result[Any]) -> str:
+        grid = tabulate(outcome.rows, "keys", floatfmt=".3g")
+        return "\n\n".join([outcome.title, grid, *outcome.notes, *console.wrote(result)])
 
     files = (
         (table, partial(write_table, columns)),

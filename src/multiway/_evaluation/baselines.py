@@ -122,11 +122,11 @@ class Flat(_FlatAttributes):
             weights = compute_sample_weight(class_weight, y)
         if loss is None or callable(self.scoring):
             return _ColdSweep(self, features, y, weights)
-        covariates, own = np.split(features, [len(self.basis_.columns)], axis=1)
+        covariates, components = np.split(features, [len(self.basis_.columns)], axis=1)
         is_summed = not loss.needs_positive_targets
         penalties = (1.0 if is_summed else _POISSON_PENALTY) / _INVERSE_PENALTIES
         return FlatPath(
-            DataTerm(loss), own, covariates, y, weights, penalties, is_summed, self.scoring
+            DataTerm(loss), components, covariates, y, weights, penalties, is_summed, self.scoring
         )
 
     def _inputs(self, X: Values, covariates: object) -> Floats:
@@ -134,10 +134,11 @@ class Flat(_FlatAttributes):
 
     def _features(self, X: Values, covariates: object) -> Floats:
         """Return an orthonormal basis of the covariates, and then the principal components."""
-        own = np.zeros((len(X), 1))
+        components = np.zeros((len(X), 1))
         if self.variance != 0:
-            own = self.pca_.transform(_flatten(X)) / self.scale_
-        return np.hstack([self.basis_.transform(Covariates.read(covariates, len(X)).encoded), own])
+            components = self.pca_.transform(_flatten(X)) / self.scale_
+        columns = self.basis_.transform(Covariates.read(covariates, len(X)).encoded)
+        return np.hstack([columns, components])
 
 
 class FlatRidge(RegressorMixin, Flat):

@@ -1,45 +1,27 @@
-"""Nested cross-validation of many models on shared folds."""
+"""Evaluating many models on the same folds."""
 
 from __future__ import annotations
 
-import itertools
-import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import UndefinedMetricWarning
 
 from multiway._base import memory
-from multiway._base.parameters import check_count
-from multiway._base.progress import Progress
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Device, Shape, Values
-from multiway._base.warnings import routed
-from multiway._data.axes import mode_index, unknown_axes
-from multiway._data.columns import check_same_length, to_host
-from multiway._data.covariates import Basis
+from multiway._base.types import Device
+from multiway._data.columns import to_host
 from multiway._data.device import check_device, device_name
-from multiway._data.wrapping import wrap
-from multiway._estimators.linear import LinearModel
-from multiway._estimators.pipelines import unwrap
-from multiway._evaluation.baselines import Baseline, FlatSVM
-from multiway._evaluation.comparison import Comparison, corrected_p_values
-from multiway._evaluation.contenders import Contender, affordable, catalogue, choose
-from multiway._evaluation.evaluation import Evaluation, Judge
-from multiway._evaluation.held_out import FoldScorer, HeldOutPredictions, brief
-from multiway._evaluation.inputs import check_finite, preprocessed, read_samples
+from multiway._evaluation.contenders import choose_contenders
+from multiway._evaluation.cross_validation import CrossValidation
+from multiway._evaluation.held_out import Contender, HeldOutPredictions
+from multiway._evaluation.judge import Judge, p_values_against_first
 from multiway._evaluation.p_values import with_p_values
-from multiway._evaluation.procedure import Procedure, check_can_tune, outer_folds
-from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import Fold, Trial, resample, scores_of
-from multiway._fitting.scoring import Scoring, check_scoring
+from multiway._evaluation.results import Comparison, Evaluation
+from multiway._fitting.scoring import Scoring
 from multiway._fitting.targets import ClassWeight
 from multiway._fitting.task import infer_task
-from multiway._objective.named_losses import LOSSES
 
 
 @memory.explains_device_shortage
@@ -64,6 +46,8 @@ def compare(
     within: ArrayLike | None = None,
 ) -> Comparison:
     """Score tensor models and flat ones on the same folds, tuning each inside every fold.
+
+    Each model's score is the one that `evaluate` gives for it.
 
     Parameters
     ----------
@@ -123,8 +107,7 @@ def compare(
     "lda" has Ledoit-Wolf shrinkage, and `class_weight` sets its priors.
 
     **Chance** is one constant for all folds, since one learnt within each would score too low: a
-    class that a training part has more of is one that its test part has less of. Where several
-    classes are commonest it is the mean of their scores.
+    class that a training part has more of is one that its test part has less of.
 
     **Covariates** enter the flat models as an orthonormal basis, scaled until its penalty is
     negligible. PLS is fitted to what they leave of X and y, and LDA takes them unshrunk. Your own
@@ -143,177 +126,63 @@ def compare(
     >>> compare(X, X[:, 0].sum(axis=1), models=["chance", "scaled_latent"], verbose=0).models
     ('scaled_latent', 'chance')
     """
-    kind = infer_task(to_host(y), task)
-    check_device(device := device_name(device))
-    samples, raw = read_samples(X, preprocessing)
-    observed = Observations.read(
-        samples, y, kind, covariates=covariates, groups=groups, within=within
-    )
-    metric = scoring or kind.default_scoring
-    cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
-    splits = outer_folds(cv, observed)
-    check_can_tune(splits, observed.info.groups)
-    check_scoring(metric, kind.default_loss, observed.y)
-    Basis.of(observed.info.covariates.encoded, centre=True).warn_if_deficient(
-        observed.info.covariates.levels
-    )
-
-    folds: Iterable[Fold] = splits
-    shape = observed.X.shape[1:]
-    if preprocessing is not None:
-        rest = (preprocessed(preprocessing, raw, observed, fold) for fold in splits)
-        first = next(rest)
-        assert first.X is not None
-        shape, folds = first.X.shape[1:], itertools.chain([first], rest)
-
-    if isinstance(average_mode, str):
-        axes = (observed if preprocessing is None else first).X.labelling.axes  # type: ignore[union-attr]
-        average_mode = mode_index(axes or unknown_axes(len(shape)), average_mode, "average_mode")
-    tuning: dict[str, Any] = {"cv": inner_cv, "scoring": scoring, "device": device}
-    if class_weight is not None:
-        if not observed.task.has_classes:
-            raise ValueError("class_weight weights classes, but the task is regression.")
-        tuning["class_weight"] = to_host(class_weight)
-    adjusted = bool(observed.info.covariates.levels)
-    known = catalogue(
-        kind.name, shape, _n_outputs(observed), average_mode, adjusted=adjusted, **tuning
-    )
-    chosen = choose(models, known)
-    notes: list[str] = []
-    if adjusted:
-        _check_adjustable(chosen)
-    if models is None and observed.task.has_classes and _needs_probabilities(metric):
-        del chosen["svm"]
-    if any(isinstance(contender.estimator, FlatSVM) for contender in chosen.values()):
-        check_scoring(metric, LOSSES["hinge"], observed.y)
-    if models is None:
-        chosen, notes = affordable(chosen, observed.X, shape, _n_outputs(observed))
-
-    check_finite(samples, preprocessing, (own.estimator for own in chosen.values()))
-
-    distinct = {contender.key: contender for contender in reversed(chosen.values())}
-    sweeps = [FoldScorer(own.estimator, observed, metric, own.view) for own in distinct.values()]
-    with Progress(len(splits) * len(sweeps), "Comparing", show=bool(verbose)) as bar, routed():
-        rows = resample(sweeps, folds, n_jobs=n_jobs, portable=observed.X.in_memory, progress=bar)
-    if metric == "r2" and all(len(fold.validation) == 1 for fold in splits):
-        rows = [_left_out_singly(row, splits, observed.y) for row in rows]
-    trials = dict(zip(distinct, rows, strict=True))
-    label = metric if isinstance(metric, str) else "score"
-    named = {name: trials[contender.key] for name, contender in chosen.items()}
-    result = _summary(named, splits, kind.name, label)
-    without_X = replace(observed, X=wrap(np.zeros((len(observed.y), 1))))
-    judge = Judge.of(sweeps[0], splits)
-    kept = _Kept(judge, without_X, splits, named, chosen, cv, preprocessing)
-    return replace(result, notes=(*notes, *result.notes), _evaluate=kept)
-
-
-@dataclass(frozen=True)
-class _Kept:
-    """All that an evaluation of the compared models needs but X, which is not kept alive."""
-
-    judge: Judge
-    observed: Observations
-    splits: list[Fold]
-    trials: dict[str, list[Trial]]
-    contenders: dict[str, Contender]
-    cv: object
-    preprocessing: Any
-
-    def __call__(
-        self,
-        name: str,
-        X: object,
-        permutations: int,
-        refit_all: bool,
-        random_state: Any,
-        n_jobs: int | None,
-        verbose: int,
-    ) -> Evaluation:
-        judge, own = self.judge, self.contenders[name]
-        if own.estimator is None:
-            judge = replace(judge, is_adjusted=False)
-        held = HeldOutPredictions.of(self.observed, self.splits, self.trials[name])
-        if not check_count("permutations", permutations, least=0):
-            return judge.evaluation(held)
-        if X is None:
-            raise ValueError("Permutations fit the model again, so give the X that was compared.")
-        samples, raw = read_samples(X, self.preprocessing)
-        check_same_length(samples.shape, len(judge.y))
-        observed = replace(self.observed, X=samples)
-        scorer = FoldScorer(own.estimator, observed, judge.scoring, own.view)
-        procedure = Procedure(scorer, self.cv, self.preprocessing, raw, n_jobs, verbose)
-        return with_p_values(judge, held, procedure, permutations, refit_all, random_state)
-
-
-def _left_out_singly(trials: list[Trial], splits: list[Fold], y: Values) -> list[Trial]:
-    """Score folds of one sample, which have no variance, so that their mean is the R2 of all."""
-    variances = y.var(axis=0)
-
-    def rescored(trial: Trial, fold: Fold) -> Trial:
-        if trial.predicted is None or not np.all(variances > 0):
-            return trial
-        errors = (trial.predicted.values - y[fold.validation]) ** 2
-        others = [own for own in trial.warnings if not isinstance(own, UndefinedMetricWarning)]
-        return replace(trial, score=float(1 - np.mean(errors / variances)), warnings=others)
-
-    return list(map(rescored, trials, splits))
-
-
-def _n_outputs(observed: Observations) -> int:
-    if not observed.task.has_classes:
-        return int(observed.y[0].size)
-    n_classes = len(np.unique(observed.y))
-    return n_classes if n_classes > 2 else 1
-
-
-def _check_adjustable(contenders: dict[str, Contender]) -> None:
-    """Refuse models that would go without the covariates that the others get."""
-    for name, contender in contenders.items():
-        last = unwrap(contender.estimator)[1]
-        if last is not None and not isinstance(last, (LinearModel, Baseline)):
-            raise ValueError(
-                f"The model {name!r} is a {type(last).__name__}, which cannot be adjusted for "
-                "covariates. Give multiway's estimators, or pipelines that end in one."
-            )
-
-
-def _needs_probabilities(metric: Scoring) -> bool:
-    return metric in ("neg_log_loss", "neg_brier_score") or str(metric).startswith("roc_auc_ov")
-
-
-def _summary(
-    trials: dict[str, list[Trial]], splits: list[Fold], task: str, scoring: str
-) -> Comparison:
-    scores = scores_of(list(trials.values()))
-    scored = ~np.isnan(scores).any(axis=0)
-    if not scored.any():
-        raise ValueError(f"The {scoring} is undefined (NaN) on every fold; use larger test folds.")
-    order = np.argsort(-scores[:, scored].mean(axis=1), kind="stable")
-    models = tuple(list(trials)[index] for index in order)
-    scores = scores[np.ix_(order, scored)]
-
-    warned: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, row in trials.items():
-        for warning in (warning for trial in row for warning in trial.warnings):
-            warned[brief(warning)][name] = None
-    notes = [f"{message}: {', '.join(names)}." for message, names in warned.items()]
-    if not scored.all():
-        notes.append(f"{np.sum(~scored)} folds are left out, because their score is undefined.")
-
-    test_share = statistics.mean(len(fold.validation) / len(fold.train) for fold in splits)
-    test_size = statistics.mean(len(fold.validation) for fold in splits)
-
-    def median_ranks(row: list[Trial]) -> Shape | None:
-        columns = zip(*(trial.ranks or () for trial in row), strict=False)
-        return tuple(map(statistics.median_low, columns)) or None
-
-    return Comparison(
-        models=models,
-        scores=scores,
-        seconds=np.array([[trial.seconds for trial in trials[name]] for name in models])[:, scored],
-        ranks=tuple(median_ranks(trials[name]) for name in models),
-        p_values=corrected_p_values(scores[0] - scores, test_share, test_size),
-        task=task,
+    device = device_name(device)
+    check_device(device)
+    validation = CrossValidation.of(
+        X,
+        y,
+        infer_task(to_host(y), task),
+        groups=groups,
+        covariates=covariates,
+        within=within,
+        preprocessing=preprocessing,
         scoring=scoring,
-        notes=tuple(notes),
+        cv=cv,
+        n_jobs=n_jobs,
+        verbose=verbose,
     )
+    contenders, left_out = choose_contenders(
+        models,
+        validation,
+        average_mode,
+        device,
+        cv=inner_cv,
+        scoring=scoring,
+        class_weight=to_host(class_weight),
+    )
+    # Names that are the same model on these samples share its fits.
+    distinct = {contender.key: contender for contender in reversed(contenders.values())}
+    by_key = dict(zip(distinct, validation.run(list(distinct.values()), "Comparing"), strict=True))
+    held = {name: by_key[contender.key] for name, contender in contenders.items()}
+
+    judges = {name: Judge(validation, contender) for name, contender in contenders.items()}
+    evaluations = {name: judge.evaluation(held[name]) for name, judge in judges.items()}
+    ranked = sorted(evaluations, key=lambda name: -evaluations[name].score)
+    return Comparison(
+        evaluations={name: evaluations[name] for name in ranked},
+        p_values=p_values_against_first(
+            validation,
+            [evaluations[name].score for name in ranked],
+            [judges[name].contributions(held[name]) for name in ranked],
+        ),
+        left_out=left_out,
+        permute=partial(_permute, validation.without_samples(), contenders, held),
+    )
+
+
+def _permute(
+    validation: CrossValidation,
+    contenders: dict[str, Contender],
+    held: dict[str, HeldOutPredictions],
+    name: str,
+    X: object,
+    permutations: int,
+    refit_all: bool,
+    random_state: Any,
+    n_jobs: int | None,
+    verbose: int,
+) -> Evaluation:
+    """Test a compared model. Only the shuffles are fitted, since the true labels have been."""
+    validation = replace(validation.with_samples(X), n_jobs=n_jobs, verbose=verbose)
+    judge = Judge(validation, contenders[name])
+    return with_p_values(judge, held[name], permutations, refit_all, random_state)

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
-
-import numpy as np
 
 from multiway._algebra.arrays import Array, namespace
 from multiway._base import memory
 from multiway._base.parameters import is_integer
 from multiway._base.types import Shape
 from multiway._data import products
+from multiway._data.axes import mode_index, unknown_axes
 from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap
 from multiway._estimators.factored import (
@@ -35,8 +32,14 @@ from multiway._evaluation.baselines import (
     flat_view,
     suits_flat_models,
 )
+from multiway._evaluation.cross_validation import CrossValidation
+from multiway._evaluation.held_out import CHANCE, Contender, no_entries
 from multiway._evaluation.lda import ShrinkageLDA
 from multiway._evaluation.pls import MultiwayPLS, UnfoldedPLS
+from multiway._fitting.observations import Observations
+from multiway._fitting.scoring import check_scoring
+from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
+from multiway._objective.named_losses import LOSSES
 from multiway._objective.named_norms import NORMS, build_penalty, fingerprint, penalised_modes
 
 # TensorLy passes over X several times for each component, and more often with several targets.
@@ -46,48 +49,74 @@ _NPLS_IS_SLOW = (
 )
 INNER_FOLDS = 3
 """How many folds tune every model but the default one, which has its own number."""
-_NORM_GRID = {"norm": "scaled_latent", "alphas": 15, "cv": INNER_FOLDS}
+_NORM_GRID = {"alphas": 15, "cv": INNER_FOLDS}
 _FACTOR_GRID = {"ranks": (1, 2, 4), "alphas": 5, "tol": 1e-4, "cv": INNER_FOLDS}
-# Each family's classifier and regressor, and the settings with which they are compared.
-_FAMILIES: dict[str, tuple[Any, Any, dict[str, Any]]] = {
-    "default": (TensorClassifier, TensorRegressor, {}),
-    "trace-norm": (TraceNormClassifierCV, TraceNormRegressorCV, _NORM_GRID),
-    "cp": (CPClassifierCV, CPRegressorCV, _FACTOR_GRID),
-    "tucker": (TuckerClassifierCV, TuckerRegressorCV, _FACTOR_GRID),
-    "flat": (FlatLogistic, FlatRidge, {"cv": INNER_FOLDS}),
+# Each family's estimator for each task, and the settings with which they are compared.
+_FAMILIES: dict[str, tuple[dict[Task, Any], dict[str, Any]]] = {
+    "default": ({CLASSIFICATION: TensorClassifier, REGRESSION: TensorRegressor}, {}),
+    "trace-norm": (
+        {CLASSIFICATION: TraceNormClassifierCV, REGRESSION: TraceNormRegressorCV},
+        _NORM_GRID,
+    ),
+    "cp": ({CLASSIFICATION: CPClassifierCV, REGRESSION: CPRegressorCV}, _FACTOR_GRID),
+    "tucker": ({CLASSIFICATION: TuckerClassifierCV, REGRESSION: TuckerRegressorCV}, _FACTOR_GRID),
+    "flat": ({CLASSIFICATION: FlatLogistic, REGRESSION: FlatRidge}, {}),
 }
+BASELINES = ("flat", "pca", "pls", "npls", "lda", "svm", "averaged", "covariates", "chance")
+"""The names of the models that tensor models are only held against."""
 
 
-def tuned_model(family: str, task: str, **parameters: Any) -> Any:
+def tuned_model(family: str, task: Task, **parameters: Any) -> Any:
     """Return a family's estimator for the task. A parameter that is None keeps its default."""
-    classifier, regressor, settings = _FAMILIES[family]
+    estimators, settings = _FAMILIES[family]
     given = {name: value for name, value in parameters.items() if value is not None}
-    return (classifier if task == "classification" else regressor)(**(settings | given))
+    return estimators[task](**(settings | given))
 
 
-@dataclass(frozen=True)
-class Contender:
-    """An estimator that tunes itself."""
+def choose_contenders(
+    models: Any,
+    validation: CrossValidation,
+    average_mode: int | str | None,
+    device: str | None,
+    **tuning: Any,
+) -> tuple[dict[str, Contender], tuple[str, ...]]:
+    """Return the models that `compare` is asked for, and why any of the usual ones is left out.
 
-    estimator: object
-    """None stands for chance."""
-    key: Hashable
-    """Equal for contenders that are the same model on these samples."""
-    view: Callable[[Samples], Samples] | None = None
-    """As in `FoldScorer`."""
-    obstacle: str | None = None
-    """Why it cannot be fitted, if it cannot."""
+    `tuning` holds the parameters that all the named models share.
+    """
+    observed, samples = validation.observed, validation.model_input
+    if tuning["class_weight"] is not None and not observed.task.has_classes:
+        raise ValueError("class_weight weights classes, but the task is regression.")
+    tuning = {name: value for name, value in tuning.items() if value is not None}
+    known = _tensor_models(observed, samples, average_mode, tuning | {"device": device})
+    known |= _baselines(observed, samples.shape[1:], {"cv": INNER_FOLDS} | tuning)
+    if models is not None:
+        chosen = _named(models, known)
+        if any(isinstance(contender.estimator, FlatSVM) for contender in chosen.values()):
+            check_scoring(validation.scoring, LOSSES["hinge"], observed.y)
+        return chosen, ()
 
-    @property
-    def is_flat(self) -> bool:
-        """Whether it is a baseline of the flattened samples."""
-        return self.view is flat_view
+    reasons = {
+        name: f"{name} is left out: {contender.obstacle}."
+        for name, contender in known.items()
+        if contender.obstacle
+    }
+    if not suits_flat_models(observed.X):
+        reasons |= {name: NO_FLAT_MODELS for name in known if known[name].view is flat_view}
+    npls_size = samples.size * observed.task.n_outputs(observed.y)
+    if "npls" in known and not (observed.X.in_memory and npls_size <= _LARGEST_NPLS):
+        reasons.setdefault("npls", _NPLS_IS_SLOW)
+    if "svm" in known:
+        try:
+            check_scoring(validation.scoring, LOSSES["hinge"], observed.y)
+        except ValueError:
+            reasons["svm"] = "svm is left out: it gives no probabilities for this scoring."
+    kept = {name: contender for name, contender in known.items() if name not in reasons}
+    return kept, tuple(dict.fromkeys(reasons.values()))
 
 
-def choose(models: Any, known: dict[str, Contender]) -> dict[str, Contender]:
+def _named(models: Any, known: dict[str, Contender]) -> dict[str, Contender]:
     """Read the user's `models`: names, `(name, estimator)` pairs, or a dict of estimators."""
-    if models is None:
-        return known
     items = [models] if isinstance(models, str) else models
     chosen = {}
     for item in items.items() if isinstance(items, dict) else items:
@@ -110,40 +139,19 @@ def choose(models: Any, known: dict[str, Contender]) -> dict[str, Contender]:
     return chosen
 
 
-def affordable(
-    known: dict[str, Contender], X: Samples, shape: Shape, n_outputs: int
-) -> tuple[dict[str, Contender], list[str]]:
-    """Return the default models for samples preprocessed to `shape`, and notes on the others."""
-    reasons = {
-        name: f"{name} is left out: {own.obstacle}." for name, own in known.items() if own.obstacle
-    }
-    if not suits_flat_models(X):
-        reasons |= {name: NO_FLAT_MODELS for name, own in known.items() if own.is_flat}
-    is_small = X.in_memory and len(X) * math.prod(shape) * n_outputs <= _LARGEST_NPLS
-    if "npls" in known and not is_small:
-        reasons.setdefault("npls", _NPLS_IS_SLOW)
-    kept = {name: own for name, own in known.items() if name not in reasons}
-    return kept, list(dict.fromkeys(reasons.values()))
-
-
-def catalogue(
-    task: str,
-    shape: Shape,
-    n_outputs: int,
-    average_mode: int | None,
-    *,
-    adjusted: bool,
-    device: str | None,
-    **tuning: Any,
+def _tensor_models(
+    observed: Observations,
+    samples: Samples,
+    average_mode: int | str | None,
+    options: dict[str, Any],
 ) -> dict[str, Contender]:
-    """Return every named model that applies. `tuning` holds the parameters that all share."""
-    # That score is defined for positive predictions only.
-    counts = task == "regression" and tuning["scoring"] == POISSON_SCORE
-    options = tuning | {"device": device} | ({"loss": "poisson"} if counts else {})
+    shape, n_outputs = samples.shape[1:], observed.task.n_outputs(observed.y)
+    if options.get("scoring") == POISSON_SCORE and observed.task is REGRESSION:
+        # That score is defined for positive predictions only.
+        options = options | {"loss": "poisson"}
 
-    tensor_model = partial(tuned_model, task=task, **options)
-    tuning["cv"] = INNER_FOLDS if tuning["cv"] is None else tuning["cv"]
-    flat = partial(tuned_model, "flat", task)
+    def model(family: str, **more: Any) -> Any:
+        return tuned_model(family, observed.task, **options, **more)
 
     def convex(*norms: str | int) -> Contender:
         penalties = [build_penalty(norm, None, shape, n_outputs) for norm in norms]
@@ -151,29 +159,16 @@ def catalogue(
             fingerprint(penalty, (1, n_outputs, *shape), max(term.weight for term in penalty.terms))
             for penalty in penalties
         )
-        return Contender(tensor_model("trace-norm", norm=norms), key)
+        return Contender(model("trace-norm", norm=norms), key)
 
     modes = penalised_modes(shape, None)
-    known = {"default": Contender(tensor_model("default"), "default")}
+    known = {"default": Contender(model("default"), "default")}
     known |= {norm: convex(norm) for norm in NORMS}
     known |= {f"mode_{mode}": convex(mode) for mode in modes} | {"mode_wise": convex(*modes)}
-    known |= {name: Contender(tensor_model(name), name) for name in ("cp", "tucker")}
-    known["flat"] = Contender(flat(**tuning), "flat", flat_view)
-    known["pca"] = Contender(flat(variance=0.95, **tuning), "pca", flat_view)
-    if task == "classification":
-        known["svm"] = Contender(FlatSVM(**tuning), "svm", flat_view)
-        lda = ShrinkageLDA(n_entries=math.prod(shape), class_weight=tuning.get("class_weight"))
-        known["lda"] = Contender(lda, "lda", flat_view)
-    else:
-        obstacle = "the Poisson deviance needs positive predictions" if counts else None
-        known["pls"] = Contender(UnfoldedPLS(**tuning), "pls", flat_view, obstacle)
-        if obstacle is None and find_spec("tensorly") is None:
-            obstacle = "it needs TensorLy; install multiway[npls]"
-        if sum(size > 1 for size in shape) > 1:
-            known["npls"] = Contender(MultiwayPLS(**tuning), "npls", None, obstacle)
-    if adjusted:
-        known["covariates"] = Contender(flat(variance=0, **tuning), "covariates", _nothing)
-    known["chance"] = Contender(None, "chance", _nothing)
+    known |= {family: Contender(model(family), family) for family in ("cp", "tucker")}
+    if isinstance(average_mode, str):
+        axes = samples.labelling.axes or unknown_axes(len(shape))
+        average_mode = mode_index(axes, average_mode, "average_mode")
     if average_mode is not None:
         if len(shape) < 2 or not is_integer(average_mode) or not 0 <= average_mode < len(shape):
             raise ValueError(
@@ -181,12 +176,34 @@ def catalogue(
                 f"counting from 0; got {average_mode!r}."
             )
         view = partial(_averaged, mode=average_mode)
-        known["averaged"] = Contender(convex("scaled_latent").estimator, "averaged", view)
+        known["averaged"] = Contender(model("trace-norm"), "averaged", view)
     return known
 
 
-def _nothing(X: Samples) -> Samples:
-    return wrap(np.zeros((len(X), 1)))
+def _baselines(
+    observed: Observations, shape: Shape, tuning: dict[str, Any]
+) -> dict[str, Contender]:
+    flat = partial(tuned_model, "flat", observed.task, **tuning)
+    known = {
+        "flat": Contender(flat(), "flat", flat_view),
+        "pca": Contender(flat(variance=0.95), "pca", flat_view),
+    }
+    if observed.task is CLASSIFICATION:
+        known["svm"] = Contender(FlatSVM(**tuning), "svm", flat_view)
+        lda = ShrinkageLDA(n_entries=math.prod(shape), class_weight=tuning.get("class_weight"))
+        known["lda"] = Contender(lda, "lda", flat_view)
+    if observed.task is REGRESSION:
+        obstacle = None
+        if tuning.get("scoring") == POISSON_SCORE:
+            obstacle = "the Poisson deviance needs positive predictions"
+        known["pls"] = Contender(UnfoldedPLS(**tuning), "pls", flat_view, obstacle)
+        if obstacle is None and find_spec("tensorly") is None:
+            obstacle = "it needs TensorLy; install multiway[npls]"
+        if sum(size > 1 for size in shape) > 1:
+            known["npls"] = Contender(MultiwayPLS(**tuning), "npls", None, obstacle)
+    if observed.info.covariates.levels:
+        known["covariates"] = Contender(flat(variance=0), "covariates", no_entries)
+    return known | {"chance": CHANCE}
 
 
 def _averaged(X: Samples, mode: int) -> Samples:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -13,16 +12,14 @@ from multiway._base import memory
 from multiway._base.parameters import check_count, check_flag
 from multiway._base.threads import single_threaded_blas
 from multiway._data.columns import to_host
-from multiway._data.covariates import Basis
 from multiway._estimators.pipelines import unwrap
 from multiway._estimators.prefixed import IntervalPipeline, Prefixed
-from multiway._evaluation.evaluation import Evaluation, Judge
-from multiway._evaluation.held_out import FoldScorer, check_takes_covariates
-from multiway._evaluation.inputs import check_finite, read_samples
+from multiway._evaluation.cross_validation import CrossValidation
+from multiway._evaluation.held_out import Contender
+from multiway._evaluation.judge import Judge
 from multiway._evaluation.p_values import with_p_values
-from multiway._evaluation.procedure import Procedure
-from multiway._fitting.observations import Observations
-from multiway._fitting.scoring import Scoring, check_scoring
+from multiway._evaluation.results import Evaluation
+from multiway._fitting.scoring import Scoring
 from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task, infer_task
 
 
@@ -100,24 +97,22 @@ def evaluate(
     if type(estimator) in (Pipeline, IntervalPipeline, Prefixed):
         steps, estimator = unwrap(estimator)
         preprocessing = make_pipeline(*steps) if steps else None
-    samples, raw = read_samples(X, preprocessing)
-    check_finite(samples, preprocessing, [estimator])
-    observed = Observations.read(
-        samples, y, task, covariates=covariates, groups=groups, within=within
+    validation = CrossValidation.of(
+        X,
+        y,
+        task,
+        groups=groups,
+        covariates=covariates,
+        within=within,
+        preprocessing=preprocessing,
+        scoring=scoring,
+        cv=cv,
+        n_jobs=n_jobs,
+        verbose=verbose,
     )
-    check_takes_covariates(estimator, observed)
-    Basis.of(observed.info.covariates.encoded, centre=True).warn_if_deficient(
-        observed.info.covariates.levels
-    )
-    scoring = scoring or task.default_scoring
-    check_scoring(scoring, task.default_loss, observed.y)
-    cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
-
-    scorer = FoldScorer(estimator, observed, scoring)
-    procedure = Procedure(scorer, cv, preprocessing, raw, n_jobs, verbose)
-    (held,) = procedure.run([observed.y], "Evaluating")
-    judge = Judge.of(scorer, held.splits)
-    return with_p_values(judge, held, procedure, permutations, refit_all, random_state)
+    contender = Contender(estimator)
+    (held,) = validation.run([contender], "Evaluating")
+    return with_p_values(Judge(validation, contender), held, permutations, refit_all, random_state)
 
 
 def task_of(estimator: Any, y: object) -> Task:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,13 +13,12 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
-from sklearn.utils.validation import has_fit_parameter
 
-from multiway._base.types import Floats, Indices, Values
+from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._base.warnings import MultiwayWarning, recorded
 from multiway._data.covariates import Basis
 from multiway._data.samples import Samples
-from multiway._data.wrapping import in_memory
+from multiway._data.wrapping import in_memory, wrap
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import (
     fit_model,
@@ -30,20 +29,43 @@ from multiway._estimators.pipelines import (
 )
 from multiway._evaluation.metrics import Predictions
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import Fold, Predicted, Trial, scores_of
+from multiway._fitting.resampling import Fold, Predicted, Trial
 from multiway._fitting.scoring import Scoring
 
 
 @dataclass(frozen=True)
-class FoldScorer:
-    """One estimator, with any tuning of its own. Its warnings go into its trials."""
+class Contender:
+    """A model to be evaluated, with any tuning of its own."""
 
     estimator: object
     """None stands for chance."""
-    observed: Observations
-    scoring: Scoring
+    key: Hashable = None
+    """Equal for contenders that are the same model on these samples."""
     view: Callable[[Samples], Samples] | None = None
     """Returns what the estimator sees of all the samples, if not the samples themselves."""
+    obstacle: str | None = None
+    """Why it cannot be fitted, if it cannot."""
+
+    @property
+    def is_chance(self) -> bool:
+        return self.estimator is None
+
+
+def no_entries(X: Samples) -> Samples:
+    """The view of a model that does not look at X."""
+    return wrap(np.zeros((len(X), 1)))
+
+
+CHANCE = Contender(None, "chance", no_entries)
+
+
+@dataclass(frozen=True)
+class FoldScorer:
+    """Fits one model to folds, as a sweep for `resample`. Its warnings go into its trials."""
+
+    contender: Contender
+    observed: Observations
+    scoring: Scoring
 
     def __len__(self) -> int:
         return 1
@@ -54,45 +76,45 @@ class FoldScorer:
     def _trial(self, fold: Fold) -> Trial:
         X = self.observed.X if fold.X is None else fold.X
         y = self.observed.y if fold.y is None else fold.y
-        whole = replace(self.observed, X=self.view(X) if self.view else X, y=y)
+        view = self.contender.view
+        whole = replace(self.observed, X=view(X) if view else X, y=y)
         test = whole.take(fold.validation)
         with recorded() as caught:
             start = time.perf_counter()
-            if self.estimator is None:
-                within = whole.info.within
-                if within is not None:
-                    whole = whole.take(np.flatnonzero(within == within[fold.train[0]]))
-                models, ranks = _constant_models(whole), None
+            if self.contender.is_chance:
+                models, ranks = _constant_models(whole, fold), None
             else:
-                fitted, adjusted = self._fit(whole.take(fold.train), test)
-                models, ranks = [adjusted], fitted_ranks(fitted)
+                fitted, ranks = self._fit(whole.take(fold.train), test)
+                models = [fitted]
             seconds = time.perf_counter() - start
-            scorer, given = check_scoring(models[0], self.scoring), self._given(test.X)
-            score = statistics.fmean(float(scorer(model, given, test.y)) for model in models)
-            predicted = _predicted(models[0], given, test, y)
+            X_test = self._as_input(test.X)
+            predicted = _predicted(models[0], X_test, test, y)
+        # Scorers warn of what one fold cannot define, but all the folds are scored together.
+        with recorded():
+            scorer = check_scoring(models[0], self.scoring)
+            score = statistics.fmean(float(scorer(model, X_test, test.y)) for model in models)
         return Trial(score, seconds=seconds, ranks=ranks, warnings=caught, predicted=predicted)
 
-    def _fit(self, train: Observations, test: Observations) -> tuple[object, object]:
-        """Return the fitted model, and that model as a scorer can use it on the test part."""
-        model = clone(self.estimator)
+    def _fit(self, train: Observations, test: Observations) -> tuple[object, Shape | None]:
+        """Return the fitted model, as a scorer can use it on the test part, and its ranks."""
+        model = clone(self.contender.estimator)
         last, y = unwrap(model)[1], train.y
         if train.target_shape and isinstance(last, LinearModel):
             y = y.reshape(-1, *train.target_shape)
-        fitted = held = None
-        if train.info.covariates.levels:
+        covariates, train_columns, test_columns = train.info.covariates, None, None
+        if covariates.levels:
             # In this basis, a category that the training part lacks gets an average effect.
-            values = train.info.covariates.with_every_category()
-            basis = Basis.of(values, centre=getattr(last, "fit_intercept", True))
+            centre = getattr(last, "fit_intercept", True)
+            basis = Basis.of(covariates.with_every_category(), centre=centre)
             if len(basis.columns):
-                fitted = basis.columns.T
-                held = basis.transform(
-                    test.info.covariates.with_every_category(train.info.covariates)
-                )
-        fit_model(model, self._given(train.X), y, groups=train.info.groups, covariates=fitted)
-        return model, for_scorers(model, held, test.info.groups)
+                train_columns = basis.columns.T
+                test_columns = basis.transform(test.info.covariates.with_every_category(covariates))
+        X = self._as_input(train.X)
+        fit_model(model, X, y, groups=train.info.groups, covariates=train_columns)
+        return for_scorers(model, test_columns, test.info.groups), fitted_ranks(model)
 
-    def _given(self, X: Samples) -> object:
-        return (X if reads_in_place(self.estimator) else in_memory(X)).unwrapped()
+    def _as_input(self, X: Samples) -> object:
+        return (X if reads_in_place(self.contender.estimator) else in_memory(X)).unwrapped()
 
 
 @dataclass(frozen=True)
@@ -100,33 +122,38 @@ class HeldOutPredictions:
     """The validation samples of each fold in turn, and what the fold's model said of them."""
 
     splits: Sequence[Fold]
-    scores: Floats
+    trials: Sequence[Trial]
     rows: Indices
     folds: Indices
     predictions: Predictions
-    warnings: Sequence[Warning]
 
     @classmethod
     def of(
         cls, observed: Observations, splits: Sequence[Fold], trials: Sequence[Trial]
     ) -> HeldOutPredictions:
-        said = [trial.predicted for trial in trials if trial.predicted is not None]
-        if not said:
-            raise ValueError("The estimator has no predict method, so it cannot be evaluated.")
+        predicted = [trial.predicted for trial in trials if trial.predicted is not None]
+        if len(predicted) < len(trials):
+            raise ValueError(
+                "A model cannot be evaluated unless its predict method gives an array like y."
+            )
         joined: list[Any] = [
             None if any(part is None for part in parts) else np.concatenate(parts)
-            for parts in zip(*said, strict=True)
+            for parts in zip(*predicted, strict=True)
         ]
+        values, probabilities, decisions = joined
         rows = np.concatenate([fold.validation for fold in splits])
-        classes = observed.task.classes(observed.y)
-        return cls(
-            splits,
-            scores_of([trials])[0],
-            rows,
-            np.repeat(np.arange(len(splits)), [len(fold.validation) for fold in splits]),
-            Predictions(observed.y[rows], joined[0], classes, *joined[1:]),
-            [warning for trial in trials for warning in trial.warnings],
-        )
+        folds = np.repeat(np.arange(len(splits)), [len(fold.validation) for fold in splits])
+        task, classes = observed.task, observed.task.classes(observed.y)
+        predictions = Predictions(task, observed.y[rows], values, classes, probabilities, decisions)
+        return cls(splits, trials, rows, folds, predictions)
+
+    @property
+    def scores(self) -> Floats:
+        return np.array([trial.score for trial in self.trials])
+
+    @property
+    def warnings(self) -> list[Warning]:
+        return [warning for trial in self.trials for warning in trial.warnings]
 
 
 def perfect_trial(observed: Observations, fold: Fold) -> Trial:
@@ -139,24 +166,11 @@ def perfect_trial(observed: Observations, fold: Fold) -> Trial:
     return Trial(np.nan, predicted=Predicted(y, scores, decisions))
 
 
-def check_takes_covariates(estimator: object, observed: Observations) -> None:
-    last = unwrap(estimator)[1]
-    if observed.info.covariates.levels and not has_fit_parameter(last, "covariates"):
-        raise ValueError(
-            f"{type(last).__name__} cannot be adjusted for covariates. Give one of multiway's "
-            "estimators, or a pipeline that ends in one."
-        )
-
-
-def brief(warning: Warning) -> str:
-    """Return a fit's warning as a note has it, without a full stop."""
+def note_of(warning: Warning) -> str | None:
+    """Return a fit's warning as a note words it, or None for one of another library."""
     if isinstance(warning, MultiwayWarning):
-        return warning.brief.rstrip(".")
-    return (
-        "A fit ran out of iterations"
-        if type(warning) is ConvergenceWarning
-        else str(warning).rstrip(".")
-    )
+        return warning.brief
+    return "A fit ran out of iterations." if isinstance(warning, ConvergenceWarning) else None
 
 
 def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicted | None:
@@ -168,7 +182,8 @@ def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicte
         return None
     probabilities = decisions = None
     if test.task.has_classes and hasattr(model, "classes_"):
-        is_known = np.asarray(model.classes_)[:, None] == (classes := np.unique(y))
+        classes = np.unique(y)
+        is_known = np.asarray(model.classes_)[:, None] == classes
         if hasattr(model, "predict_proba"):
             probabilities = model.predict_proba(X) @ is_known
         if hasattr(model, "decision_function") and len(is_known) == len(classes):
@@ -178,15 +193,18 @@ def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicte
     return Predicted(values.reshape(test.y.shape), probabilities, decisions)
 
 
-def _constant_models(observed: Observations) -> list[Any]:
-    """Return the best constants for all the samples: the mean, or each of the commonest classes.
+def _constant_models(observed: Observations, fold: Fold) -> list[Any]:
+    """Return the best constants for all the samples, or for all those of the fold's subject.
 
     Constants learnt within folds score below chance, because what a training part has more of,
     its test part has less of.
     """
-    y = observed.y
+    y, within = observed.y, observed.info.within
+    if within is not None:
+        y = y[within == within[fold.train[0]]]
     if not observed.task.has_classes:
         return [DummyRegressor().fit(y, y)]
+    # A tiny extra weight makes each of the commonest classes win in turn.
     return [
         DummyClassifier().fit(y, y, sample_weight=1 + 1e-9 * (y == label))
         for label in observed.task.best_constants(y)

@@ -27,10 +27,10 @@ def read_samples(X: Any, preprocessing: object) -> tuple[Samples, Any]:
     if isinstance(first, Epocher) and is_recording(X):
         # It uses no labels, and folds can only be taken of epochs.
         X = clone(first).fit_transform(X)
-    found = in_place(X)
-    if preprocessing is None or (found is not None and reads_in_place(preprocessing)):
-        return wrap(X, finite=False) if found is None else found, None
-    raw = to_host(X) if found is None else labelled(found.loaded(), found.labelling)
+    samples = in_place(X)
+    if preprocessing is None or (samples is not None and reads_in_place(preprocessing)):
+        return wrap(X, finite=False) if samples is None else samples, None
+    raw = to_host(X) if samples is None else labelled(samples.loaded(), samples.labelling)
     if is_from(raw, "mne"):
         # scikit-learn cannot take folds of all of MNE's objects.
         raw = labelled(*split_labels(raw))
@@ -58,16 +58,15 @@ def _allows_nan(model: object) -> bool:
 
 def preprocessed(preprocessing: Any, raw: Any, observed: Observations, fold: Fold) -> Fold:
     """Return the fold with all its samples transformed, by a fit to its training part."""
-    steps, y = clone(preprocessing), observed.y[fold.train]
+    steps = clone(preprocessing)
+    y = (observed.y if fold.y is None else fold.y)[fold.train]
     if raw is None:
         steps.fit(observed.X.take(fold.train).unwrapped(), y)
         return replace(fold, X=wrap(steps.transform(observed.X.unwrapped())))
     parts = fold.train, fold.validation
-    groups = [
-        None if observed.info.groups is None else observed.info.groups[rows] for rows in parts
-    ]
-    found = transformed_parts(steps, [_safe_indexing(raw, rows) for rows in parts], y, groups)
-    train, test = (in_memory(wrap(part)) for part in found)
+    groups = [observed.info.take(rows).groups for rows in parts]
+    outputs = transformed_parts(steps, [_safe_indexing(raw, rows) for rows in parts], y, groups)
+    train, test = (in_memory(wrap(output)) for output in outputs)
     whole = np.zeros((len(observed.y), *train.shape[1:]), np.result_type(train.dtype, test.dtype))
     whole[fold.train], whole[fold.validation] = train.loaded(), test.loaded()
     labelling = Labelling(train.labelling.axes, observed.X.labelling.metadata)

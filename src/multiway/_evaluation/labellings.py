@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 
 from multiway._base.types import Floats, Indices, Values
 from multiway._estimators.pipelines import unwrap
-from multiway._evaluation.procedure import subjects
+from multiway._evaluation.cross_validation import subjects
 from multiway._evaluation.shuffling import Shuffler
 from multiway._fitting.observations import Observations
 
@@ -40,7 +40,7 @@ class Labellings:
         """Return labellings at random. They may repeat."""
         places = np.argsort(np.concatenate([rows for rows, _ in self.parts]))
         drawn = [shuffler.draw(count, random) for _, shuffler in self.parts]
-        return [np.concatenate(own)[places] for own in zip(*drawn, strict=True)]
+        return [np.concatenate(parts)[places] for parts in zip(*drawn, strict=True)]
 
     def others(self, count: int, random: np.random.RandomState) -> list[Values]:
         """Return every labelling but the true one if `count` allows, and otherwise draw them."""

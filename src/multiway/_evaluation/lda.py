@@ -78,8 +78,8 @@ class ShrinkageLDA(_LDAAttributes):
 
     def _features(self, X: Values, covariates: object) -> Floats:
         columns = self.basis_.transform(Covariates.read(covariates, len(X)).encoded)
-        own = (np.asarray(X).reshape(len(X), -1) - self.mean_) / self.scale_
-        return np.hstack([columns, own - columns @ self.effects_])
+        entries = (np.asarray(X).reshape(len(X), -1) - self.mean_) / self.scale_
+        return np.hstack([columns, entries - columns @ self.effects_])
 
 
 @dataclass

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tabulate import tabulate
 
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
@@ -27,10 +25,8 @@ from multiway._evaluation.metrics import Metric, Predictions, usual_metrics
 from multiway._fitting.observations import Observations
 from multiway._fitting.task import infer_task
 
-_MOST_TARGETS_SHOWN = 10
 # Classes are unequal if one is this many times as common as another.
 _UNEQUAL = 1.5
-_FAR_BELOW_ZERO = -10
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,32 +87,37 @@ def score_predictions(
 
     Examples
     --------
-    >>> found = score_predictions(["no"] * 8 + ["yes"] * 2, ["no"] * 10)
-    >>> found["accuracy"].value, found["accuracy"].chance, found["balanced_accuracy"].value
-    (0.8, 0.8, 0.5)
+    >>> measures = score_predictions(["no"] * 8 + ["yes"] * 2, ["no"] * 10)
+    >>> measures["accuracy"].value, measures["accuracy"].chance
+    (0.8, 0.8)
     """
     if task is None and (classes is not None or scores is not None):
         task = "classification"
     if task is None and np.asarray(to_host(predictions)).dtype.kind == "f":
         task = infer_task(to_host(predictions)).name
     kind = infer_task(to_host(y), task)
-    if len(y := np.asarray(to_host(y))) != len(given := np.asarray(to_host(predictions))):
+    y, given = np.asarray(to_host(y)), np.asarray(to_host(predictions))
+    if len(y) != len(given):
         raise ValueError(f"y has {len(y)} samples, but there are {len(given)} predictions.")
-    if given.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(given))):
-        raise ValueError(f"The predictions contain NaN or infinity, first in sample {bad[0, 0]}.")
+    if given.dtype.kind == "f" and not np.isfinite(given).all():
+        first = np.argwhere(~np.isfinite(given))[0, 0]
+        raise ValueError(f"The predictions contain NaN or infinity, first in sample {first}.")
     stand_in = wrap(np.zeros((len(y), 1)))
-    truth, values = (Observations.read(stand_in, own, kind).y for own in (y, given))
+    truth, values = (Observations.read(stand_in, column, kind).y for column in (y, given))
     if truth.size != values.size:
         raise ValueError(f"y has shape {y.shape}, but the predictions have {given.shape}.")
-    found = Predictions(truth, values.reshape(truth.shape))
+    paired = Predictions(kind, truth, values.reshape(truth.shape))
     if kind.has_classes:
-        found = _of_classes(truth, values, scores, classes)
+        paired = _with_classes(paired, scores, classes)
     labels = check_groups(groups, stand_in.shape)
     clusters = np.arange(len(y)) if labels is None else np.unique(labels, return_inverse=True)[1]
-    return {name: measure(own, found, clusters) for name, own in usual_metrics(found).items()}
+    return {
+        name: measure(metric, paired, clusters) for name, metric in usual_metrics(paired).items()
+    }
 
 
-def _of_classes(y: Values, values: Values, scores: object, classes: object) -> Predictions:
+def _with_classes(paired: Predictions, scores: object, classes: object) -> Predictions:
+    y, values = paired.y, paired.values
     if isinstance(y[0], str) != isinstance(values[0], str):
         raise ValueError(
             f"y has labels such as {y.tolist()[0]!r}, and the predictions such as "
@@ -124,14 +125,14 @@ def _of_classes(y: Values, values: Values, scores: object, classes: object) -> P
         )
     known = np.union1d(y, values) if classes is None else np.asarray(to_host(classes))
     if scores is None:
-        return Predictions(y, values, known)
+        return replace(paired, classes=known)
     ranking = np.asarray(to_host(scores), dtype=np.float64)
     if ranking.shape != (len(y), len(known)) and (ranking.shape, len(known)) != (y.shape, 2):
         raise ValueError(
             f"scores has shape {ranking.shape}, but needs a row for each of {len(y)} samples and "
             f"a column for each of {len(known)} classes. Give the model's classes_ as classes."
         )
-    return Predictions(y, values, known, decisions=ranking)
+    return replace(paired, classes=known, decisions=ranking)
 
 
 def measure(
@@ -177,11 +178,11 @@ def mean_measure(metric: Metric, parts: Sequence[Predictions]) -> Measure:
 
 def _design_effect(predictions: Predictions, clusters: Values) -> float:
     """Return how many samples of a cluster tell as much of a correlation as one that is alone."""
-    y, values = (own - own.mean(axis=0) for own in (predictions.y, predictions.values))
+    y, values = (column - column.mean(axis=0) for column in (predictions.y, predictions.values))
     products = (y * values - np.mean(y * values, axis=0)).reshape(len(y), -1)
     sums = np.zeros_like(products)
     np.add.at(sums, np.unique(clusters, return_inverse=True)[1], products)
-    together, apart = (np.sum(own**2, axis=0) for own in (sums, products))
+    together, apart = np.sum(sums**2, axis=0), np.sum(products**2, axis=0)
     return float(np.mean(together / np.where(apart > 0, apart, 1)))
 
 
@@ -193,64 +194,15 @@ def _n_trials(metric: Metric, predictions: Predictions) -> float:
 
 
 def _plain(value: Floats, ends: tuple[Floats, Floats], chance: Floats) -> Measure:
-    own, low, high, constant = (
-        np.ravel(each) if np.size(each) > 1 else np.asarray(each).item()
-        for each in (value, *ends, chance)
+    """Return Python's floats for one target, and vectors for several."""
+    estimate, low, high, constant = (
+        np.ravel(numbers) if np.size(numbers) > 1 else np.asarray(numbers).item()
+        for numbers in (value, *ends, chance)
     )
-    return Measure(own, (low, high), constant)
+    return Measure(estimate, (low, high), constant)
 
 
 def are_unequal(labels: Values) -> bool:
     """Tell whether some classes are so much commoner than others that accuracy misleads."""
     counts = np.unique(labels, return_counts=True)[1]
     return bool(counts.max() >= _UNEQUAL * counts.min())
-
-
-def form_of(metric: str) -> str:
-    """Return a metric's format. Errors are in the target's units, whatever their size."""
-    return "z.3g" if metric in ("rmse", "bias") or metric.startswith("neg_") else "z.3f"
-
-
-def number(value: float | None, form: str = "z.3f") -> str:
-    if value is None or math.isnan(value):
-        return ""
-    if 999.5 <= abs(value) < 1e6 or (form.endswith("f") and abs(value) >= 100):
-        # Three digits are enough, and 1520 is easier to read than 1.52e+03.
-        return f"{float(f'{value:.3g}'):{'+' if '+' in form else ''}g}"
-    return f"{value:{form}}"
-
-
-def limits(interval: Sequence[float | None] | None, form: str = "z.3f") -> str:
-    low, high = (number(end, form) for end in interval or (None, None))
-    return f"{low} to {high}" if low and high else "unknown" if interval else ""
-
-
-def interval_text(interval: Sequence[float | None] | None, metric: str) -> str:
-    """Return a metric's limits. The digits of a hugely negative R squared would mean nothing."""
-    low, high = interval or (None, None)
-    if metric == "r2" and (low or 0) < _FAR_BELOW_ZERO and (high or 0) > 0:
-        return f"far below 0 to {number(high)}"
-    return limits(interval, form_of(metric))
-
-
-def measures_table(measures: Mapping[str, Measure]) -> str:
-    """Return a row for each measure, and for each of the first targets."""
-    rows = []
-    for name, own in measures.items():
-        numbers = np.column_stack([own.value, *own.interval, own.chance])
-        metric = name.removeprefix("mean ")
-        for k, (value, low, high, chance) in enumerate(numbers[:_MOST_TARGETS_SHOWN].tolist()):
-            rows.append(
-                [
-                    name if len(numbers) == 1 else f"{name}, target {k}",
-                    number(value, form_of(metric)) or "undefined",
-                    interval_text((low, high), metric),
-                    "" if name == "bias" else number(chance, form_of(metric)),
-                    "" if own.p_value is None else f"{own.p_value:.3g}",
-                ]
-            )
-    width = 5 if any(row[-1] for row in rows) else 4
-    headers = ("measure", "value", "95% interval", "chance", "p")[:width]
-    align = ("left", *["right"] * (width - 1))
-    shown = [row[:width] for row in rows]
-    return str(tabulate(shown, headers, disable_numparse=True, colalign=align))

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import get_scorer
-from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags
 
 from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Indices, Values
 from multiway._evaluation.intervals import Scale
 from multiway._fitting.scoring import Scoring
+from multiway._fitting.task import CLASSIFICATION, Task
 
 BEST_AT_TRUTH = ("accuracy", "balanced_accuracy", "roc_auc", "r2")
 """Scores that cannot fall when some predictions are replaced by the truth."""
@@ -27,6 +27,7 @@ _PROPORTIONS = ("accuracy", "f1", "precision", "recall", "jaccard", "roc_auc")
 class Predictions:
     """What a model said of some samples, and what is true of them."""
 
+    task: Task
     y: Values
     values: Values
     classes: Values | None = None
@@ -36,17 +37,19 @@ class Predictions:
 
     def take(self, rows: Indices) -> Predictions:
         names = ("y", "values", "probabilities", "decisions")
-        parts = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
-        return replace(self, **parts)
+        columns = {name: getattr(self, name) for name in names}
+        return replace(
+            self, **{n: column[rows] for n, column in columns.items() if column is not None}
+        )
 
     def constant(self) -> Predictions:
         """Return the best guess that is the same for all: the mean, or the commonest class."""
+        values = np.broadcast_to(self.task.best_constants(self.y)[:1], self.y.shape)
         if self.classes is None:
-            return replace(self, values=np.broadcast_to(self.y.mean(axis=0), self.y.shape))
-        labels, counts = np.unique(self.y, return_counts=True)
+            return replace(self, values=values)
         shares = np.mean(self.y[:, None] == self.classes, axis=0)
-        commonest = np.repeat(labels[[counts.argmax()]], len(self.y))
-        return Predictions(self.y, commonest, self.classes, np.tile(shares, (len(self.y), 1)))
+        probabilities = np.tile(shares, (len(self.y), 1))
+        return replace(self, values=values, probabilities=probabilities, decisions=None)
 
 
 @dataclass(frozen=True)
@@ -61,54 +64,62 @@ class Metric:
     def __call__(self, predictions: Predictions) -> Floats:
         return np.asarray(self.function(predictions), dtype=np.float64)
 
-
-def _accuracy(own: Predictions) -> float:
-    return float(np.mean(own.y == own.values))
-
-
-def _balanced_accuracy(own: Predictions) -> float:
-    index = np.unique(own.y, return_inverse=True)[1]
-    return float(np.mean(np.bincount(index, own.y == own.values) / np.bincount(index)))
+    def of_constant(self) -> Metric:
+        """Return the metric of chance, which for any samples is that of their best constant."""
+        return replace(self, function=lambda predictions: self(predictions.constant()))
 
 
-def _auc(own: Predictions) -> float:
+def _accuracy(predictions: Predictions) -> float:
+    return float(np.mean(predictions.y == predictions.values))
+
+
+def _balanced_accuracy(predictions: Predictions) -> float:
+    index = np.unique(predictions.y, return_inverse=True)[1]
+    return float(
+        np.mean(np.bincount(index, predictions.y == predictions.values) / np.bincount(index))
+    )
+
+
+def _auc(predictions: Predictions) -> float:
     """Return the area under the ROC curve of each class against the rest, averaged."""
-    assert own.classes is not None
-    # Probabilities round to 0 or 1, but only they can be compared among several classes.
-    order = (own.decisions, own.probabilities)[:: 1 if len(own.classes) == 2 else -1]
-    scores = next(values for values in order if values is not None).reshape(len(own.y), -1)
-    members = (own.y[:, None] == own.classes)[:, -scores.shape[1] :]
+    y, classes = predictions.y, predictions.classes
+    assert classes is not None
+    # Probabilities can round to 0 or 1, which ties them, but only they compare among many classes.
+    preferred = [predictions.probabilities, predictions.decisions]
+    if len(classes) == 2:
+        preferred.reverse()
+    scores = next(values for values in preferred if values is not None).reshape(len(y), -1)
+    members = (y[:, None] == classes)[:, -scores.shape[1] :]
     counts = members.sum(axis=0)
-    pairs = counts * (len(own.y) - counts)
+    pairs = counts * (len(y) - counts)
     wins = np.sum(rankdata(scores, axis=0) * members, axis=0) - counts * (counts + 1) / 2
     return float(np.mean(wins[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
 
 
-def _rmse(own: Predictions) -> Any:
-    return np.sqrt(np.mean((own.values - own.y) ** 2, axis=0))
+def _rmse(predictions: Predictions) -> Any:
+    return np.sqrt(np.mean((predictions.values - predictions.y) ** 2, axis=0))
 
 
-def _bias(own: Predictions) -> Any:
-    return np.mean(own.values - own.y, axis=0)
+def _bias(predictions: Predictions) -> Any:
+    return np.mean(predictions.values - predictions.y, axis=0)
 
 
-def _r2(own: Predictions) -> Any:
-    # The two are found alike, so that the mean scores exactly zero.
-    error, total = (np.sum((guess - own.y) ** 2, axis=0) for guess in (own.values, own.y.mean(0)))
-    return 1 - error / np.where(np.ptp(own.y, axis=0) > 0, total, np.nan)
+def _r2(predictions: Predictions) -> Any:
+    y = predictions.y
+    error = np.sum((predictions.values - y) ** 2, axis=0)
+    total = np.sum((y.mean(axis=0) - y) ** 2, axis=0)
+    return 1 - error / np.where(np.ptp(y, axis=0) > 0, total, np.nan)
 
 
-def _mean_r2(own: Predictions) -> float:
-    each = np.atleast_1d(_r2(own))
+def _mean_r2(predictions: Predictions) -> float:
+    each = np.atleast_1d(_r2(predictions))
     return np.nan if np.isnan(each).all() else float(np.nanmean(each))
 
 
-_OF_CLASSES = {
+_USUAL = {
     "accuracy": Metric(_accuracy, Scale.PROPORTION),
     "balanced_accuracy": Metric(_balanced_accuracy, Scale.PROPORTION, by_class=True),
     "roc_auc": Metric(_auc, Scale.PROPORTION, by_class=True),
-}
-_OF_NUMBERS = {
     "r2": Metric(_r2, Scale.BELOW_ONE),
     "rmse": Metric(_rmse, Scale.POSITIVE),
     "bias": Metric(_bias, Scale.ANY),
@@ -117,10 +128,9 @@ _OF_NUMBERS = {
 
 def usual_metrics(predictions: Predictions) -> dict[str, Metric]:
     """Return the metrics that suit the task, as far as the predictions allow them."""
-    if predictions.classes is None:
-        return _OF_NUMBERS
     can_rank = predictions.probabilities is not None or predictions.decisions is not None
-    return {name: own for name, own in _OF_CLASSES.items() if can_rank or name != "roc_auc"}
+    names = [name for name in predictions.task.measures if can_rank or name != "roc_auc"]
+    return {name: _USUAL[name] for name in names}
 
 
 def metric_of(scoring: Scoring) -> Metric | None:
@@ -130,8 +140,8 @@ def metric_of(scoring: Scoring) -> Metric | None:
         return Metric(partial(_replayed, scoring), Scale.ANY) if is_known else None
     if scoring == "r2":
         return Metric(_mean_r2, Scale.BELOW_ONE)
-    if scoring in _OF_CLASSES:
-        return _OF_CLASSES[scoring]
+    if scoring in CLASSIFICATION.measures:
+        return _USUAL[scoring]
     function = partial(_replayed, get_scorer(scoring))
     if any(word in scoring for word in _PROPORTIONS):
         return Metric(function, Scale.PROPORTION, by_class=True)
@@ -140,11 +150,11 @@ def metric_of(scoring: Scoring) -> Metric | None:
     return Metric(function, Scale.NEGATIVE if scoring.startswith("neg_") else Scale.ANY)
 
 
-def _replayed(scorer: Any, own: Predictions) -> float:
+def _replayed(scorer: Any, predictions: Predictions) -> float:
     # A few samples, such as those of one group, may lack a class that the scorer needs.
     with warnings.catch_warnings(action="ignore"):
         try:
-            return float(scorer(_Replay(own), None, own.y))
+            return float(scorer(_Replay(predictions), None, predictions.y))
         except ValueError:
             return np.nan
 
@@ -153,24 +163,22 @@ def _replayed(scorer: Any, own: Predictions) -> float:
 class _Replay:
     """To a scorer, a model that repeats these predictions."""
 
-    own: Predictions
+    predictions: Predictions
 
     @property
     def classes_(self) -> Values | None:
-        return self.own.classes
+        return self.predictions.classes
 
     def predict(self, _: None) -> Values:
-        return self.own.values
+        return self.predictions.values
 
-    @available_if(lambda self: self.own.probabilities is not None)
+    @available_if(lambda self: self.predictions.probabilities is not None)
     def predict_proba(self, _: None) -> Floats | None:
-        return self.own.probabilities
+        return self.predictions.probabilities
 
-    @available_if(lambda self: self.own.decisions is not None)
+    @available_if(lambda self: self.predictions.decisions is not None)
     def decision_function(self, _: None) -> Floats | None:
-        return self.own.decisions
+        return self.predictions.decisions
 
     def __sklearn_tags__(self) -> object:
-        if self.own.classes is None:
-            return Tags("regressor", TargetTags(required=True), regressor_tags=RegressorTags())
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+        return self.predictions.task.estimator_tags()

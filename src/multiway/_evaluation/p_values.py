@@ -13,15 +13,15 @@ from sklearn.utils import check_random_state
 from multiway._base.types import Floats, Values
 from multiway._data import blocks
 from multiway._data.device import device_name
-from multiway._estimators.linear import LinearModel, model_of
 from multiway._estimators.pipelines import unwrap
-from multiway._evaluation.evaluation import Evaluation, Judge
+from multiway._estimators.tensor import TensorClassifier, TensorRegressor
+from multiway._evaluation.cross_validation import subjects
 from multiway._evaluation.first_stage import log_likelihood_ratios
 from multiway._evaluation.held_out import HeldOutPredictions
+from multiway._evaluation.judge import Judge
 from multiway._evaluation.labellings import Labellings, against_majority, at_least, ignores_labels
-from multiway._evaluation.metrics import BEST_AT_TRUTH, metric_of, usual_metrics
-from multiway._evaluation.procedure import Procedure
-from multiway._fitting.blend.search import BlendSearch
+from multiway._evaluation.metrics import BEST_AT_TRUTH, usual_metrics
+from multiway._evaluation.results import Evaluation
 from multiway._fitting.resampling import Fold
 
 # The default model is refitted to one block of labellings, which is enough for a test at 5%.
@@ -31,52 +31,52 @@ _BORDERLINE = 0.15
 
 
 def with_p_values(
-    judge: Judge,
-    held: HeldOutPredictions,
-    procedure: Procedure,
-    count: int,
-    refit_all: bool,
-    random_state: Any,
+    judge: Judge, held: HeldOutPredictions, count: int, refit_all: bool, random_state: Any
 ) -> Evaluation:
     """Rank the true labelling among `count` shuffles, which are dealt into equal blocks."""
-    result, scorer = judge.evaluation(held), procedure.scorer
+    result, validation = judge.evaluation(held), judge.validation
     if not count:
         return result
-    drawn, n_blocks = Labellings.of(scorer.observed, scorer.estimator), 1
-    if not refit_all and not drawn.can_list(count) and _has_first_stage(procedure):
+    drawn, n_blocks = Labellings.of(validation.observed, judge.contender.estimator), 1
+    if not refit_all and not drawn.can_list(count) and _has_first_stage(judge):
         n_blocks = int(np.clip((count + 1) // _LEAST_BLOCK, 1, _MOST_BLOCKS))
         count -= (count + 1) % n_blocks
-    labellings = [scorer.observed.y, *drawn.others(count, check_random_state(random_state))]
+    labellings = [validation.observed.y, *drawn.others(count, check_random_state(random_state))]
     size = len(labellings) // n_blocks
-    evidence = _evidence(procedure, labellings, drawn) if n_blocks > 1 else np.zeros(size)
+    evidence = _evidence(judge, labellings, drawn) if n_blocks > 1 else np.zeros(size)
 
-    of_classes = {} if result.classes is None else usual_metrics(held.predictions)
-    metrics = [metric_of(judge.scoring), *of_classes.values()]
+    # Each measure of classes gets a p-value of its own.
+    of_classes = usual_metrics(held.predictions) if validation.observed.task.has_classes else {}
+    metrics = [judge.metric, *of_classes.values()]
 
-    def scores(own: HeldOutPredictions) -> Floats:
-        return np.array([judge.score(own, metric) for metric in metrics])
+    def scores(predictions: HeldOutPredictions) -> Floats:
+        return np.array([judge.score(predictions, metric) for metric in metrics])
 
-    def is_beaten(own: HeldOutPredictions) -> bool:
-        return not at_least(scores(own), true).any()
+    def is_beaten(predictions: HeldOutPredictions) -> bool:
+        return not at_least(scores(predictions), true).any()
 
     true = scores(held)
-    stops_early = n_blocks > 1 and judge.scoring in BEST_AT_TRUTH
-    refits = procedure.run(labellings[1:size], "Permutations", is_beaten if stops_early else None)
+    stops_early = n_blocks > 1 and validation.scoring in BEST_AT_TRUTH
+    refits = validation.run_shuffled(
+        judge.contender, labellings[1:size], is_beaten if stops_early else None
+    )
     table = np.array([true, *map(scores, refits)])
     p_value, *others = (blocked_p_value(column, evidence) for column in table.T)
     measures = dict(result.measures)
-    for (name, own), p in zip(measures.items(), others, strict=False):
-        measures[name] = replace(own, p_value=against_majority(p, name, own.value, own.chance))
+    for (name, measure), p in zip(measures.items(), others, strict=False):
+        raised = against_majority(p, name, measure.value, measure.chance)
+        measures[name] = replace(measure, p_value=raised)
 
     notes = drawn.notes(len(labellings) - 1)
-    if any(isinstance(each, ConvergenceWarning) for own in refits for each in own.warnings):
+    if any(isinstance(w, ConvergenceWarning) for refit in refits for w in refit.warnings):
         notes.append("Some fits to shuffled labels ran out of iterations.")
-    if (raised := against_majority(p_value, judge.scoring, result.score, result.chance)) > p_value:
+    raised = against_majority(p_value, result.scoring, result.score, result.chance)
+    if raised > p_value:
         notes.append(f"p is raised to {raised}, since the commonest class alone does as well.")
     elif n_blocks > 1 and 1 / len(labellings) < p_value <= _BORDERLINE:
         notes.append(
             f"p rests on only {size - 1} refits, and could differ by 0.05 with other shuffles. "
-            "refit_all=True, or more permutations, makes it more precise."
+            "refit_all=True (--refit-all), or more permutations, makes it more precise."
         )
     return replace(
         result,
@@ -86,7 +86,7 @@ def with_p_values(
         null_scores=np.empty(0) if stops_early else table[1:, 0],
         measures=measures,
         test=f"p is from {drawn.describe(count)}. {_account(size, n_blocks)}",
-        notes=(*result.notes, *notes),
+        notes=(*notes, *result.notes),
     )
 
 
@@ -115,25 +115,25 @@ def _account(size: int, n_blocks: int) -> str:
     )
 
 
-def _has_first_stage(procedure: Procedure) -> bool:
-    scorer = procedure.scorer
-    steps, last = unwrap(scorer.estimator)
-    is_default = isinstance(last, LinearModel) and isinstance(model_of(last), BlendSearch)
-    n_samples = len(scorer.observed.y)
-    if scorer.observed.info.within is not None:
-        n_samples = np.unique(scorer.observed.info.within, return_counts=True)[1].max()
-    earlier, final = unwrap(procedure.preprocessing)
+def _has_first_stage(judge: Judge) -> bool:
+    """Tell whether the model is the default one, after steps that learn nothing from y."""
+    observed = judge.validation.observed
+    earlier, final = unwrap(judge.validation.preprocessing)
     transformers = [] if final is None else [*earlier, final]
-    is_plain = not steps and all(map(ignores_labels, transformers))
-    return is_default and is_plain and n_samples <= blocks.LARGEST_GRAM
+    n_samples = max(map(len, subjects(observed.info.within, len(observed.y))))
+    steps, estimator = unwrap(judge.contender.estimator)
+    is_default = not steps and isinstance(estimator, TensorClassifier | TensorRegressor)
+    return (
+        is_default and all(map(ignores_labels, transformers)) and n_samples <= blocks.LARGEST_GRAM
+    )
 
 
-def _evidence(procedure: Procedure, labellings: Sequence[Values], drawn: Labellings) -> Floats:
-    observed, total = procedure.scorer.observed, np.zeros(len(labellings))
-    device = device_name(unwrap(procedure.scorer.estimator)[1].device)
+def _evidence(judge: Judge, labellings: Sequence[Values], drawn: Labellings) -> Floats:
+    validation, total = judge.validation, np.zeros(len(labellings))
+    device = device_name(unwrap(judge.contender.estimator)[1].device)
     for rows, shuffler in drawn.parts:
-        transformed = procedure.preprocess(observed, Fold(rows, rows[:1])).X
-        X = observed.X if transformed is None else transformed
-        own = X if len(rows) == len(X) else X.take(rows)
-        total += log_likelihood_ratios(own, [y[rows] for y in labellings], shuffler, device)
+        transformed = validation.preprocess(Fold(rows, rows[:1])).X
+        X = validation.observed.X if transformed is None else transformed
+        X = X if len(rows) == len(X) else X.take(rows)
+        total += log_likelihood_ratios(X, [y[rows] for y in labellings], shuffler, device)
     return total

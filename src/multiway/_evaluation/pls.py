@@ -182,7 +182,7 @@ class _Truncated(RegressorMixin, BaseEstimator):
 def _regressed(values: Values, columns: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the effects of orthonormal columns, the residuals, and the squares about the mean."""
     flat = values.reshape(len(values), -1)
-    # Going by way of a real sample leaves a constant at exactly zero.
+    # Subtract one sample first, so that a constant column centres to exactly 0.
     left = np.subtract(flat, flat[0], dtype=np.float64)
     effects = columns.T @ left / len(left)
     left -= columns @ effects

@@ -35,10 +35,9 @@ class Shuffler:
     def __init__(self, observed: Observations, *, counts: bool = False) -> None:
         y, self.scheme = observed.y, "samples"
         self.unit, strata = np.arange(len(y)), np.zeros(len(y), np.intp)
-        if observed.info.groups is not None:
-            first, group = np.unique(observed.info.groups, return_index=True, return_inverse=True)[
-                1:
-            ]
+        groups, covariates = observed.info.groups, observed.info.covariates
+        if groups is not None:
+            _, first, group = np.unique(groups, return_index=True, return_inverse=True)
             if np.array_equal(y, y[first[group]]):
                 self.scheme, self.unit, strata = "whole groups", group, strata[first]
             else:
@@ -47,14 +46,14 @@ class Shuffler:
         """A sample of each unit."""
         self._y, self._task = y[self.first], observed.task
         self._is_discrete = observed.task.has_classes or counts
-        for name, column in observed.info.covariates.columns.items():
+        for name, column in covariates.columns.items():
             levels, codes = np.unique(column, return_inverse=True)
-            is_category = observed.info.covariates.levels[name] is not None or len(levels) == 2
+            is_category = covariates.levels[name] is not None or len(levels) == 2
             if is_category and np.array_equal(codes, codes[self.first][self.unit]):
                 finer = np.unique(strata * len(levels) + codes[self.first], return_inverse=True)[1]
                 strata = finer if _LEAST_STRATUM * (finer.max() + 1) <= len(finer) else strata
         self.strata: Indices = strata
-        self.terms = self._terms(observed.info.covariates.encoded)
+        self.terms = self._terms(covariates.encoded)
         """`(n_units, n_terms)`: orthonormal columns that sum to zero in each stratum."""
         self.freedom = len(strata) - int(strata.max()) - 1 - self.terms.shape[1]
 
@@ -79,16 +78,18 @@ class Shuffler:
             drawn = list(self._y[self._balanced_orders(count, random)])
         else:
             drawn = [self._with_residuals_in(self._order(random)) for _ in range(count)]
-        return [own[self.unit] for own in drawn]
+        return [labels[self.unit] for labels in drawn]
 
     def others(self) -> list[Values]:
         """Return every labelling but the true one. Without `terms`, all are equally likely."""
         members = [np.flatnonzero(self.strata == k) for k in range(self.strata.max() + 1)]
         places = np.argsort(np.concatenate(members))
         example = np.unique(self._codes, return_index=True)[1]
-        choices = (_arrangements(Counter(self._codes[own].tolist())) for own in members)
+        choices = (_arrangements(Counter(self._codes[units].tolist())) for units in members)
         every = (np.concatenate(parts)[places] for parts in itertools.product(*choices))
-        return [self._y[example[own]][self.unit] for own in every if (own != self._codes).any()]
+        return [
+            self._y[example[codes]][self.unit] for codes in every if (codes != self._codes).any()
+        ]
 
     @cached_property
     def n_labellings(self) -> int:
@@ -193,7 +194,7 @@ class Shuffler:
                 fit = LogisticRegression(C=1e4).fit(np.hstack([terms, usual]), self._codes)
                 return np.asarray(fit.coef_[:, :count].T)
             features = np.hstack([terms, np.log(usual + 0.1)])
-            fits = [PoissonRegressor(alpha=1e-4).fit(features, own) for own in y.T]
+            fits = [PoissonRegressor(alpha=1e-4).fit(features, counts) for counts in y.T]
         return np.column_stack([fit.coef_[:count] for fit in fits])
 
 

@@ -201,7 +201,7 @@ class Regression(Task):
         return np.asarray(y.mean(axis=0, keepdims=True))
 
     def splitter(self, n_folds: int, y: Values, *, has_groups: bool) -> Any:
-        return GroupKFold(n_folds) if has_groups else KFold(n_folds)
+        return GroupKFold(n_folds) if has_groups else KFold(max(2, min(n_folds, len(y))))
 
     def check_splitter(self, cv: Any, y: Values) -> Any:
         return check_cv(cv)

@@ -1,20 +1,23 @@
-"""What the user chooses for a run: the transformers, the estimator and the folds."""
+"""From the options of a run to its transformers and its estimator."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import math
+import re
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, split_names
 from multiway._base.warnings import warn
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.contenders import tuned_model
+from multiway._fitting.task import TASKS
 from multiway._objective.named_losses import LOSSES
+from multiway._workflow.options import FoldOptions, ModelOptions, PreprocessingOptions
 from multiway.io._study.dataset import Dataset
 from multiway.preprocessing import (
     BandCovariances,
@@ -25,176 +28,202 @@ from multiway.preprocessing import (
     TensorScaler,
 )
 
-_TRACE_NORM_OPTIONS = ("norm", "l1_ratio", "ridge", "low_rank_outputs")
-
 Step = TypeVar("Step")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """The transformers, which are built once the file has told its sampling frequency."""
+    """The checked transformers, which are built once the file has told its sampling frequency."""
 
-    impute: bool = False
-    bands: Sequence[tuple[float, float]] = ()
-    morlet: Sequence[float] = ()
-    sfreq: float | None = None
-    crop: tuple[float, float] | None = None
-    tangent: bool | None = None
-    recentre: str | None = None
-    frames: int | None = None
-    frame_size: int | tuple[int, ...] | None = None
-    frame_axis: int | None = None
-    scale: str = "none"
-
-    def __post_init__(self) -> None:
-        for flag, value, parent, given in (
-            ("--sfreq", self.sfreq, "--bands or --morlet", self.bands or self.morlet),
-            ("--recentre", self.recentre, "--bands or --tangent", self._is_tangent),
-            ("--crop", self.crop, "--bands", self.bands),
-            ("--frame-size", self.frame_size, "--frames", self.frames),
-            ("--frame-axis", self.frame_axis, "--frames", self.frames),
+    def __init__(self, options: PreprocessingOptions) -> None:
+        self.options = options
+        self._bands = [_band(band) for band in split_names(options.bands)]
+        self._freqs = [freq for item in split_names(options.morlet) for freq in _frequencies(item)]
+        self._frame_size: Any = _sizes("--frame-size", options.frame_size or "20", "24 or 24x32")
+        self._is_tangent = bool(self._bands) if options.tangent is None else options.tangent
+        self._spectral_flag = "--bands" if self._bands else "--morlet" if self._freqs else None
+        for flag, value, parent, has_parent in (
+            ("--sfreq", options.sfreq, "--bands or --morlet", self._spectral_flag),
+            ("--recentre", options.recentre, "--bands or --tangent", self._is_tangent),
+            ("--crop", options.crop, "--bands", self._bands),
+            ("--frame-size", options.frame_size, "--frames", options.frames),
+            ("--frame-axis", options.frame_axis, "--frames", options.frames),
         ):
-            if value is not None and not given:
+            if value is not None and not has_parent:
                 raise ValueError(f"{flag} has no effect without {parent}.")
-        if (self.bands or self.morlet) and self.frames:
-            flag = "--bands" if self.bands else "--morlet"
-            raise ValueError(f"{flag} is for EEG and --frames is for video; give one of them.")
-        if self.morlet and (self.bands or self.tangent):
+        if self._spectral_flag and options.frames:
+            raise ValueError(
+                f"{self._spectral_flag} is for EEG and --frames is for video; give one of them."
+            )
+        if self._freqs and (self._bands or options.tangent):
             raise ValueError("--morlet gives power, and --bands and --tangent need covariances.")
-
-    @property
-    def _is_tangent(self) -> bool:
-        return bool(self.bands) if self.tangent is None else self.tangent
 
     @property
     def needs_memory(self) -> str | None:
         """The first flag whose step cannot read X in blocks."""
-        given: dict[str, object] = {
-            "--bands": self.bands,
-            "--frames": self.frames,
-            "--tangent": self.tangent,
-        }
-        given["--morlet"] = self.morlet
-        return next((flag for flag, value in given.items() if value), None)
+        names = ("bands", "frames", "tangent", "morlet")
+        return next((f"--{name}" for name in names if getattr(self.options, name)), None)
 
     def build(self, data: Dataset) -> Pipeline | None:
-        steps: list[BaseEstimator] = [TensorImputer()] if self.impute else []
-        if self.bands or self.morlet:
+        options = self.options
+        steps: list[BaseEstimator] = [TensorImputer()] if options.impute else []
+        if self._spectral_flag:
             steps.append(self._spectral_step(data))
-        if self.frames:
-            size: Any = 20 if self.frame_size is None else self.frame_size
-            axis = -1 if self.frame_axis is None else self.frame_axis
-            steps.append(FrameSampler(self.frames, size, axis))
+        if options.frames:
+            axis = -1 if options.frame_axis is None else options.frame_axis
+            steps.append(FrameSampler(options.frames, self._frame_size, axis))
         if self._is_tangent:
-            steps.append(TangentSpace(recentre=self.recentre or False))
-        if self.scale != "none":
-            steps.append(TensorScaler(per_entry=self.scale == "per-entry"))
+            steps.append(TangentSpace(recentre=options.recentre or False))
+        if options.scale != "none":
+            steps.append(TensorScaler(per_entry=options.scale == "per-entry"))
         return make_pipeline(*steps) if steps else None
 
     def _spectral_step(self, data: Dataset) -> BaseEstimator:
-        flag = "--bands" if self.bands else "--morlet"
-        sfreq = self.sfreq or data.sfreq
+        flag, sfreq = self._spectral_flag, self.options.sfreq or data.sfreq
         if not sfreq:
             raise ValueError(f"{flag} needs the sampling frequency in Hz: give --sfreq.")
         if data.epocher is not None and data.epocher.baseline:
             warn(f"--baseline has no effect with {flag}, which ignores the mean of an epoch.")
-        if passband := getattr(data.epocher, "passband_", None):
-            self._check_passband(flag, *passband)
-        if self.bands:
-            return BandCovariances(sfreq, list(self.bands), window=self.crop)
+        passband = getattr(data.epocher, "passband_", None)
+        if passband:
+            self._check_passband(*passband)
+        if self._bands:
+            return BandCovariances(sfreq, self._bands, window=self.options.crop)
         # Power changes little within one cycle of the highest frequency.
-        return Morlet(sfreq, list(self.morlet), decim=max(1, int(sfreq / max(self.morlet))))
+        return Morlet(sfreq, self._freqs, decim=max(1, int(sfreq / max(self._freqs))))
 
-    def _check_passband(self, flag: str, low: float, high: float) -> None:
-        spans = self.bands or [(own, own) for own in self.morlet]
-        if lost := [span for span in spans if span[1] < low or span[0] > high]:
-            listed = first_few("-".join(f"{edge:g}" for edge in dict.fromkeys(own)) for own in lost)
+    def _check_passband(self, low: float, high: float) -> None:
+        spans = self._bands or [(freq, freq) for freq in self._freqs]
+        lost = [dict.fromkeys(span) for span in spans if span[1] < low or span[0] > high]
+        if lost:
+            names = first_few("-".join(f"{edge:g}" for edge in span) for span in lost)
             warn(
-                f"{flag} asks for {listed} Hz, but the filters and the sampling rate leave only "
-                f"{low:g} to {high:g} Hz. See --filter and --resample."
+                f"{self._spectral_flag} asks for {names} Hz, but the filters and the sampling rate "
+                f"leave only {low:g} to {high:g} Hz. See --filter and --resample."
             )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Validation:
-    """The folds that score and tune, and how many fits run at once."""
-
-    folds: int = 5
-    inner_folds: int | None = None
-    scoring: str | None = None
-    shuffle: bool = False
-    seed: int = 0
-    jobs: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.scoring is not None and self.scoring not in get_scorer_names():
-            raise ValueError(
-                f"--scoring {self.scoring} is not a scikit-learn scorer. Common ones are accuracy, "
-                "balanced_accuracy, roc_auc, neg_log_loss, r2 and neg_mean_absolute_error."
-            )
-        if self.jobs == 0:
-            raise ValueError("--jobs must be a count, or -1 for one per core.")
-
-
-@dataclass(frozen=True)
 class ModelChoice:
-    """An estimator that tunes itself, which is built once the labels have told the task."""
+    """A checked estimator that tunes itself, which is built once the labels have told the task."""
 
-    family: str = "default"
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    """Keywords of the family's estimators."""
-
-    @classmethod
-    def of(cls, family: str | None, parameters: Mapping[str, Any]) -> ModelChoice:
-        """Check that the parameters suit the family. Those of a trace norm imply it."""
-        for_norms = [name for name in _TRACE_NORM_OPTIONS if name in parameters]
-        family = family or ("trace-norm" if for_norms else "default")
-        if for_norms and family != "trace-norm":
-            flag = for_norms[0].replace("_", "-")
-            raise ValueError(f"--{flag} is for trace norms, not for --model {family}.")
-        if "ranks" in parameters and family not in ("cp", "tucker"):
-            raise ValueError(f"--rank needs --model cp or tucker; {family} finds its own ranks.")
-        if "delta" in parameters and parameters.get("loss") != "huber":
+    def __init__(self, options: ModelOptions) -> None:
+        self.options = options
+        ranks = tuple(_sizes("--rank", rank, "2 or 3x3x2") for rank in split_names(options.rank))
+        norms = [
+            int(n) if n.isdecimal() else n.replace("-", "_") for n in split_names(options.norm)
+        ]
+        penalty = {
+            "norm": _one_or_several(norms),
+            "l1_ratio": _weights("--l1-ratio", options.l1_ratio, 1),
+            "ridge": _weights("--ridge", options.ridge, math.inf),
+            "low_rank_outputs": options.low_rank_outputs or None,
+        }
+        flags = [name.replace("_", "-") for name, value in penalty.items() if value is not None]
+        self.family: str = options.model or ("trace-norm" if flags else "default")
+        if flags and self.family != "trace-norm":
+            raise ValueError(f"--{flags[0]} is for trace norms, not for --model {self.family}.")
+        if ranks and self.family not in ("cp", "tucker"):
+            raise ValueError("--rank needs --model cp or tucker; the others find their own ranks.")
+        if options.delta is not None and options.loss != "huber":
             raise ValueError("--delta has no effect without --loss huber.")
-        return cls(family, parameters)
-
-    @property
-    def task(self) -> str | None:
-        """The task that the loss implies."""
-        if (loss := self.parameters.get("loss")) is None:
-            return None
-        if loss not in LOSSES:
+        if options.loss is not None and options.loss not in LOSSES:
             regression, classification = (
-                ", ".join(name for name, kind in LOSSES.items() if kind.task == task)
+                ", ".join(name for name, loss in LOSSES.items() if loss.task == task)
                 for task in ("regression", "classification")
             )
             raise ValueError(
                 f"--loss takes {regression} for regression, or {classification} for "
-                f"classification; got {loss!r}."
+                f"classification; got {options.loss!r}."
             )
-        return LOSSES[loss].task
+        self.task = None if options.loss is None else LOSSES[options.loss].task
+        """The task that the loss implies."""
+        self.class_weight = "balanced" if options.balanced else None
+        self._parameters: dict[str, Any] = penalty | {"ranks": ranks or None}
 
-    def build(self, data: Dataset, validation: Validation) -> BaseEstimator:
+    def build(self, data: Dataset, folds: FoldOptions, device: str | None) -> BaseEstimator:
         """Return the estimator, which is by default the one that `compare` fits."""
-        given = dict(self.parameters)
-        if self.task not in (None, data.task):
+        options, task = self.options, TASKS[data.task]
+        if self.task not in (None, task.name):
             raise ValueError(
-                f"--loss {given['loss']} is for {self.task}, but the task is {data.task}."
+                f"--loss {options.loss} is for {self.task}, but the task is {task.name}."
             )
-        if given.get("class_weight") and data.task != "classification":
-            raise ValueError("--balanced weights classes, but the task is regression; see --task.")
-        if given.get("low_rank_outputs") and len(data.description["classes"] or ()) < 3:
+        if options.balanced and not task.has_classes:
+            raise ValueError(
+                f"--balanced weights classes, but the task is {task.name}; see --task."
+            )
+        if options.low_rank_outputs and len(data.description["classes"] or ()) < 3:
             raise ValueError(
                 "--low-rank-outputs needs three or more classes; one output has no rank."
             )
+        names = ("alphas", "eps", "loss", "delta", "tol", "max_iter")
+        given = self._parameters | {name: getattr(options, name) for name in names}
         for name in ("alphas", "eps"):
-            if self.family == "default" and given.pop(name, None):
+            if self.family == "default" and given.pop(name):
                 warn(f"--{name} has no effect on the default model, which has its own grid.")
         return tuned_model(
-            self.family, data.task, cv=validation.inner_folds, scoring=validation.scoring, **given
+            self.family,
+            task,
+            cv=folds.inner_folds,
+            scoring=folds.scoring,
+            class_weight=self.class_weight,
+            device=device,
+            **given,
+        )
+
+
+def check_scorer_name(scoring: str | None) -> None:
+    if scoring is not None and scoring not in get_scorer_names():
+        raise ValueError(
+            f"--scoring {scoring} is not a scikit-learn scorer. Common ones are accuracy, "
+            "balanced_accuracy, roc_auc, neg_log_loss, r2 and neg_mean_absolute_error."
         )
 
 
 def find_step(model: BaseEstimator, kind: type[Step]) -> Step | None:
     """Return the model's transformer of this class."""
     return next((step for step in unwrap(model)[0] if isinstance(step, kind)), None)
+
+
+def _one_or_several(values: Sequence[object]) -> object:
+    return values[0] if len(values) == 1 else tuple(values) or None
+
+
+def _sizes(flag: str, text: str, example: str) -> int | tuple[int, ...]:
+    if not re.fullmatch(r"\d+(x\d+)*", text):
+        raise ValueError(f"{flag} takes whole numbers, as in {example}; got {text!r}.")
+    sizes = tuple(map(int, text.split("x")))
+    return sizes if len(sizes) > 1 else sizes[0]
+
+
+def _weights(flag: str, given: list[str] | None, most: float) -> object:
+    try:
+        values = tuple(map(float, split_names(given)))
+    except ValueError:
+        values = (math.nan,)
+    if not all(math.isfinite(value) and 0 <= value <= most for value in values):
+        bounds = f"from 0 to {most:g}" if math.isfinite(most) else "of 0 or more"
+        raise ValueError(
+            f"{flag} takes numbers {bounds}, as in 0.5 or 0,0.5; got "
+            f"{','.join(split_names(given))!r}."
+        )
+    return _one_or_several(values)
+
+
+def _band(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split("-"))
+    except ValueError:
+        raise ValueError(f"--bands takes LOW-HIGH in Hz, as in 8-12,13-30; got {text!r}.") from None
+    return low, high
+
+
+def _frequencies(text: str) -> list[float]:
+    """Return one frequency, or for LOW-HIGH about three to an octave."""
+    try:
+        low, *higher = map(float, text.split("-", 1))
+        ratio = max([low, *higher]) / low
+        steps = math.ceil(3 * math.log2(ratio))
+    except (ValueError, ArithmeticError):
+        steps, higher = 0, [math.nan]
+    if higher and not steps:
+        raise ValueError(f"--morlet takes frequencies in Hz, as in 6,10,20 or 4-30; got {text!r}.")
+    return [low, *(round(low * ratio ** (k / steps), 2) for k in range(1, steps + 1))]

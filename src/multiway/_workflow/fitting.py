@@ -16,25 +16,21 @@ from sklearn.pipeline import make_pipeline
 
 import multiway
 from multiway._base import memory
-from multiway._base.warnings import warn
+from multiway._base.warnings import noted, warn
 from multiway._data.axes import Axis
 from multiway._data.labelled import Labelling, labelled
 from multiway._estimators.pipelines import unwrap
-from multiway._workflow import folder, log, relevance, scoring, verbosity
-from multiway._workflow.choices import ModelChoice, Validation
+from multiway._report import describe_model, describe_score, folder, relevance
+from multiway._report.paths import without_folders
+from multiway._report.record import ModelSummary, Record, UnusualSample, plain
+from multiway._report.summary import headline
+from multiway._report.write_up import WriteUp
+from multiway._workflow import log, scoring, verbosity
+from multiway._workflow.choices import ModelChoice
+from multiway._workflow.options import FoldOptions, ModelOptions
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
-from multiway._workflow.paths import without_folders
-from multiway._workflow.records import (
-    Record,
-    held_out,
-    model_record,
-    noted_warnings,
-    with_intervals,
-)
-from multiway._workflow.scoring import Scored, Shuffles
+from multiway._workflow.scoring import Shuffles
 from multiway._workflow.study import Run, Study, opened
-from multiway._workflow.summary import headline
-from multiway._workflow.write_up import WriteUp
 from multiway.inspection import OutlierDetector, covariate_effects
 from multiway.io._study.dataset import Dataset, describe_labels
 from multiway.preprocessing import TensorImputer
@@ -47,15 +43,15 @@ _UNTESTED = Shuffles()
 
 def fit(
     study: Study,
-    choice: ModelChoice,
+    model: ModelOptions,
     outputs: Outputs,
     *,
     score: bool = True,
     shuffles: Shuffles = _UNTESTED,
-) -> Result:
+) -> Result[Record]:
     """Tune and fit on all the samples, score the same on held-out folds, and write the outputs."""
-    source = study.source
-    if not score and (shuffles.count or study.source.within):
+    source, choice = study.source, ModelChoice(model)
+    if not score and (shuffles.count or source.within):
         flag = "--permutations" if shuffles.count else "--within"
         raise ValueError(f"{flag} is about the score, so it cannot go with --no-score.")
     if outputs.results is not None:
@@ -66,20 +62,20 @@ def fit(
     if choice.task and not (source.task or source.classes):
         study = replace(study, source=replace(source, task=choice.task))
     with opened(study) as run:
-        if not score and study.validation.folds != Validation.folds:
+        if not score and study.folds.folds != FoldOptions.folds:
             warn("--folds has no effect with --no-score. The tuning's folds are --inner-folds.")
         if not (outputs.n_resamples or outputs.results or shuffles.count):
-            _warn_of_seed(study.validation)
-        if study.source.within and (outputs.model or outputs.coefficients):
+            _warn_of_seed(study.folds)
+        if source.within and (outputs.model or outputs.coefficients):
             warn(
-                f"The score is of a model for each {study.source.within}, but the model that is "
+                f"The score is of a model for each {source.within}, but the model that is "
                 "written is fitted to them all. To save one subject's, fit that subject's samples "
                 "alone."
             )
         return _fit_and_write(run, choice, outputs, shuffles if score else None)
 
 
-def demo(report: Path | None, *, command: str | None = None) -> Result:
+def demo(report: Path | None, *, command: str | None = None) -> Result[Record]:
     """Fit handwritten digits."""
     from sklearn.datasets import load_digits
 
@@ -90,16 +86,13 @@ def demo(report: Path | None, *, command: str | None = None) -> Result:
     description: dict[str, Any] = describe_labels(y, "classification", "digits") | {
         "file": "sklearn.datasets.load_digits()",
         "how": [f"The first {len(y)} of the UCI handwritten digits that scikit-learn ships."],
-        "sample_shape": X.shape[1:],
-        "in_place": False,
-        "covariates": {},
-        **dict.fromkeys(("sample_axis", "groups", "n_groups")),
+        "sample_shape": list(X.shape[1:]),
     }
     X = labelled(X, Labelling((Axis("row"), Axis("column"))))
     data = Dataset(X=X, y=y, task="classification", description=description, reading={})
-    with noted_warnings() as warned:
-        run = Run(data, None, Validation(), None, command, warned)
-        return _fit_and_write(run, ModelChoice(), outputs, _UNTESTED)
+    with noted() as warned:
+        run = Run(data, None, FoldOptions(), None, command, warned)
+        return _fit_and_write(run, ModelChoice(ModelOptions()), outputs, _UNTESTED)
 
 
 def compare(
@@ -108,54 +101,57 @@ def compare(
     models: Sequence[str] | None = None,
     average_mode: int | None = None,
     report: Path | None = None,
-) -> Result:
+) -> Result[Record]:
     """Score tensor models and flat baselines on the same folds."""
     Outputs(report=report).check(study.source.paths)
     with opened(study) as run:
-        _warn_of_seed(study.validation)
-        log.info(f"Comparing on {headline(run.data.description)}")
-        result = scoring.nested_scores(
+        _warn_of_seed(study.folds)
+        log.info(f"Comparing on {headline(run.summary)}")
+        comparison = scoring.compare_on(
             run, models=models, average_mode=average_mode, device=run.device
         )
-        scored = Scored(result, result.best, held_out(result, result.best))
-        record = run.record(score=scored.record() | {"n_candidates": len(result.models)})
-        write_up = WriteUp(record=record, comparison=result, evaluation=scored.evaluation)
+        score = describe_score.of_comparison(
+            comparison, comparison.best, run.data.origins, n_candidates=len(comparison.models)
+        )
+        record = run.record(run.folds.inner_folds, score=score)
+        write_up = WriteUp(record=record, comparison=comparison, evaluation=comparison.evaluation())
         return write_all(record, (report, write_up.write_page))
 
 
-def _warn_of_seed(validation: Validation) -> None:
-    if validation.seed != Validation.seed and not validation.shuffle:
+def _warn_of_seed(folds: FoldOptions) -> None:
+    if folds.seed != FoldOptions.seed and not folds.shuffle:
         warn("--seed has no effect without --shuffle: the folds are not random.")
-
-
-def _build(run: Run, choice: ModelChoice) -> BaseEstimator:
-    return choice.build(run.data, run.validation).set_params(device=run.device)
 
 
 def _fit_and_write(
     run: Run, choice: ModelChoice, outputs: Outputs, shuffles: Shuffles | None
-) -> Result:
+) -> Result[Record]:
     """Without `shuffles`, the model is not scored."""
-    data, estimator = run.data, _build(run, choice)
+    data, estimator = run.data, choice.build(run.data, run.folds, run.device)
     start = time.perf_counter()
     model, complete = _fit(run, clone(estimator), outputs)
-    described = model_record(model, time.perf_counter() - start)
+    seconds = time.perf_counter() - start
+    summary = replace(describe_model.of_model(model), seconds=seconds)
     detector = _detector(complete, data.groups)
     del complete
-    scored = None if shuffles is None else _score(run, choice, estimator, shuffles)
-    if scored and data.covariates:
-        described = _with_effects(run, model, described)
+
+    comparison = None if shuffles is None else scoring.score(run, choice, estimator, shuffles)
+    if comparison and data.covariates:
+        summary = _with_effects(run, model, summary)
     tests = []
     if outputs.results or (shuffles and shuffles.count):
-        design = {"groups": _strata(run), "covariates": data.covariates}
-        tests = relevance.find(model, data.X, data.y, random_state=run.validation.seed, **design)
+        design = {"groups": _strata(data), "covariates": data.covariates}
+        tests = relevance.find(model, data.X, data.y, random_state=run.folds.seed, **design)
+
     record = run.record(
-        score=scored and scored.record(),
-        model=described,
-        significance=relevance.summed_up(tests, described),
-        unusual=detector and [{"sample": k, "reason": why} for k, why in detector.unusual_.items()],
+        estimator.cv,
+        score=comparison and describe_score.of_comparison(comparison, choice.family, data.origins),
+        model=summary,
+        significance=relevance.findings(tests, summary.mode_names),
+        unusual=detector
+        and [UnusualSample.at(k, data.origins, reason=why) for k, why in detector.unusual_.items()],
     )
-    metadata: Record = {"run": without_folders(record), "reading": data.reading}
+    metadata = {"run": plain(without_folders(record)), "reading": data.reading}
     metadata |= {"outliers": detector} if detector else {}
     write_up = WriteUp(
         record=record,
@@ -164,8 +160,8 @@ def _fit_and_write(
         covariates=data.covariates,
         origins=data.origins,
         stability=_stability(run, model, outputs.n_resamples),
-        comparison=scored.comparison if scored else None,
-        evaluation=scored.evaluation if scored else None,
+        comparison=comparison,
+        evaluation=comparison.evaluation(choice.family) if comparison else None,
         tests=tests,
         has_folder=outputs.results is not None,
     )
@@ -192,10 +188,10 @@ def _fit(run: Run, estimator: BaseEstimator, outputs: Outputs) -> tuple[BaseEsti
             complete = X if isinstance(step, TensorImputer) else complete
         model = make_pipeline(*first, last, estimator)
     outputs.check_model(model, data.reading)
-    log.info(f"Tuning on {headline(data.description)}")
-    estimator.set_params(verbose=verbosity(), n_jobs=run.validation.jobs)
+    log.info(f"Tuning on {headline(run.summary)}")
+    estimator.set_params(verbose=verbosity(), n_jobs=run.folds.jobs)
     # The model keeps the names of y's columns, for its figures and its tables.
-    names = data.description.get("targets")
+    names = run.summary.targets
     y = labelled(data.y, Labelling((Axis("target", np.array(names)),))) if names else data.y
     estimator.fit(X, y, groups=data.groups, covariates=data.covariates)
     estimator.set_params(verbose=0, n_jobs=None)
@@ -215,48 +211,25 @@ def _detector(X: Any, groups: Any) -> OutlierDetector | None:
         return None
 
 
-def _score(
-    run: Run, choice: ModelChoice, estimator: BaseEstimator, shuffles: Shuffles
-) -> Scored | None:
-    """Score and test the model. What cannot be done is a warning, so that the rest is not lost."""
-    try:
-        scored = scoring.beside_baselines(run, choice, estimator)
-    except MemoryError as error:
-        warn(f"The model is fitted but has no score, for lack of memory. {error}")
-        return None
-    except ValueError as error:
-        warn(
-            "The model is fitted but has no score, which needs enough samples of each class, and "
-            f"enough groups, to tune within a fold. {error}"
-        )
-        return None
-    try:
-        return scoring.tested(run, scored, shuffles) if shuffles.count else scored
-    except (ValueError, MemoryError) as error:
-        warn(f"The score has no p-value. {error}")
-        return scored
-
-
-def _with_effects(run: Run, model: BaseEstimator, described: Record) -> Record:
+def _with_effects(run: Run, model: BaseEstimator, summary: ModelSummary) -> ModelSummary:
     data = run.data
     log.info("Estimating the covariates' effects")
-    groups = data.groups if run.data.within is None else run.data.within
+    groups = data.groups if data.within is None else data.within
     try:
         effects = covariate_effects(
             model, data.X, data.y, covariates=data.covariates, groups=groups
         )
     except (ValueError, MemoryError) as error:
         warn(f"The covariates' effects have no intervals. {error}")
-        return described
-    return with_intervals(described, effects)
+        return summary
+    return describe_model.with_intervals(summary, effects)
 
 
-def _strata(run: Run) -> Any:
+def _strata(data: Dataset) -> Any:
     """Return the groups, told apart by subject: two people's first runs are not one."""
-    groups = run.data.groups
-    if run.data.within is None or groups is None:
-        return groups if run.data.within is None else run.data.within
-    return np.strings.add(np.strings.add(run.data.within, "/"), groups.astype(str))
+    if data.within is None or data.groups is None:
+        return data.groups if data.within is None else data.within
+    return np.strings.add(np.strings.add(data.within, "/"), data.groups.astype(str))
 
 
 def _stability(run: Run, model: BaseEstimator, n_resamples: int) -> partial[Any] | None:
@@ -271,6 +244,6 @@ def _stability(run: Run, model: BaseEstimator, n_resamples: int) -> partial[Any]
         groups=run.data.groups,
         covariates=run.data.covariates,
         n_resamples=n_resamples,
-        random_state=run.validation.seed,
-        n_jobs=run.validation.jobs,
+        random_state=run.folds.seed,
+        n_jobs=run.folds.jobs,
     )

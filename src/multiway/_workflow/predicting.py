@@ -13,23 +13,24 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.names import first_few
 from multiway._base.types import Indices, Values
-from multiway._base.warnings import warn
+from multiway._base.warnings import noted, warn
 from multiway._data.covariates import Columns
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.intervals import check_intervals
 from multiway._estimators.pipelines import reads_in_place, unwrap
+from multiway._report.record import PredictionRecord
+from multiway._report.spreadsheets import check_table_name, write_table
 from multiway._workflow import log
-from multiway._workflow.choices import Validation
+from multiway._workflow.choices import check_scorer_name
 from multiway._workflow.hardware import place
-from multiway._workflow.outputs import Result, check_paths, check_table_name, write_all, write_table
-from multiway._workflow.records import Record, noted_warnings, open_model, plain
+from multiway._workflow.outputs import Result, check_paths, write_all
 from multiway._workflow.rereading import as_input, read_like
+from multiway._workflow.saved import SavedModel
 from multiway._workflow.study import warn_of_empty
-from multiway._workflow.true_labels import fitted_groups, score_record, true_labels
+from multiway._workflow.true_labels import fitted_groups, prediction_score, true_labels
 from multiway.inspection import OutlierDetector
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._eeg.epocher import Epocher
-from multiway.io._model_files.saving import read_metadata
 from multiway.io._study.columns import complete_rows
 from multiway.io._study.dataset import PLACES
 from multiway.io._study.source import Source
@@ -48,7 +49,7 @@ class Request:
     unseen: str = "error"
 
     def check(self, model: BaseEstimator, detector: OutlierDetector | None, path: Path) -> None:
-        Validation(scoring=self.scoring)
+        check_scorer_name(self.scoring)
         if self.probabilities and not hasattr(model, "predict_proba"):
             raise ValueError(f"--probabilities: {path} is not a classifier with the logistic loss.")
         if self.diagnostics and detector is None:
@@ -64,15 +65,16 @@ class Request:
                 raise ValueError(f"--interval does not suit {path}. {error}") from None
 
 
-def predict(path: Path, source: Source, asked: Request, *, out: Path | None = None) -> Result:
-    """Return a record with a list for each column of the predictions, "score" and "warnings"."""
+def predict(
+    path: Path, source: Source, asked: Request, *, out: Path | None = None
+) -> Result[PredictionRecord]:
     if out is not None:
         check_paths({"--out": out}, [path, *source.paths])
         check_table_name(out)
-    (model, run, reading), detector = open_model(path), read_metadata(path).get("outliers")
-    detector = detector if isinstance(detector, OutlierDetector) else None
+    saved = SavedModel.open(path)
+    model, reading, detector = saved.model, saved.reading, saved.detector
     steps, estimator = unwrap(model)
-    with noted_warnings() as warned:
+    with noted() as warned:
         asked.check(model, detector, path)
         source, samples, table, covariates = _read(model, reading, source, path)
         for sentence in samples.how:
@@ -94,7 +96,9 @@ def predict(path: Path, source: Source, asked: Request, *, out: Path | None = No
             raise ValueError(f"{source.x}{also} does not suit {path}. {error}") from None
 
         names = {"name": samples.names, "event": samples.labels}
-        columns: dict[str, Any] = {name: own for name, own in names.items() if own is not None}
+        columns: dict[str, Any] = {
+            name: column for name, column in names.items() if column is not None
+        }
         columns |= _by_target("prediction", predictions, reading)
         if asked.interval is not None:
             lower, upper = estimator.predict_interval(X, asked.interval, **options)
@@ -109,18 +113,17 @@ def predict(path: Path, source: Source, asked: Request, *, out: Path | None = No
         columns = {name: np.asarray(values).tolist() for name, values in columns.items()}
         truth = true_labels(estimator, samples, table, source, reading)
         output = partial(_output, estimator, X, options)
-        groups = None if truth is None else fitted_groups(table, run)
-        score = score_record(estimator, predictions, output, truth, asked.scoring, groups)
-    score = score and score | {"targets": reading.get("targets") or []}
-    record = columns | {"score": plain(score), "warnings": warned}
+        groups = None if truth is None else fitted_groups(table, saved.record.data)
+        score = prediction_score(estimator, predictions, output, truth, asked.scoring, groups)
+    score = score and replace(score, targets=reading.get("targets") or [])
+    record = PredictionRecord(columns=columns, score=score, warnings=warned)
     return write_all(record, (out, partial(write_table, columns)))
 
 
 def _warn_of_empty(imputer: TensorImputer, X: object, samples: LoadedSamples) -> None:
     aligned = wrap_like(imputer, X, imputer.sample_shape_, finite=False)
-    warn_of_empty(
-        aligned, imputer.scale_ > 0, {"name": names} if (names := _files(samples)) else {}
-    )
+    names = _files(samples)
+    warn_of_empty(aligned, imputer.scale_ > 0, {"name": np.array(names)} if names else {})
 
 
 def _files(samples: LoadedSamples) -> tuple[str, ...] | None:
@@ -128,24 +131,27 @@ def _files(samples: LoadedSamples) -> tuple[str, ...] | None:
     return samples.names if samples.labels is None else None
 
 
-def _output(estimator: BaseEstimator, X: object, options: Record, method: str) -> Values | None:
+def _output(
+    estimator: BaseEstimator, X: object, options: dict[str, Any], method: str
+) -> Values | None:
     return getattr(estimator, method)(X, **options) if hasattr(estimator, method) else None
 
 
-def _by_target(name: str, values: Values, reading: Record) -> dict[str, Values]:
-    if titles := reading.get("targets"):
-        return {f"{name}_{title}": own for title, own in zip(titles, values.T, strict=True)}
+def _by_target(name: str, values: Values, reading: dict[str, Any]) -> dict[str, Values]:
+    titles = reading.get("targets")
+    if titles:
+        return {f"{name}_{title}": column for title, column in zip(titles, values.T, strict=True)}
     return {"_".join([name, *map(str, k)]): values[:, *k] for k in np.ndindex(values.shape[1:])}
 
 
 def _places(table: Table) -> dict[str, Values]:
-    found: dict[str, Values] = {
+    places: dict[str, Values] = {
         name: cells(table, name) for name in PLACES if name in table.columns
     }
     # A column of the user's may have this name, and hold anything.
     with suppress(KeyError, ValueError):
-        found["onset"] = found["onset"].astype(np.float64)
-    return found
+        places["onset"] = places["onset"].astype(np.float64)
+    return places
 
 
 def _diagnose(
@@ -157,7 +163,8 @@ def _diagnose(
             warn(f"--diagnostics needs samples of the fitted shape, {detector.sample_shape_}.")
         return {}
     reasons = detector.reasons(X)
-    if rows := [row for row, reason in enumerate(reasons) if reason]:
+    rows = [row for row, reason in enumerate(reasons) if reason]
+    if rows:
         names = _files(samples)
         listed = first_few(
             (f"{names[k] if names else f'row {k + 1}'} ({reasons[k]})" for k in rows), 5
@@ -169,12 +176,12 @@ def _diagnose(
         )
     if not wanted:
         return {}
-    distances = {f"distance_{name}": own for name, own in detector.distances(X).items()}
+    distances = {f"distance_{name}": values for name, values in detector.distances(X).items()}
     return {"unusual": list(map(bool, reasons)), **distances, "reason": reasons}
 
 
 def _read(
-    model: BaseEstimator, reading: Record, source: Source, path: Path
+    model: BaseEstimator, reading: dict[str, Any], source: Source, path: Path
 ) -> tuple[Source, LoadedSamples, Table | None, Columns | None]:
     """Read the samples and the model's covariates; the source then names the columns of those."""
     levels = unwrap(model)[1].covariate_levels_

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,29 +16,16 @@ from sklearn.base import BaseEstimator
 from multiway._base.names import split_names
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
-from multiway._estimators.pipelines import unwrap
-from multiway._evaluation.comparison import Comparison
-from multiway._evaluation.evaluation import Evaluation
-from multiway._workflow import folder, relevance
+from multiway._evaluation.contenders import BASELINES
+from multiway._evaluation.results import Comparison, Evaluation
+from multiway._report import describe_model, describe_score, folder, relevance
+from multiway._report.record import DataSummary, Record, Spectrum, from_plain
+from multiway._report.write_up import WriteUp
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
-from multiway._workflow.records import (
-    Record,
-    evaluation_record,
-    held_out,
-    open_model,
-    plain,
-    run_record,
-    saved_record,
-    score_record,
-    with_intervals,
-    with_origins,
-)
-from multiway._workflow.write_up import WriteUp
+from multiway._workflow.saved import SavedModel
 from multiway.inspection import Stability, covariate_effects, mode_spectra
-from multiway.inspection._model import features, final_estimator
+from multiway.inspection._model import features
 from multiway.io._study.dataset import Dataset
-
-_BASELINES = ("flat", "pca", "pls", "npls", "lda", "svm", "averaged", "covariates", "chance")
 
 
 @single_threaded_blas
@@ -100,82 +88,89 @@ def report(
         raise ValueError("y and groups belong to X; give it too.")
     if results is not None:
         folder.check(Path(results))
-    run: Record = {}
+    names = split_names(mode_names, unique=False)
     if isinstance(model, str | os.PathLike):
-        model, run, _ = open_model(Path(model))
-    names, n_modes = (
-        split_names(mode_names, unique=False),
-        len(final_estimator(model).sample_shape_),
-    )
-    if len(names) not in (0, n_modes):
-        raise ValueError(f"mode_names has {len(names)} names, but the model has {n_modes} modes.")
+        saved = SavedModel.open(Path(model), names)
+        model, record = saved.model, saved.record
+    else:
+        record = Record(model=describe_model.of_model(model, names))
+    summary = record.model
+    assert summary is not None
 
-    record = saved_record(model, run or run_record(None, []), names)
-    is_adjusted = bool(unwrap(model)[1].covariate_levels_)
     samples: Any = X
     if isinstance(X, Dataset):
-        record.setdefault("data", plain(X.description))
-        samples, y, groups = X.X, X.y if y is None else y, X.groups if groups is None else groups
-        if covariates is None and is_adjusted:
+        record = replace(record, data=record.data or from_plain(X.description, DataSummary))
+        samples = X.X
+        y = X.y if y is None else y
+        groups = X.groups if groups is None else groups
+        if covariates is None and summary.covariates:
             covariates = X.covariates
     if samples is not None:
         # Samples that do not suit the model are an error, not a missing figure.
         features(model, samples, groups)
+    design: dict[str, Any] = {"groups": groups, "covariates": covariates}
+    if y is not None and summary.covariates:
+        effects = covariate_effects(model, samples, y, **design)
+        summary = describe_model.with_intervals(summary, effects)
+
     write_up = WriteUp(
-        record=record,
+        record=replace(record, model=summary),
         model=model,
         X=samples,
-        covariates=covariates,
-        groups=groups,
         stability=None if stability is None else lambda: stability,
         has_folder=results is not None,
+        **design,
     )
     if evaluation is not None:
-        _add_score(write_up, evaluation)
-        found = write_up.evaluation
-        # The evaluation may be of other samples than these.
-        if isinstance(X, Dataset) and found is not None and np.array_equal(found.y, X.y):
-            write_up.origins = X.origins
-            with_origins(record, X.origins)
-    design: dict[str, Any] = {"groups": groups, "covariates": covariates}
-    if y is not None and is_adjusted:
-        effects = covariate_effects(model, samples, y, **design)
-        record["model"] = plain(with_intervals(record["model"], effects))
+        write_up = _with_score(write_up, evaluation, X if isinstance(X, Dataset) else None)
+    if results is not None and y is not None:
+        tests = relevance.find(model, samples, y, **design)
+        record = replace(
+            write_up.record, significance=relevance.findings(tests, summary.mode_names)
+        )
+        write_up = replace(write_up, record=record, tests=tests)
     if results is not None:
-        if y is not None:
-            write_up.tests = relevance.find(model, samples, y, **design)
-            record["significance"] = relevance.summed_up(write_up.tests, record["model"])
         write_up.write_folder(Path(results))
     write_up.write_page(Path(path))
 
 
-def _add_score(write_up: WriteUp, given: Evaluation | Comparison) -> None:
+def _with_score(write_up: WriteUp, given: Evaluation | Comparison, data: Dataset | None) -> WriteUp:
     """Put a score in place of any that a model file brought, whose folds were others."""
-    write_up.record.pop("validation", None)
-    if isinstance(given, Evaluation):
-        write_up.evaluation, score = given, evaluation_record(given)
+    if isinstance(given, Comparison):
+        candidates = [name for name in given.models if name not in BASELINES] or given.models
+        comparison, evaluation = given, given.evaluations[candidates[0]]
     else:
-        candidates = [name for name in given.models if name not in _BASELINES] or given.models
-        write_up.comparison, write_up.evaluation = given, held_out(given, candidates[0])
-        score = score_record(given, candidates[0], write_up.evaluation)
-        score |= {"n_candidates": len(candidates)} if len(candidates) > 1 else {}
-    write_up.record["score"] = plain(score)
+        comparison, evaluation = None, given
+    # The evaluation may be of other samples than these.
+    origins = data.origins if data and np.array_equal(evaluation.y, data.y) else {}
+    if comparison is None:
+        score = describe_score.of_evaluation(evaluation, origins)
+    else:
+        count = len(candidates) if len(candidates) > 1 else 0
+        score = describe_score.of_comparison(comparison, candidates[0], origins, n_candidates=count)
+    record = replace(write_up.record, score=score, validation=None)
+    return replace(
+        write_up, record=record, comparison=comparison, evaluation=evaluation, origins=origins
+    )
 
 
-def inspect(path: Path, outputs: Outputs) -> Result:
+def inspect(path: Path, outputs: Outputs) -> Result[Record]:
     """Return the record that a model file keeps, with the spectra, and repeat its warnings."""
     outputs.check([path])
-    model, run, reading = open_model(path)
-    outputs.check_model(model, reading)
-    record = saved_record(model, run, ())
-    record["spectra"] = [
-        {"mode": own.mode, "name": name, "rank": own.rank, "values": plain(own.values[: own.rank])}
-        for own, name in zip(mode_spectra(model), record["model"]["mode_names"], strict=True)
+    saved = SavedModel.open(path)
+    outputs.check_model(saved.model, saved.reading)
+    assert saved.record.model is not None
+    spectra = [
+        Spectrum(
+            mode=each.mode, name=name, rank=each.rank, values=each.values[: each.rank].tolist()
+        )
+        for each, name in zip(mode_spectra(saved.model), saved.record.model.mode_names, strict=True)
     ]
-    for line in record["warnings"]:
+    record = replace(saved.record, spectra=spectra)
+    for line in record.warnings:
         warn(line)
     return write_all(
         record,
-        (outputs.coefficients, partial(write_coefficients, model, reading)),
-        (outputs.report, WriteUp(record=record, model=model).write_page),
+        (outputs.coefficients, partial(write_coefficients, saved.model, saved.reading)),
+        (outputs.report, WriteUp(record=record, model=saved.model).write_page),
     )

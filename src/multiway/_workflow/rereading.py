@@ -13,7 +13,6 @@ from multiway._base.names import split_names
 from multiway._data.axes import Axes, is_channel, label_key
 from multiway._estimators.pipelines import unwrap
 from multiway._workflow.choices import find_step
-from multiway._workflow.records import Record
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher, check_knows_channels, layout_of
 from multiway.io._eeg.settings import Layout, steps_of
@@ -27,7 +26,7 @@ from multiway.preprocessing import BandCovariances, FrameSampler, Mask, TangentS
 
 
 def read_like(
-    model: BaseEstimator, reading: Record, source: Source
+    model: BaseEstimator, reading: dict[str, Any], source: Source
 ) -> tuple[LoadedSamples, Table | None]:
     """Read samples of the shape that the model was fitted on, or another that it can take."""
     steps, estimator = unwrap(model)
@@ -85,7 +84,7 @@ def _checked(
 
 
 def _plain_cut(
-    axes: Axes | None, sfreq: float | None, reading: Record
+    axes: Axes | None, sfreq: float | None, reading: dict[str, Any]
 ) -> tuple[Epoching, Layout | None]:
     """Return how to cut a recording for a model that has no Epocher."""
     steps = Epoching(bads="keep", **reading.get("epoching", {}))

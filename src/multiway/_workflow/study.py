@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,14 @@ from sklearn.pipeline import Pipeline
 
 from multiway._base.names import first_few
 from multiway._base.types import Values
-from multiway._base.warnings import warn
+from multiway._base.warnings import noted, warn
 from multiway._data.wrapping import wrap
 from multiway._fitting.scoring import check_scoring
 from multiway._fitting.task import TASKS
-from multiway._workflow import score_text
-from multiway._workflow.choices import Preprocessing, Validation
+from multiway._report.record import DataSummary, Folds, Origins, Record, Sample, from_plain
+from multiway._workflow.choices import Preprocessing, check_scorer_name
 from multiway._workflow.hardware import connected, place
-from multiway._workflow.records import Record, noted_warnings, run_record, with_origins
+from multiway._workflow.options import FoldOptions, HardwareOptions, PreprocessingOptions
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._formats.files import InputError
 from multiway.io._study.dataset import Dataset, load_dataset
@@ -34,11 +34,10 @@ class Study:
     """The files, and the choices that fit and compare have in common."""
 
     source: Source
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    validation: Validation = field(default_factory=Validation)
-    device: str | None = None
-    scheduler: str | None = None
-    command: str | None = None
+    preprocessing: PreprocessingOptions
+    folds: FoldOptions
+    hardware: HardwareOptions
+    command: str | None
     """What the record shows as the way to repeat the run."""
 
 
@@ -48,56 +47,66 @@ class Run:
 
     data: Dataset
     steps: Pipeline | None
-    validation: Validation
+    folds: FoldOptions
     device: str | None
     command: str | None
     warned: list[str]
 
-    def record(self, **sections: object) -> Record:
-        choices = {name: vars(self.validation)[name] for name in ("inner_folds", "shuffle", "seed")}
-        if (model := sections.get("model")) and choices["inner_folds"] is None:
-            choices["inner_folds"] = 5 if model["blend"] else 3  # type: ignore[index]
-        record = run_record(
-            self.command, self.warned, data=self.data.description, validation=choices, **sections
+    @property
+    def summary(self) -> DataSummary:
+        return from_plain(self.data.description, DataSummary)
+
+    def record(self, inner_folds: int | None, **sections: Any) -> Record:
+        """Join the sections. The record shares `warned`, and so gains later warnings too."""
+        return Record(
+            command=self.command,
+            data=self.summary,
+            validation=Folds(
+                inner_folds=inner_folds, shuffle=self.folds.shuffle, seed=self.folds.seed
+            ),
+            warnings=self.warned,
+            **sections,
         )
-        return with_origins(record, self.data.origins)
 
 
 @contextmanager
 def opened(study: Study) -> Iterator[Run]:
     """Read and check the files, and hold any cluster until the block ends."""
-    source, preprocessing, validation = study.source, study.preprocessing, study.validation
-    with noted_warnings() as warned, connected(study.device, study.scheduler) as client:
+    source, folds, hardware = study.source, study.folds, study.hardware
+    preprocessing, options = Preprocessing(study.preprocessing), study.preprocessing
+    check_scorer_name(folds.scoring)
+    if folds.jobs == 0:
+        raise ValueError("--jobs must be a count, or -1 for one per core.")
+    with noted() as warned, connected(hardware.device, hardware.scheduler) as client:
 
         def prepare(samples: LoadedSamples) -> LoadedSamples:
             samples = place(samples, client, loaded_for=preprocessing.needs_memory)
-            if not preprocessing.frames:
-                _check_samples(samples, source.x, has_gaps=preprocessing.impute)
+            if not options.frames:
+                _check_samples(samples, source.x, has_gaps=options.impute)
             return samples
 
-        seed = validation.seed if validation.shuffle else None
-        data = load_dataset(
-            source, shuffle_seed=seed, recentre=preprocessing.recentre, prepare=prepare
-        )
-        _check_labels(data, validation.scoring)
-        if preprocessing.impute and not isinstance(data.X, list):
+        seed = folds.seed if folds.shuffle else None
+        data = load_dataset(source, shuffle_seed=seed, recentre=options.recentre, prepare=prepare)
+        _check_labels(data, folds.scoring)
+        if options.impute and not isinstance(data.X, list):
             warn_of_empty(data.X, data.reading.get("mask"), data.origins)
         # Workers that do not hold a share of X are given whole fits.
         spread = client is not None and not data.description["in_place"]
         if spread:
-            if validation.jobs not in (None, -1):
+            if folds.jobs not in (None, -1):
                 warn("--jobs has no effect: with X in memory, --scheduler uses all the workers.")
-            validation = replace(validation, jobs=-1)
+            folds = replace(folds, jobs=-1)
         steps = preprocessing.build(data)
         with parallel_config(backend="dask") if spread else nullcontext():
-            yield Run(data, steps, validation, study.device, study.command, warned)
+            yield Run(data, steps, folds, hardware.device, study.command, warned)
 
 
-def warn_of_empty(X: object, entries: Values | None, origins: Mapping[str, Any]) -> None:
+def warn_of_empty(X: object, entries: Values | None, origins: Origins) -> None:
     """Name the samples that have no value in these entries, by their files or rows."""
-    if len(rows := np.flatnonzero(are_empty(wrap(X, finite=False), entries))):
-        found = ({"sample": k} | {key: own[k] for key, own in origins.items()} for k in rows)
-        warn(empty_text(f"the sample in {first_few(map(score_text.place, found))}"))
+    rows = np.flatnonzero(are_empty(wrap(X, finite=False), entries))
+    if len(rows):
+        places = first_few(Sample.at(row, origins).place for row in rows.tolist())
+        warn(empty_text(f"the sample in {places}"))
 
 
 def _check_samples(samples: LoadedSamples, path: Path, *, has_gaps: bool) -> None:

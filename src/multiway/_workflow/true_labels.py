@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,7 +14,8 @@ from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._evaluation.measures import measure
 from multiway._evaluation.metrics import Predictions, metric_of, usual_metrics
-from multiway._workflow.records import Record
+from multiway._fitting.task import CLASSIFICATION, REGRESSION
+from multiway._report.record import DataSummary, PredictionScore
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._formats.cells import MISSING
 from multiway.io._study.columns import EVENTS, read_ids
@@ -34,7 +36,7 @@ def true_labels(
     samples: LoadedSamples,
     table: Table | None,
     source: Source,
-    reading: Record,
+    reading: dict[str, Any],
 ) -> Truth | None:
     if table is None:
         if source.target:
@@ -65,7 +67,9 @@ def true_labels(
     return Truth(rows[known], classes[matches[known].argmax(axis=1)]) if known.any() else None
 
 
-def _columns(samples: LoadedSamples, table: Table, source: Source, reading: Record) -> list[str]:
+def _columns(
+    samples: LoadedSamples, table: Table, source: Source, reading: dict[str, Any]
+) -> list[str]:
     if source.target is not None:
         return source.target_columns(table)
     free, fitted = source.free_columns(table), reading.get("columns") or [reading.get("target", "")]
@@ -77,9 +81,9 @@ def _columns(samples: LoadedSamples, table: Table, source: Source, reading: Reco
     return ["event"] if fitted == [EVENTS] and samples.labels is not None else []
 
 
-def fitted_groups(table: Table | None, run: Record) -> Values | None:
+def fitted_groups(table: Table | None, data: DataSummary | None) -> Values | None:
     """Return the samples' groups, if their table has the columns that the fit held out by."""
-    columns = (run.get("data") or {}).get("groups")
+    columns = data.groups if data else None
     # A column's number says nothing about another table.
     if table is None or not columns or columns.isdecimal():
         return None
@@ -89,14 +93,14 @@ def fitted_groups(table: Table | None, run: Record) -> Values | None:
         return None
 
 
-def score_record(
+def prediction_score(
     estimator: BaseEstimator,
     predictions: Values,
     output: Callable[[str], Values | None],
     truth: Truth | None,
     scoring: str | None,
     groups: Values | None,
-) -> Record | None:
+) -> PredictionScore | None:
     """Return the score with its interval and chance level, and the usual measures beside it.
 
     `output` returns what a method of the estimator gives for all the samples, if there is one.
@@ -111,27 +115,25 @@ def score_record(
         warn("There is no score: the model has several targets, and --target must name each.")
         return None
     values = values.reshape(len(rows), -1) if values.ndim > 2 else values
-    held_out = Predictions(truth.y.reshape(values.shape), values, classes)
-    if classes is not None:
-        chances, decisions = (output(name) for name in ("predict_proba", "decision_function"))
-        held_out = replace(held_out, probabilities=chances if chances is None else chances[rows])
-        held_out = replace(held_out, decisions=decisions if decisions is None else decisions[rows])
+    task = REGRESSION if classes is None else CLASSIFICATION
+    outputs = map(output, ("predict_proba", "decision_function"))
+    scores = [None if each is None else each[rows] for each in outputs]
+    paired = Predictions(task, truth.y.reshape(values.shape), values, classes, *scores)
     # Within one group, the interval can only be for more samples of that group.
     n_groups = 0 if groups is None else len(np.unique(groups[rows]))
     clusters = groups[rows] if groups is not None and n_groups > 1 else np.arange(len(rows))
-    name = scoring or ("r2" if classes is None else "accuracy")
+    name = scoring or task.default_scoring
     metric = metric_of(name)
     assert metric is not None
-    main = measure(metric, held_out, clusters)
+    main = measure(metric, paired, clusters)
     if np.isnan(main.value) and scoring is not None:
         warn(f"--scoring {scoring} does not suit these labels.")
-    return {
-        "metric": name,
-        **{key: getattr(main, key) for key in ("value", "interval", "chance")},
-        "n_samples": len(rows),
-        "n_groups": n_groups if n_groups > 1 else None,
-        "measures": {
-            k: asdict(measure(usual, held_out, clusters))
-            for k, usual in usual_metrics(held_out).items()
-        },
-    }
+    return PredictionScore(
+        metric=name,
+        value=main.value,
+        interval=main.interval,
+        chance=main.chance,
+        n_samples=len(rows),
+        n_groups=n_groups if n_groups > 1 else None,
+        measures={key: measure(m, paired, clusters) for key, m in usual_metrics(paired).items()},
+    )

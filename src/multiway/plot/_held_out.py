@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from sklearn.metrics import auc, roc_curve
 
 from multiway._base.types import Floats, Values
-from multiway._evaluation.evaluation import Evaluation
-from multiway._evaluation.procedure import subjects
+from multiway._evaluation.cross_validation import subjects
+from multiway._evaluation.results import Evaluation
 from multiway.plot._canvas import BLUE, GREY, LITERAL, caption, get_axes, grid, legend, short, tidy
 
 _MOST_COLOURS, _MOST_COUNTED, _MOST_NAMED, _MOST_TARGETS = 10, 14, 40, 12

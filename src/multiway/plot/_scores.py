@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from multiway._data.axes import mode_names
-from multiway._evaluation.comparison import Comparison
+from multiway._evaluation.results import Comparison
 from multiway.inspection._stability_result import Stability
 from multiway.plot._canvas import BLUE, GREY, LITERAL, get_axes, legend, message, name_rows, short
 
@@ -15,7 +14,7 @@ _MOST_MODELS, _MOST_COMPONENTS = 30, 18
 
 
 def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Draw each model's mean score and its folds' scores, the best model on top.
+    """Draw each model's score with its 95% interval, the best model on top.
 
     Models that cannot be told from the best are in colour. At most 30 are shown.
 
@@ -39,20 +38,17 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
         raise TypeError(f"result must be the result of compare; got {type(result).__name__}.")
     models = result.models[:_MOST_MODELS]
     ax = get_axes(ax, 1.2 + 0.32 * len(models))
-    for row, (model, scores) in enumerate(zip(models, result.scores, strict=False)):
-        colour = BLUE if model in result.tied else GREY
-        # Folds often score alike, so they are fanned out.
-        fan = row + np.linspace(-0.2, 0.2, len(scores) + 2)[1:-1]
-        ax.plot(scores, fan, ".", color=colour, alpha=0.4, markeredgewidth=0)
-        ax.plot(scores.mean(), row, "o", color=colour)
+    for row, model in enumerate(models):
+        evaluation, colour = result.evaluations[model], BLUE if model in result.tied else GREY
+        if model != "chance":
+            ax.plot(evaluation.interval, [row, row], color=colour, linewidth=1.5)
+        ax.plot(evaluation.score, row, "o", color=colour)
     if "chance" in result.models:
-        chance = result.scores[result.models.index("chance")].mean()
-        ax.axvline(chance, color=GREY, linewidth=0.8, linestyle=":")
+        ax.axvline(result.evaluations["chance"].score, color=GREY, linewidth=0.8, linestyle=":")
     name_rows(ax, [short(model) for model in models])
     hidden = f" (the best {len(models)} of {len(result.models)})" * (models != result.models)
     ax.set_xlabel(f"{short(result.scoring)} on held-out folds{hidden}", **LITERAL)
-    keys = [_key("o", BLUE), _key("o", GREY), _key(".", "silver")]
-    legend(ax, keys, ["tied with the best", "worse", "one fold"])
+    legend(ax, [_key("o", BLUE), _key("o", GREY)], ["tied with the best", "worse"])
     return ax
 
 

@@ -12,13 +12,16 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from multiway.io._model_files.archive import VERSION, Archive
-from multiway.io._model_files.migration import blends, reading
+from multiway.io._model_files.migration import blends, reading, record
 from multiway.io._model_files.values import Decoder, SavedEstimator
 
 _ESTIMATOR_STEPS: tuple[Callable[[SavedEstimator], SavedEstimator], ...] = (blends.upgraded,)
 """For each estimator in the file, before it is built. They may change its class too."""
 
-_METADATA_STEPS: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = (reading.upgraded,)
+_METADATA_STEPS: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = (
+    reading.upgraded,
+    record.upgraded,
+)
 """For the metadata that `multiway fit` wrote, which has a "run" and a "reading"."""
 
 

@@ -6,11 +6,12 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
+from dataclasses import is_dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from multiway._workflow.records import Record
+from multiway._report.record import Record
 
 _START = r"(?<![\w.~/\\*-])"
 _FOLDERS = re.compile(_START + r"(?:[A-Za-z]:)?[/\\](?:[^\s/\\]+[/\\])+")
@@ -21,20 +22,20 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 def without_folders(record: Record) -> Record:
     """Return a copy in which each absolute path is cut to its last name, or to its pattern."""
-    data = record.get("data") or {}
-    words = _words(record.get("command") or "")
-    named = [data.get("file"), data.get("labels"), *(_flag_and_value(word)[1] for word in words)]
-    given = [Path(name) for name in named if name and not _SOUNDS.fullmatch(name)]
+    words = [_flag_and_value(word) for word in _words(record.command or "")]
+    names = [value for _, value in words]
+    if record.data:
+        names += filter(None, [record.data.file, record.data.labels])
+    given = [Path(name) for name in names if name and not _SOUNDS.fullmatch(name)]
     # A reader may name a file by the absolute path of what the user gave, or of its link's target.
-    paths = {Path(own) for path in given for own in (path.absolute(), os.path.realpath(path))}
-    found: Record = _cleaned(record, _prefixes(paths))
-    if words:
-        pairs = map(_flag_and_value, words)
-        found["command"] = shlex.join(flag + _short(value) for flag, value in pairs)
-    for key in ("file", "labels"):
-        if data.get(key):
-            found["data"][key] = _short(data[key])
-    return found
+    paths = {Path(form) for path in given for form in (path.absolute(), os.path.realpath(path))}
+    cleaned: Record = _cleaned(record, _prefixes(paths))
+    if record.data and cleaned.data:
+        file, labels = record.data.file, record.data.labels
+        data = replace(cleaned.data, file=_short(file), labels=labels and _short(labels))
+        cleaned = replace(cleaned, data=data)
+    command = shlex.join(flag + _short(value) for flag, value in words)
+    return replace(cleaned, command=command or None)
 
 
 def _words(command: str) -> list[str]:
@@ -64,7 +65,8 @@ def _prefixes(paths: Iterable[Path]) -> re.Pattern[str]:
     """Match these paths' folders, which may hold spaces or be on another machine."""
     starts = set()
     for path in paths:
-        if (folder := _folder(path)) == folder.parent:
+        folder = _folder(path)
+        if folder == folder.parent:
             starts.add(f"{re.escape(str(folder))}(?={re.escape(path.name)}(?![\\w/]))")
         else:
             starts.add(re.escape(f"{folder}{os.sep}"))
@@ -73,12 +75,13 @@ def _prefixes(paths: Iterable[Path]) -> re.Pattern[str]:
 
 
 def _cleaned(value: Any, prefixes: re.Pattern[str]) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **_cleaned(vars(value), prefixes))
     if isinstance(value, dict):
         return {key: _cleaned(item, prefixes) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [_cleaned(item, prefixes) for item in value]
     if not isinstance(value, str):
         return value
-    return _FOLDERS.sub(
-        lambda found: "" if os.path.isdir(found[0]) else found[0], prefixes.sub("", value)
-    )
+    text = prefixes.sub("", value)
+    return _FOLDERS.sub(lambda folder: "" if os.path.isdir(folder[0]) else folder[0], text)

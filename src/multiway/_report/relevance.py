@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,13 +14,14 @@ from sklearn.base import BaseEstimator
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis
 from multiway._estimators.pipelines import unwrap
+from multiway._evaluation.formatting import LEVEL
 from multiway._evaluation.labellings import ignores_labels
-from multiway._workflow import log
-from multiway._workflow.records import Record
+from multiway._report.record import Finding
 from multiway.inspection import Significance, significance
 from multiway.inspection._model import features, model_axes
 
-_LEVEL = 0.05
+log = logging.getLogger(__name__)
+
 # Each test of so many entries takes longer than a fit, and a mode without a name tells little.
 _LARGE = 100_000
 _MOST_SLICES, _MOST_ENTRIES = 16, 5
@@ -36,7 +38,7 @@ def find(model: BaseEstimator, X: Any, y: Any, **design: Any) -> list[Significan
     ]
     if math.prod(shape) > _LARGE:
         modes = [k for k in modes if axes[k].name]
-    found: list[Significance] = []
+    tests: list[Significance] = []
     try:
         if all(map(ignores_labels, steps)):
             # Transforming once serves all the tests.
@@ -44,12 +46,12 @@ def find(model: BaseEstimator, X: Any, y: Any, **design: Any) -> list[Significan
         for mode in [*modes, None]:
             test = significance(model, X, y, mode=mode, **design)
             # The two sides of a symmetric matrix give one test.
-            if not any(_is_same(test, other) for other in found):
-                found.append(replace(test, axes=axes if mode is None else (axes[mode],)))
+            if not any(_is_same(test, other) for other in tests):
+                tests.append(replace(test, axes=axes if mode is None else (axes[mode],)))
     except (ValueError, MemoryError) as error:
         warn(f"The entries are not tested for significance. {error}")
         return []
-    return found
+    return tests
 
 
 def _is_same(first: Significance, second: Significance) -> bool:
@@ -57,13 +59,13 @@ def _is_same(first: Significance, second: Significance) -> bool:
     return one.shape == other.shape and np.allclose(one, other, rtol=1e-4, equal_nan=True)
 
 
-def summed_up(tests: Sequence[Significance], model: Record) -> list[Record] | None:
+def findings(tests: Sequence[Significance], mode_names: list[str]) -> list[Finding] | None:
     """Return for each test how many pass, and which."""
-    return [_summed_up(test, model["mode_names"]) for test in tests] or None
+    return [_finding(test, mode_names) for test in tests] or None
 
 
-def _summed_up(test: Significance, names: list[str]) -> Record:
-    passed = test.tested & (np.asarray(test.p_values) <= _LEVEL)
+def _finding(test: Significance, mode_names: list[str]) -> Finding:
+    passed = test.tested & (np.asarray(test.p_values) <= LEVEL)
     most = _MOST_ENTRIES if passed.ndim > 1 else _MOST_SLICES
     if passed.ndim == 1 and (test.axes[0].is_numeric or test.axes[0].labels is None):
         which = _stretches(test.axes[0], passed)
@@ -72,16 +74,16 @@ def _summed_up(test: Significance, names: list[str]) -> Record:
         places = np.argwhere(passed)[order[: most + 1]]
         form = "({})" if passed.ndim > 1 else "{}"
         which = [form.format(", ".join(map(_label, test.axes, place))) for place in places]
-    return {
-        "mode": None if test.mode is None else names[test.mode],
-        "n_tested": int(test.tested.sum()),
-        "n_significant": int(passed.sum()),
-        "significant": which[:most],
-        "is_complete": len(which) <= most,
-        "n_permutations": test.n_permutations,
-        "smallest_p": test.smallest_p,
-        "notes": list(test.notes),
-    }
+    return Finding(
+        mode=None if test.mode is None else mode_names[test.mode],
+        n_tested=int(test.tested.sum()),
+        n_significant=int(passed.sum()),
+        significant=which[:most],
+        is_complete=len(which) <= most,
+        n_permutations=test.n_permutations,
+        smallest_p=test.smallest_p,
+        notes=list(test.notes),
+    )
 
 
 def _label(axis: Axis, index: int, *, with_unit: bool = True) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from multiway._base.names import first_few
-from multiway._workflow.outputs import table_bytes
+from multiway._report.spreadsheets import table_bytes
 from multiway.io._atomic import write_bytes
 
 CONTENTS, PAGE, METHODS, FIGURES = "contents.csv", "report.html", "methods.txt", "figures"

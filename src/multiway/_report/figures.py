@@ -6,7 +6,7 @@ import base64
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -23,8 +23,7 @@ from multiway._base.warnings import warn
 from multiway._data import products
 from multiway._data.labelled import labelled
 from multiway._estimators.pipelines import unwrap
-from multiway._evaluation.comparison import Comparison
-from multiway._workflow.records import Record
+from multiway._evaluation.results import Comparison, Evaluation
 from multiway.inspection._export import entries_of, mirrored_modes
 from multiway.inspection._model import effective_coefficients, features, model_axes
 from multiway.plot._brain import image_modes
@@ -33,6 +32,23 @@ from multiway.plot._sensors import is_on_scalp
 from multiway.preprocessing import TensorScaler
 
 _DPI = 130
+# Text stays text, so that it can be edited, and equal figures give equal files.
+_VECTOR_STYLE: Any = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "multiway"}
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+@dataclass(frozen=True)
+class Image:
+    """A figure that has been drawn."""
+
+    title: str
+    caption: str
+    width: int
+    """In the pixels of a web page."""
+    png: str
+    """In base 64."""
+    vectors: dict[str, bytes]
+    """The figure as "pdf" and "svg", if those were asked for."""
 
 
 @dataclass(frozen=True)
@@ -43,38 +59,78 @@ class Drawing:
     caption: str
     draw: Callable[[], Figure | Axes]
 
-    def render(self) -> Record | None:
-        """Return what the page needs. A figure that cannot be drawn is left out, with a warning."""
-        image, users_own = io.BytesIO(), set(plt.get_fignums())
+    def render(self, with_vectors: bool) -> Image | None:
+        """Draw it. A figure that cannot be drawn is left out, with a warning."""
+        users_figures, vectors = set(plt.get_fignums()), {}
         try:
             with plt.ioff():
                 figure: Any = self.draw().figure
-                figure.savefig(image, format="png", dpi=_DPI)
+                for kind, metadata in _UNDATED.items() if with_vectors else ():
+                    with plt.rc_context(_VECTOR_STYLE):
+                        vectors[kind] = _saved(figure, format=kind, metadata=metadata, dpi=300)
+                png = base64.b64encode(_saved(figure, format="png", dpi=_DPI)).decode("ascii")
         except (ValueError, ImportError, MemoryError) as error:
             warn(f"The report has no figure '{self.title}'. {error}")
             return None
         finally:
-            for number in set(plt.get_fignums()) - users_own:
+            for number in set(plt.get_fignums()) - users_figures:
                 plt.close(number)
-        return {
-            "title": self.title,
-            "caption": self.caption,
-            "width": round(96 * figure.get_figwidth()),
-            "png": base64.b64encode(image.getvalue()).decode("ascii"),
-        }
+        return Image(self.title, self.caption, round(96 * figure.get_figwidth()), png, vectors)
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, **options)
+    return content.getvalue()
+
+
+def prediction_figures(evaluation: Evaluation, targets: Sequence[str]) -> Iterator[Drawing]:
+    if evaluation.classes is None:
+        names = list(targets) if len(targets) == evaluation.y[0].size else None
+        yield Drawing(
+            "Predicted against measured",
+            "Each sample's held-out prediction. On the dotted line it equals the measurement.",
+            lambda: plot.predictions(evaluation, names=names),
+        )
+        return
+    caption = "Held-out samples, by their true and their predicted class."
+    yield Drawing("Confusion matrix", caption, lambda: plot.confusion(evaluation))
+    if "roc_auc" in evaluation.measures:
+        caption = "Hits against false alarms, at every threshold. Chance is dotted."
+        yield Drawing("ROC curve", caption, lambda: plot.roc(evaluation))
+    if evaluation.probabilities is not None:
+        caption = "Probabilities that can be taken at their word lie on the dotted line."
+        yield Drawing("Calibration", caption, lambda: plot.calibration(evaluation))
+
+
+def group_figures(evaluation: Evaluation, score_name: str, column: str) -> Iterator[Drawing]:
+    if any(np.isfinite(group.score) for group in evaluation.by_group.values()):
+        named = replace(evaluation, scoring=score_name)
+        caption = "The score of each group's held-out samples."
+        yield Drawing("Scores by group", caption, lambda: plot.group_scores(named, name=column))
+
+
+def comparison_figure(comparison: Comparison, score_name: str) -> Drawing:
+    named = {name: replace(e, scoring=score_name) for name, e in comparison.evaluations.items()}
+    caption = "Each model's held-out score, with its 95% interval."
+    return Drawing(
+        "Comparison", caption, lambda: plot.comparison(replace(comparison, evaluations=named))
+    )
 
 
 def model_figures(
     model: BaseEstimator,
     mode_names: Sequence[str],
     X: object,
-    covariates: object,
+    design: dict[str, object],
     stability: Callable[[], inspection.Stability] | None,
-    groups: object = None,
 ) -> Iterator[Drawing]:
-    """Yield the figures that suit a model's axes, in the report's order. The patterns need X."""
+    """Yield the figures that suit a model's axes, in the report's order.
+
+    The patterns need X, and its `design`: the covariates and the groups.
+    """
     estimator, names = unwrap(model)[1], list(mode_names) or None
-    yield from _entry_figures(model, names, X, {"covariates": covariates, "groups": groups})
+    yield from _entry_figures(model, names, X, design)
     if stability is not None:
         yield Drawing(
             "Stability",
@@ -100,12 +156,12 @@ def model_figures(
 
 
 def _entry_figures(
-    model: BaseEstimator, names: list[str] | None, X: object, given: dict[str, object]
+    model: BaseEstimator, names: list[str] | None, X: object, design: dict[str, object]
 ) -> Iterator[Drawing]:
     """Yield the coefficients and the pattern, and their views on the scalp or as edges."""
     axes = model_axes(model)
     coef = entries_of(model, effective_coefficients(model), "coefficient").as_array()
-    pattern = cache(lambda: inspection.activation_pattern(model, X, **given))
+    pattern = cache(lambda: inspection.activation_pattern(model, X, **design))
     anatomy = cache(lambda: _anatomy(model, X))
 
     def whole(values: Floats) -> Figure:
@@ -143,7 +199,7 @@ def _entry_figures(
                 "The activation pattern of each leading vector of the channels. Its sign is "
                 "arbitrary.",
                 lambda: plot.scalp_maps(
-                    _leading(inspection.mode_patterns(model, X, used[0], **given))
+                    _leading(inspection.mode_patterns(model, X, used[0], **design))
                 ),
             )
     if mirrored_modes(entries_of(edges)):
@@ -167,8 +223,3 @@ def _anatomy(model: BaseEstimator, X: object) -> Floats | None:
         total = samples.total(products.adjoint, np.ones((1, len(samples))))
         means = [total.reshape(samples.shape[1:])]
     return means[0] if means and means[0].min() > -0.05 * means[0].max() else None
-
-
-def score_figure(result: Comparison) -> Drawing:
-    caption = "Each model's mean score, and its score on each held-out fold."
-    return Drawing("Comparison", caption, lambda: plot.comparison(result))

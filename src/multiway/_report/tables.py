@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.types import Values
 from multiway._estimators.pipelines import unwrap
-from multiway._evaluation.evaluation import Evaluation
-from multiway._workflow import score_text, summary
-from multiway._workflow.records import Record, plain
+from multiway._evaluation.formatting import MeasureRow, measure_rows
+from multiway._evaluation.results import Evaluation
+from multiway._report import summary
+from multiway._report.record import Record, Score, plain
 from multiway.inspection import Significance, mode_spectra
 from multiway.inspection._export import Entries, _dimensions, entries_of
 from multiway.inspection._model import model_axes
@@ -34,77 +35,86 @@ class Table:
 
 def of_record(record: Record) -> Iterator[Table]:
     """Yield the tables that need neither the model nor its predictions."""
-    score, model = record.get("score") or {}, record.get("model") or {}
-    if measures := score_text.measures(score, summary.target_names(record)):
-        if not any(row["measure"] == score["metric"] and not row["target"] for row in measures):
-            own = dict(zip(("low", "high"), score["interval"], strict=True))
-            own |= {key: score[key] for key in ("value", "chance", "p_value")}
-            measures.insert(0, own | {"measure": score["metric"], "target": None})
-        keys = ["measure", "target", "value", "low", "high", "chance", "p_value"]
-        about = "The model's held-out measures, with 95% intervals and chance levels."
-        yield Table("scores", about, _columns(measures, keys))
-    if rows := score.get("models"):
-        ends = [row.get("interval") or (None, None) for row in rows]
-        rows = [
-            row | {"model": score_text.label(score, row["model"]), "low": low, "high": high}
-            for row, (low, high) in zip(rows, ends, strict=True)
+    if record.score:
+        yield from _of_score(record.score, record.target_names)
+    if record.model and record.model.covariates:
+        effects = [
+            plain(term) | {"output": output, "coefficient": term.effect}
+            for output, term in summary.effects_by_output(record.model, record.target_names)
         ]
-        keys = ["model", "value", "low", "high", "mean", "std", "p_value"]
-        about = (
-            f"Each model's {score['metric']} with its 95% interval; its mean and std over the "
-            "folds; and p for a difference from the best mean."
-        )
-        yield Table("comparison", about, _columns(rows, keys))
-        folds = [
-            {"model": row["model"], "fold": fold, "score": value}
-            for row in rows
-            for fold, value in enumerate(row["scores"])
-        ]
-        yield Table("fold_scores", f"The {score['metric']} on each fold.", _columns(folds))
-    if groups := score.get("by_group"):
-        yield Table("group_scores", f"The {score['metric']} of each group.", _columns(groups))
-    if model.get("covariates"):
-        rows = [row | {"coefficient": row["effect"]} for row in summary.effects(record)]
         keys = ["name", "category", "reference", "output", "estimate", "low", "high", "tied_to_X"]
-        about = f"Effects with 95% intervals, and the model's own coefficients. {_scale(record)}"
-        yield Table("covariates", about, _columns(rows, [*keys, "coefficient"]))
-    if unusual := record.get("unusual"):
-        keys = [*(key for key in unusual[0] if key not in ("sample", "reason")), "reason"]
-        about = "Samples that are unlike the others."
-        yield Table("unusual_samples", about, _columns(unusual, keys))
+        about = "Effects with 95% intervals, and the model's own coefficients."
+        scale = summary.effect_scale(record.model)
+        yield Table("covariates", f"{about} {scale}", _columns(effects, [*keys, "coefficient"]))
+    if record.unusual:
+        columns = _columns(plain(record.unusual))
+        # After a shuffle, or with rows left out, a sample's index is not the user's.
+        del columns["sample"]
+        yield Table("unusual_samples", "Samples that are unlike the others.", columns)
 
 
-def _scale(record: Record) -> str:
-    return summary.effect_caption(record).partition(". ")[0].rstrip(".") + "."
+def _of_score(score: Score, targets: Sequence[str]) -> Iterator[Table]:
+    unknown = (np.nan, np.nan)
+    measures = measure_rows(score.measures, targets)
+    if not any(row.measure == score.metric and not row.target for row in measures):
+        low, high = score.interval or unknown
+        main = MeasureRow(score.metric, None, score.value, low, high, score.chance, score.p_value)
+        measures.insert(0, main)
+    about = "The model's held-out measures, with 95% intervals and chance levels."
+    yield Table("scores", about, _columns([row._asdict() for row in measures]))
+    if score.models:
+        models = [
+            plain(row) | dict(zip(("low", "high"), row.interval or unknown, strict=True))
+            for row in score.models
+        ]
+        keys = ["model", "value", "low", "high", "p_value"]
+        about = f"Each model's {score.metric} with its 95% interval, and p against the best one."
+        yield Table("comparison", about, _columns(models, keys))
+        folds = [
+            {"model": row.model, "fold": fold, "score": value}
+            for row in score.models
+            for fold, value in enumerate(row.scores)
+        ]
+        yield Table("fold_scores", f"The {score.metric} on each fold.", _columns(folds))
+    if score.by_group:
+        about = f"The {score.metric} of each group."
+        yield Table("group_scores", about, _columns(plain(score.by_group)))
 
 
 def of_evaluation(
-    found: Evaluation, targets: Sequence[str], samples: Mapping[str, Values]
+    evaluation: Evaluation, targets: Sequence[str], samples: Mapping[str, Values]
 ) -> Iterator[Table]:
     """Yield the held-out predictions, after the columns that tell the samples apart."""
-    count = len(found.y)
-    known = {**samples, "within": found.within, "group": found.groups, "fold": found.folds}
-    columns = {name: own for name, own in known.items() if own is not None}
-    width = found.y[0].size if found.classes is None else 1
-    columns = {name: np.repeat(own, width) for name, own in columns.items()}
+    count = len(evaluation.y)
+    known = {
+        **samples,
+        "within": evaluation.within,
+        "group": evaluation.groups,
+        "fold": evaluation.folds,
+    }
+    columns = {name: column for name, column in known.items() if column is not None}
+    width = evaluation.y[0].size if evaluation.classes is None else 1
+    columns = {name: np.repeat(column, width) for name, column in columns.items()}
     if width > 1:
         columns["target"] = np.tile(targets if len(targets) == width else range(width), count)
-    columns |= {"observed": found.y.ravel(), "prediction": found.predictions.ravel()}
-    if found.classes is not None:
-        scores, kind = found.probabilities, "probability"
+    columns |= {"observed": evaluation.y.ravel(), "prediction": evaluation.predictions.ravel()}
+    if evaluation.classes is not None:
+        scores, kind = evaluation.probabilities, "probability"
         if scores is None:
-            scores, kind = found.decisions, "decision"
+            scores, kind = evaluation.decisions, "decision"
         if scores is not None:
             each = scores.reshape(count, -1).T
-            labels = found.classes.tolist()[-len(each) :]
-            columns |= {f"{kind}_{label}": own for label, own in zip(labels, each, strict=True)}
+            labels = evaluation.classes.tolist()[-len(each) :]
+            columns |= {
+                f"{kind}_{label}": column for label, column in zip(labels, each, strict=True)
+            }
     about = "Each sample's prediction, by the model of the fold that held it out."
     yield Table("predictions", about, plain(columns))
-    if found.classes is not None:
-        true, predicted = np.meshgrid(found.classes, found.classes, indexing="ij")
-        cells = {"observed": true, "prediction": predicted, "count": confusion_counts(found)}
+    if evaluation.classes is not None:
+        true, predicted = np.meshgrid(evaluation.classes, evaluation.classes, indexing="ij")
+        cells = {"observed": true, "prediction": predicted, "count": confusion_counts(evaluation)}
         about = "How often each class was predicted as each other."
-        yield Table("confusion", about, plain({key: own.ravel() for key, own in cells.items()}))
+        yield Table("confusion", about, plain({key: grid.ravel() for key, grid in cells.items()}))
 
 
 def of_entries(name: str, about: str, entries: Entries, names: Sequence[str]) -> Table:
@@ -122,24 +132,27 @@ def of_factors(model: BaseEstimator, names: Sequence[str]) -> Table:
     if hasattr(estimator, "weights_"):
         parts = [(factor, estimator.weights_) for factor in estimator.factors_]
         about = "The CP factors. A component's vectors multiply to one term, times its weight."
-        if (entries := entries_of(model)).has_outputs:
+        entries = entries_of(model)
+        if entries.has_outputs:
             modes, labels = [entries.output_name, *modes], [entries.outputs, *labels]
     else:
-        parts = [(own.vectors, own.values[: own.rank]) for own in mode_spectra(model)]
+        parts = [(mode.vectors, mode.values[: mode.rank]) for mode in mode_spectra(model)]
         about = (
             "Each mode's singular vectors, whose sign is arbitrary; weight is the singular value."
         )
     keys = ("mode", "component", "weight", "label", "loading")
     columns: dict[str, list[Any]] = {key: [] for key in keys}
     is_cut = False
-    for mode, own, (vectors, weights) in zip(modes, labels, parts, strict=True):
+    for mode, mode_labels, (vectors, weights) in zip(modes, labels, parts, strict=True):
         size = len(vectors)
         count = min(len(weights), max(1, MOST_ROWS // len(modes) // size))
         is_cut |= count < len(weights)
         columns["mode"] += [mode] * (size * count)
         columns["component"] += np.repeat(np.arange(count), size).tolist()
         columns["weight"] += np.repeat(weights[:count], size).tolist()
-        columns["label"] += (list(range(size)) if own is None else own.tolist()) * count
+        columns["label"] += (
+            list(range(size)) if mode_labels is None else mode_labels.tolist()
+        ) * count
         columns["loading"] += vectors[:, :count].T.ravel().tolist()
     return Table("factors", about + " Long modes have only their leading ones." * is_cut, columns)
 
@@ -187,17 +200,17 @@ def _tensor_table(
     modes, labels, attributes = _dimensions(entries)
     places = np.unravel_index(kept, strength.shape)
     columns: dict[str, Values] = {}
-    for mode, own, place in zip(modes, labels, places, strict=True):
-        columns[f"{mode}_2" if mode in values else mode] = place if own is None else own[place]
+    for mode, known, place in zip(modes, labels, places, strict=True):
+        columns[f"{mode}_2" if mode in values else mode] = place if known is None else known[place]
     units = [
         f"{m} is in {a['units']}" for m, a in zip(modes, attributes, strict=True) if "units" in a
     ]
     about += f" Of the columns, {', '.join(units)}." if units else ""
-    columns |= {key: own.ravel()[kept] for key, own in values.items()}
-    return Table(name, about, {key: own.tolist() for key, own in columns.items()}, arrays)
+    columns |= {key: tensor.ravel()[kept] for key, tensor in values.items()}
+    return Table(name, about, {key: column.tolist() for key, column in columns.items()}, arrays)
 
 
-def _columns(rows: Sequence[Record], keys: Sequence[str] = ()) -> dict[str, list[Any]]:
+def _columns(rows: Sequence[dict[str, Any]], keys: Sequence[str] = ()) -> dict[str, list[Any]]:
     """Return the columns that hold anything."""
-    found = {key: plain([row.get(key) for row in rows]) for key in keys or rows[0]}
-    return {key: own for key, own in found.items() if any(cell is not None for cell in own)}
+    columns = {key: plain([row[key] for row in rows]) for key in keys or rows[0]}
+    return {key: cells for key, cells in columns.items() if any(c is not None for c in cells)}

@@ -1,0 +1,207 @@
+"""The one way from labels to held-out predictions, for any models and any shuffle of the labels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import has_fit_parameter
+
+from multiway._base.progress import Progress
+from multiway._base.types import Indices, Values
+from multiway._base.warnings import recorded, routed
+from multiway._data.columns import check_same_length, to_host
+from multiway._data.covariates import Basis
+from multiway._data.samples import Samples
+from multiway._data.wrapping import wrap
+from multiway._estimators.pipelines import unwrap
+from multiway._evaluation.held_out import (
+    Contender,
+    FoldScorer,
+    HeldOutPredictions,
+    note_of,
+    perfect_trial,
+)
+from multiway._evaluation.inputs import check_finite, preprocessed, read_samples
+from multiway._fitting.observations import Observations
+from multiway._fitting.resampling import Fold, Trial, make_folds, resample
+from multiway._fitting.scoring import Scoring, check_scoring
+from multiway._fitting.task import Task
+
+# Shuffles that may be dropped early are looked at after each of this many parts of their folds.
+_MOST_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Checked data, and the folds, preprocessing and scoring that all models share."""
+
+    observed: Observations
+    raw: Any
+    """As `read_samples` returns it."""
+    preprocessing: Any
+    scoring: Scoring
+    cv: object
+    splits: list[Fold]
+    """The folds of the true labels."""
+    n_jobs: int | None
+    verbose: int
+
+    @classmethod
+    def of(
+        cls,
+        X: object,
+        y: object,
+        task: Task,
+        *,
+        preprocessing: object,
+        scoring: Scoring,
+        cv: object,
+        n_jobs: int | None,
+        verbose: int,
+        **info: object,
+    ) -> CrossValidation:
+        """Check the arguments of `evaluate` or `compare`. `info` is as in `Observations.read`."""
+        samples, raw = read_samples(X, preprocessing)
+        observed = Observations.read(samples, y, task, **info)
+        covariates = observed.info.covariates
+        Basis.of(covariates.encoded, centre=True).warn_if_deficient(covariates.levels)
+        cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
+        splits = outer_folds(cv, observed)
+        scoring = scoring or task.default_scoring
+        check_scoring(scoring, task.default_loss, observed.y)
+        return cls(observed, raw, preprocessing, scoring, cv, splits, n_jobs, verbose)
+
+    def without_samples(self) -> CrossValidation:
+        """Return a copy that does not keep X alive."""
+        stand_in = wrap(np.zeros((len(self.observed.y), 1)))
+        return replace(self, observed=replace(self.observed, X=stand_in), raw=None)
+
+    def with_samples(self, X: object) -> CrossValidation:
+        samples, raw = read_samples(X, self.preprocessing)
+        check_same_length(samples.shape, len(self.observed.y))
+        return replace(self, observed=replace(self.observed, X=samples), raw=raw)
+
+    def preprocess(self, fold: Fold) -> Fold:
+        if self.preprocessing is None:
+            return fold
+        return preprocessed(self.preprocessing, self.raw, self.observed, fold)
+
+    @cached_property
+    def _first_fold(self) -> Fold:
+        return self.preprocess(self.splits[0])
+
+    @property
+    def model_input(self) -> Samples:
+        """The samples as the first fold's models see them, which tell their shape and axes."""
+        return self.observed.X if self._first_fold.X is None else self._first_fold.X
+
+    def run(self, contenders: Sequence[Contender], label: str) -> list[HeldOutPredictions]:
+        """Fit each model to each fold of the true labels."""
+        self._check([contender.estimator for contender in contenders])
+        folds = itertools.chain([self._first_fold], map(self.preprocess, self.splits[1:]))
+        with self._progress(len(self.splits) * len(contenders), label) as bar, routed():
+            rows = self._trials(contenders, folds, bar)
+        results = [HeldOutPredictions.of(self.observed, self.splits, row) for row in rows]
+        # Other libraries' warnings do not become notes, so they are passed on, each once.
+        caught = [warning for held in results for warning in held.warnings]
+        for warning in {str(w): w for w in caught if note_of(w) is None}.values():
+            warnings.warn(warning, stacklevel=1)
+        return results
+
+    def run_shuffled(
+        self,
+        contender: Contender,
+        labellings: Sequence[Values],
+        is_beaten: Callable[[HeldOutPredictions], bool] | None,
+    ) -> list[HeldOutPredictions]:
+        """Cross-validate each labelling, on the folds that it would get as the true one.
+
+        A labelling is dropped once it `is_beaten` even with perfect predictions on its remaining
+        folds. Its result keeps those.
+        """
+        shuffled = [replace(self.observed, y=y) for y in labellings]
+        with recorded():
+            splits = [outer_folds(self.cv, observed) for observed in shuffled]
+        trials: list[list[Trial]] = [[] for _ in shuffled]
+
+        def result(k: int) -> HeldOutPredictions:
+            rest = [perfect_trial(shuffled[k], fold) for fold in splits[k][len(trials[k]) :]]
+            return HeldOutPredictions.of(shuffled[k], splits[k], trials[k] + rest)
+
+        active = list(range(len(shuffled)))
+        n_fits, longest = sum(map(len, splits)), max(map(len, splits))
+        step = longest if is_beaten is None else math.ceil(longest / _MOST_ROUNDS)
+        with self._progress(n_fits, "Permutations") as bar, routed():
+            for start in range(0, longest, step):
+                tasks = [(k, fold) for k in active for fold in splits[k][start : start + step]]
+                folds = (self.preprocess(replace(fold, y=labellings[k])) for k, fold in tasks)
+                (done,) = self._trials([contender], folds, bar)
+                for (k, _), trial in zip(tasks, done, strict=True):
+                    trials[k].append(trial)
+                active = [k for k in active if is_beaten and not is_beaten(result(k))]
+                bar.reach(n_fits - sum(len(splits[k][start + step :]) for k in active))
+                if not active:
+                    break
+        return list(map(result, range(len(shuffled))))
+
+    def _check(self, estimators: Sequence[object]) -> None:
+        """Refuse, before any fit, what one of the models could not take."""
+        check_finite(self.observed.X, self.preprocessing, estimators)
+        info = self.observed.info
+        final_steps = [unwrap(estimator)[1] for estimator in estimators if estimator is not None]
+        for step in final_steps:
+            if info.covariates.levels and not has_fit_parameter(step, "covariates"):
+                raise ValueError(
+                    f"{type(step).__name__} cannot be adjusted for covariates. Give one of "
+                    "multiway's estimators, or a pipeline that ends in one."
+                )
+        is_tuned = any(has_fit_parameter(step, "groups") for step in final_steps)
+        if info.groups is None or not is_tuned:
+            return
+        if min(len(np.unique(info.groups[fold.train])) for fold in self.splits) < 2:
+            raise ValueError(
+                "A training fold has only one group, so tuning cannot hold another out. "
+                "Nested cross-validation needs at least three groups."
+            )
+
+    def _progress(self, n_fits: int, label: str) -> Progress:
+        return Progress(n_fits, label, show=bool(self.verbose))
+
+    def _trials(
+        self, contenders: Sequence[Contender], folds: Iterable[Fold], bar: Progress
+    ) -> list[list[Trial]]:
+        sweeps = [FoldScorer(contender, self.observed, self.scoring) for contender in contenders]
+        portable = self.observed.X.in_memory
+        return resample(sweeps, folds, n_jobs=self.n_jobs, portable=portable, progress=bar)
+
+
+def subjects(within: Values | None, n_samples: int) -> list[Indices]:
+    """Return the rows of each subject; without any, all the rows as one."""
+    if within is None:
+        return [np.arange(n_samples)]
+    return [np.flatnonzero(within == label) for label in np.unique(within)]
+
+
+def outer_folds(cv: object, observed: Observations) -> list[Fold]:
+    """Return the folds of all the samples, or those of each subject in turn."""
+    observed.task.check_learnable(observed.y)
+    within = observed.info.within
+    if within is None:
+        return make_folds(cv, observed).usable
+    if isinstance(cv, (list, tuple)):
+        raise ValueError("With within, cv must be a number or a splitter, not a list of splits.")
+    folds: list[Fold] = []
+    for rows in subjects(within, len(within)):
+        try:
+            of_subject = outer_folds(cv, observed.take(rows).with_info(within=None))
+        except ValueError as error:
+            raise ValueError(f"Within {within[rows].tolist()[0]!r}: {error}") from None
+        folds += [Fold(rows[fold.train], rows[fold.validation], fold.index) for fold in of_subject]
+    return folds

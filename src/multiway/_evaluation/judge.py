@@ -1,0 +1,220 @@
+"""The one definition of a score: from held-out predictions to an evaluation and to its tests."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from multiway._base.types import Floats, Values
+from multiway._evaluation.cross_validation import CrossValidation, subjects
+from multiway._evaluation.formatting import estimate_text, metric_name
+from multiway._evaluation.held_out import CHANCE, Contender, FoldScorer, HeldOutPredictions, note_of
+from multiway._evaluation.intervals import quantile
+from multiway._evaluation.measures import Measure, are_unequal, mean_measure, measure
+from multiway._evaluation.metrics import Metric, Predictions, metric_of, usual_metrics
+from multiway._evaluation.results import Evaluation, GroupScore
+
+_FEW_GROUPS = 5
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores one model's held-out predictions, whether of the true labels or of shuffled ones."""
+
+    validation: CrossValidation
+    contender: Contender
+
+    @cached_property
+    def metric(self) -> Metric | None:
+        """None if the scoring needs the model itself. The score is then the mean over the folds."""
+        metric = metric_of(self.validation.scoring)
+        return metric.of_constant() if metric and self.contender.is_chance else metric
+
+    def score(self, held: HeldOutPredictions, metric: Metric | None) -> float:
+        if metric is None:
+            return float(np.nanmean(held.scores))
+        return float(np.mean([metric(part) for part in self._by_subject(held)]))
+
+    def evaluation(self, held: HeldOutPredictions) -> Evaluation:
+        observed, scoring = self.validation.observed, self.validation.scoring
+        name = scoring if isinstance(scoring, str) else "score"
+        main = self._over_folds(held) if self.metric is None else self._measure(held, self.metric)
+        if np.isnan(main.value):
+            where = "" if observed.info.within is None else " of some subject"
+            raise ValueError(
+                f"The {name} is undefined (NaN) on the held-out samples{where}. Is y constant?"
+            )
+        pooled = held.predictions
+        measures = {key: self._measure(held, m) for key, m in usual_metrics(pooled).items()}
+        by_group = self._by_group(held)
+        held_out, first = np.unique(held.rows, return_index=True)
+        folds = np.full(len(observed.y), -1)
+        folds[held_out] = held.folds[first]
+
+        def in_order(values: Values | None, missing: object = np.nan) -> Any:
+            """Give each sample its first prediction."""
+            if values is None or len(held_out) == len(folds):
+                return None if values is None else values[first]
+            whole = np.full((len(folds), *values.shape[1:]), missing)
+            whole[held_out] = values[first]
+            return whole
+
+        shape = (len(folds), *(observed.target_shape or observed.y.shape[1:]))
+        predictions = in_order(pooled.values, None if observed.task.has_classes else np.nan)
+        fit_notes = tuple(dict.fromkeys(filter(None, map(note_of, held.warnings))))
+        notes = self._notes(name, main, measures, len(by_group), len(folds) - len(held_out))
+        ranks = zip(*(trial.ranks or () for trial in held.trials), strict=False)
+        return Evaluation(
+            score=main.value,
+            interval=main.interval,
+            chance=main.chance,
+            task=observed.task.name,
+            scoring=name,
+            measures=measures,
+            by_group=by_group,
+            fold_scores=held.scores,
+            seconds=np.array([trial.seconds for trial in held.trials]),
+            ranks=tuple(map(statistics.median_low, ranks)) or None,
+            y=observed.y.reshape(shape),
+            predictions=predictions.reshape(shape),
+            probabilities=in_order(pooled.probabilities),
+            decisions=in_order(pooled.decisions),
+            classes=pooled.classes,
+            groups=observed.info.groups,
+            within=observed.info.within,
+            folds=folds,
+            notes=(*notes, *fit_notes),
+            fit_notes=fit_notes,
+        )
+
+    def contributions(self, held: HeldOutPredictions) -> Floats:
+        """Return what each subject, or else each fold, adds to the score, as a score of its own.
+
+        A fold's is its jackknife pseudo-value. For an accuracy that is the fold's own accuracy, but
+        unlike a fold's R squared or AUC it measures the same thing as the score of all the folds.
+        """
+        if len(self._by_subject(held)) > 1:
+            return np.array([group.score for group in self._by_group(held).values()])
+        n_folds = len(held.splits)
+        if self.metric is None or n_folds == 1:
+            return held.scores
+        others = (held.predictions.take(np.flatnonzero(held.folds != k)) for k in range(n_folds))
+        without_each = np.array(list(map(self.metric, others)))
+        return np.asarray(n_folds * self.metric(held.predictions) - (n_folds - 1) * without_each)
+
+    def _by_subject(self, held: HeldOutPredictions) -> list[Predictions]:
+        within = self.validation.observed.info.within
+        parts = subjects(None if within is None else within[held.rows], len(held.rows))
+        return [held.predictions.take(rows) for rows in parts]
+
+    def _measure(self, held: HeldOutPredictions, metric: Metric) -> Measure:
+        by_subject = self._by_subject(held)
+        if len(by_subject) > 1:
+            return mean_measure(metric, by_subject)
+        groups = self.validation.observed.info.groups
+        clusters = held.rows if groups is None else groups[held.rows]
+        # Holding a sample out again adds no trials.
+        repeats = len(held.rows) / len(np.unique(held.rows))
+        return measure(metric, held.predictions, clusters, held.folds, repeats)
+
+    def _over_folds(self, held: HeldOutPredictions) -> Measure:
+        """Return the folds' mean, with the corrected interval of Nadeau and Bengio (2003)."""
+        scores = held.scores[~np.isnan(held.scores)]
+        if not len(scores):
+            return Measure(np.nan, (np.nan, np.nan), np.nan)
+        mean, half = float(scores.mean()), np.nan
+        if len(scores) > 1:
+            variance = (1 / len(scores) + _test_share(self.validation)) * scores.var(ddof=1)
+            half = float(quantile(len(scores)) * np.sqrt(variance))
+        return Measure(mean, (mean - half, mean + half), self._chance_over_folds())
+
+    def _chance_over_folds(self) -> float:
+        validation, scores = self.validation, []
+        # A scoring function may ask of a model what a constant cannot give.
+        with suppress(AttributeError, TypeError, ValueError):
+            scorer = FoldScorer(CHANCE, validation.observed, validation.scoring)
+            (trials,) = scorer.trials(validation.splits)
+            scores = [trial.score for trial in trials if not np.isnan(trial.score)]
+        return statistics.fmean(scores) if scores else np.nan
+
+    def _by_group(self, held: HeldOutPredictions) -> dict[Any, GroupScore]:
+        info = self.validation.observed.info
+        labels = info.groups if info.within is None else info.within
+        if labels is None:
+            return {}
+        by_group, labels = {}, labels[held.rows]
+        for rows in subjects(labels, len(labels)):
+            if self.metric is not None:
+                score = float(self.metric(held.predictions.take(rows)))
+            else:
+                # Only folds have scores then, so a group needs folds to itself.
+                folds = np.unique(held.folds[rows])
+                is_alone = np.isin(held.folds, folds).sum() == len(rows)
+                score = float(held.scores[folds].mean()) if is_alone else np.nan
+            by_group[labels[rows].tolist()[0]] = GroupScore(score, len(np.unique(held.rows[rows])))
+        return by_group
+
+    def _notes(
+        self, name: str, main: Measure, measures: dict[str, Measure], n_groups: int, n_unseen: int
+    ) -> list[str]:
+        observed, notes = self.validation.observed, []
+        if name == "accuracy" and are_unequal(observed.y):
+            fairer = [
+                f"{metric_name(key)} {estimate_text(key, m.value, m.interval, m.chance)}"
+                for key, m in measures.items()
+                if key != "accuracy"
+            ]
+            notes.append(f"The classes are unequal, so go by {' or '.join(fairer)}.")
+        if main.value <= main.chance:
+            notes.append(f"The {metric_name(name)} is no better than chance.")
+        if observed.info.covariates.levels and not self.contender.is_chance:
+            notes.append(
+                "The score includes what the covariates predict, and chance does not. "
+                "Permutations, or a comparison with the covariates alone, tell whether X adds more."
+            )
+        if 1 < n_groups < _FEW_GROUPS:
+            kind = "groups" if observed.info.within is None else "subjects"
+            notes.append(f"The interval rests on only {n_groups} {kind}, so it is wide.")
+        if n_unseen:
+            notes.append(f"{n_unseen} samples were never held out, and have no prediction.")
+        return notes
+
+
+def p_values_against_first(
+    validation: CrossValidation, scores: Sequence[float], contributions: Sequence[Floats]
+) -> Floats:
+    """Test each model's score against the first one's, by a paired t-test of their contributions.
+
+    Folds share training samples, for which Nadeau and Bengio (2003) enlarge the variance. Subjects
+    with models of their own share none.
+    """
+    parts = np.array(contributions)
+    differences = (parts[0] - parts)[:, ~np.isnan(parts).any(axis=0)]
+    n_parts = differences.shape[1]
+    if n_parts < 2:
+        return np.full(len(scores), np.nan)
+    gaps = np.abs(scores[0] - np.array(scores))
+    variance = differences.var(axis=1, ddof=1)
+    # Small parts often differ by just the same count of samples, which is no sign of certainty.
+    # They get the least variance that such a count can have.
+    part_size = sum(len(fold.validation) for fold in validation.splits) / parts.shape[1]
+    is_level = variance <= (_ROUNDING * gaps) ** 2
+    variance = np.where(is_level, np.maximum(gaps * (1 - gaps), 0) / part_size, variance)
+    n_subjects = len(subjects(validation.observed.info.within, len(validation.observed.y)))
+    overlap = _test_share(validation) if n_subjects == 1 else 0.0
+    error = np.sqrt((1 / n_parts + overlap) * variance)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(gaps == 0, 1.0, 2 * stats.t.sf(gaps / error, n_parts - 1))
+
+
+def _test_share(validation: CrossValidation) -> float:
+    """Return the size of a fold's held-out part over that of its training part."""
+    return statistics.fmean(len(fold.validation) / len(fold.train) for fold in validation.splits)

@@ -1,0 +1,197 @@
+"""The record's section on the model, from a fitted estimator or pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from multiway._base.names import listed, split_names
+from multiway._data.axes import Axis, describe, mode_names
+from multiway._estimators.pipelines import fitted_ranks, unwrap
+from multiway._fitting.blend import account
+from multiway._report.record import (
+    DefaultModelSummary,
+    Effect,
+    FactorSummary,
+    MaskSize,
+    ModelSummary,
+    Step,
+    TraceNormSummary,
+    plain,
+)
+from multiway.inspection._model import final_estimator, model_axes
+from multiway.io import Epocher
+from multiway.preprocessing import (
+    BandCovariances,
+    FrameSampler,
+    Mask,
+    Morlet,
+    TangentSpace,
+    TensorImputer,
+    TensorScaler,
+)
+
+
+def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
+    """Describe a model, whose modes have these `names` or else those of their axes."""
+    steps, estimator = unwrap(model)[0], final_estimator(model)
+    axes = model_axes(model)
+    if len(names) not in (0, len(axes)):
+        raise ValueError(f"mode_names has {len(names)} names, but the model has {len(axes)} modes.")
+    names = list(names) or mode_names(axes)
+
+    def chosen(name: str) -> Any:
+        """Return what the fit chose, or else the parameter that left it no choice."""
+        return plain(getattr(estimator, f"{name}_", getattr(estimator, name, None)))
+
+    masks = [MaskSize(int(s.mask_.sum()), s.mask_.size) for s in steps if isinstance(s, Mask)]
+    epochs = [_epoching(step) for step in steps if isinstance(step, Epocher)]
+    ranks = plain(fitted_ranks(estimator) or np.atleast_1d(chosen("rank")))
+    n_ranks = len(ranks) - len(getattr(estimator, "output_ranks_", ()))
+    copied = [
+        "loss",
+        "delta",
+        "class_weight",
+        "classes",
+        "target_names",
+        "target_shape",
+        "sample_shape",
+    ]
+    common: dict[str, Any] = {name: chosen(name) for name in copied} | {
+        "estimator": type(estimator).__name__,
+        "mode_names": names,
+        "modes": list(map(_mode_text, axes, estimator.sample_shape_)),
+        "epochs": epochs[0] if epochs else None,
+        "mask": masks[0] if masks else None,
+        "preprocessing": [_one_line(step) for step in steps if not isinstance(step, Mask)],
+        "steps": [_step(step) for step in steps if not isinstance(step, Mask | Epocher)],
+        "ranks": ranks[:n_ranks],
+        "output_ranks": ranks[n_ranks:] or None,
+        "n_nonzero": int(np.count_nonzero(estimator.coef_)),
+        "n_coefficients": estimator.coef_.size,
+        "covariates": _effects(estimator),
+    }
+    if hasattr(estimator, "blend_"):
+        blend = chosen("blend")
+        description = (
+            account.describe(blend, names) if is_of_ridges(blend) else chosen("description")
+        )
+        return DefaultModelSummary(**common, family="default", description=description, blend=blend)
+    common |= {name: chosen(name) for name in ("alpha", "objective")}
+    if hasattr(estimator, "factors_"):
+        return FactorSummary(**common, family="tucker" if hasattr(estimator, "core_") else "cp")
+    common |= {name: chosen(name) for name in ("norm", "l1_ratio", "ridge", "dual_gap")}
+    relative_gap = estimator.dual_gap_ / (estimator.objective_ or 1.0)
+    return TraceNormSummary(**common, family="trace-norm", relative_gap=relative_gap)
+
+
+def is_of_ridges(blend: list[dict[str, Any]]) -> bool:
+    """Tell whether a blend's members are ridge regressions. A saved one may hold trace norms."""
+    return bool(blend[0]["method"] != "trace_norm")
+
+
+def with_intervals(model: ModelSummary, effects: list[dict[str, Any]]) -> ModelSummary:
+    """Add the rows of `inspection.covariate_effects`, which run over terms and then outputs."""
+    n_outputs = len(effects) // len(model.covariates)
+
+    def column(key: str, term: int) -> Any:
+        values = [row[key] for row in effects[term * n_outputs : (term + 1) * n_outputs]]
+        return values if n_outputs > 1 else values[0]
+
+    terms = [
+        replace(
+            term,
+            estimate=column("effect", k),
+            low=column("low", k),
+            high=column("high", k),
+            tied_to_X=column("tied_to_X", k),
+        )
+        for k, term in enumerate(model.covariates)
+    ]
+    return replace(model, covariates=terms)
+
+
+def _effects(estimator: BaseEstimator) -> list[Effect]:
+    terms = [
+        (name, category, categories and categories[0])
+        for name, categories in estimator.covariate_levels_.items()
+        for category in ([None] if categories is None else categories[1:])
+    ]
+    return [
+        Effect(name=name, category=category, reference=reference, effect=effect.tolist())
+        for (name, category, reference), effect in zip(
+            terms, estimator.covariate_coef_.T, strict=True
+        )
+    ]
+
+
+def _mode_text(axis: Axis, size: int) -> str:
+    if axis.is_numeric:
+        return describe(axis)
+    return f"size {size}" + ("" if axis.labels is None else f" ({describe(axis)})")
+
+
+def _one_line(step: object) -> str:
+    return " ".join(repr(step).split())
+
+
+def _step(step: Any) -> Step:
+    if isinstance(step, TensorImputer):
+        return Step("imputed where values were missing, from a covariance along each mode")
+    if isinstance(step, BandCovariances):
+        bands = ", ".join(f"{low:g}-{high:g}" for low, high in np.reshape(step.bands, (-1, 2)))
+        filters = f"{bands} Hz; Butterworth filters of order {step.order}"
+        return Step(
+            f"turned into a covariance matrix for each band ({filters}){_crop(step.window)}"
+        )
+    if isinstance(step, Morlet):
+        low, high, count = np.min(step.freqs), np.max(step.freqs), np.size(step.freqs)
+        where = f"{count} frequencies from {low:g} to {high:g}" if count > 1 else f"{low:g}"
+        return Step(f"turned into log power by Morlet wavelets at {where} Hz")
+    if isinstance(step, FrameSampler):
+        height, width = np.broadcast_to(step.size, 2)
+        return Step(f"reduced to {step.n_frames} grey frames of {height} x {width} pixels")
+    if isinstance(step, TangentSpace):
+        unit = step.recentre if isinstance(step.recentre, str) else "group"
+        centres = f", with a centre for each {unit}" if step.recentre else ""
+        text = f"mapped to the tangent space of the covariance matrices{centres}"
+        return Step(text, "Barachant et al. 2012")
+    if isinstance(step, TensorScaler):
+        scale = "each entry's own" if step.per_entry else "one common"
+        return Step(f"centred and divided by {scale} standard deviation")
+    return Step(f"transformed by {_one_line(step)}")
+
+
+def _crop(window: Sequence[float | None] | None) -> str:
+    if window is None:
+        return ""
+    start, stop = window
+    return f", from {start or 0:g} s {'on' if stop is None else f'to {stop:g} s'} into the epoch"
+
+
+def _epoching(step: Epocher) -> str:
+    low, high = step.filter or (None, None)
+    done = []
+    if low and high:
+        done.append(f"band-pass filtered from {low:g} to {high:g} Hz")
+    elif low or high:
+        done.append(f"{'high' if low else 'low'}-pass filtered at {low or high:g} Hz")
+    reference = split_names(step.reference)
+    if reference:
+        channels = "the average" if reference == ["average"] else ", ".join(reference)
+        done.append(f"referenced to {channels}")
+    if step.resample:
+        done.append(f"resampled to {step.resample:g} Hz")
+    if step.segments:
+        done.append(f"cut into segments of {step.segments:g} s")
+    elif step.window:
+        done.append("cut into epochs from {:g} to {:g} s".format(*step.window))
+    if step.baseline:
+        done.append("corrected for the baseline from {:g} to {:g} s".format(*step.baseline))
+    if step.reject:
+        done.append(f"dropped where an EEG channel spanned over {step.reject:g} microvolts")
+    return listed(done) or "taken as epochs"

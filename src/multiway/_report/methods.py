@@ -1,0 +1,239 @@
+"""The methods of a run, as paragraphs for a paper, and the sources that they cite."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from multiway._base.names import listed
+from multiway._evaluation.formatting import estimate_text
+from multiway._report import score_text, summary
+from multiway._report.describe_model import is_of_ridges
+from multiway._report.record import (
+    DefaultModelSummary,
+    FactorSummary,
+    ModelSummary,
+    Record,
+    Score,
+    TraceNormSummary,
+)
+
+_SOURCES = {
+    "Barachant et al. 2012": "Barachant A, Bonnet S, Congedo M, Jutten C (2012). Multiclass "
+    "brain-computer interface classification by Riemannian geometry. IEEE Transactions on "
+    "Biomedical Engineering 59(4), 920-928.",
+    "Gramfort et al. 2013": "Gramfort A, et al. (2013). MEG and EEG data analysis with MNE-Python. "
+    "Frontiers in Neuroscience 7, 267.",
+    "Haufe et al. 2014": "Haufe S, et al. (2014). On the interpretation of weight vectors of "
+    "linear models in multivariate neuroimaging. NeuroImage 87, 96-110.",
+    "Li et al. 2018": "Li X, Xu D, Zhou H, Li L (2018). Tucker tensor regression and neuroimaging "
+    "analysis. Statistics in Biosciences 10(3), 520-545.",
+    "Nadeau and Bengio 2003": "Nadeau C, Bengio Y (2003). Inference for the generalization error. "
+    "Machine Learning 52(3), 239-281.",
+    "Ojala and Garriga 2010": "Ojala M, Garriga GC (2010). Permutation tests for studying "
+    "classifier performance. Journal of Machine Learning Research 11, 1833-1863.",
+    "Pedregosa et al. 2011": "Pedregosa F, et al. (2011). Scikit-learn: machine learning in "
+    "Python. Journal of Machine Learning Research 12, 2825-2830.",
+    "Westfall and Young 1993": "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: "
+    "Examples and Methods for p-Value Adjustment. Wiley.",
+    "Wimalawarne et al. 2016": "Wimalawarne K, Tomioka R, Sugiyama M (2016). Theoretical and "
+    "experimental analyses of tensor-based regression and classification. Neural Computation "
+    "28(4), 686-715.",
+    "Zhou et al. 2013": "Zhou H, Li L, Zhu H (2013). Tensor regression with applications in "
+    "neuroimaging data analysis. Journal of the American Statistical Association 108(502), "
+    "540-552.",
+}
+_RIDGES = (
+    "ridge regressions with a prior covariance along each mode. A higher-order singular value "
+    "decomposition cut their ranks to the least that predicted as well."
+)
+_FACTOR_FORMS = {"cp": ("CP", "Zhou et al. 2013"), "tucker": ("Tucker", "Li et al. 2018")}
+_LIBRARIES = {
+    "python": "Python",
+    "numpy": "NumPy",
+    "scipy": "SciPy",
+    "sklearn": "scikit-learn",
+    "mne": "MNE-Python",
+    "nibabel": "NiBabel",
+}
+_MOST_CLASSES = 6
+
+
+class Methods:
+    """`paragraphs` on the data, model, validation and software, and their `references`."""
+
+    def __init__(self, record: Record, *, has_pattern: bool) -> None:
+        self._record, self._cited = record, set[str]()
+        parts = [
+            self._data(),
+            self._model(record.model) if record.model else (),
+            self._validation(record.score) if record.score else (),
+            self._interpretation(has_pattern),
+            self._software(),
+        ]
+        self.paragraphs = list(filter(None, map(" ".join, parts)))
+        self.references = [source for key, source in _SOURCES.items() if key in self._cited]
+
+    def _cite(self, key: str | None) -> str:
+        if key is None:
+            return ""
+        self._cited.add(key)
+        return f" ({key})"
+
+    def _data(self) -> Iterator[str]:
+        data, model = self._record.data, self._record.model
+        if model and model.epochs:
+            source = self._cite("Gramfort et al. 2013")
+            yield f"With MNE-Python{source}, the data were {model.epochs}."
+        if data:
+            groups = ""
+            if data.groups is not None:
+                groups = f", in {data.n_groups} groups ({summary.column_text(data.groups)})"
+            yield f"The analysis used {summary.samples_text(data)}{groups}."
+            target = summary.target_text(data)
+            if not data.classes:
+                yield f"The {'outcomes were' if data.targets else 'outcome was'} {target}."
+            elif len(data.classes) > _MOST_CLASSES:
+                yield f"The outcome, {target}, had {len(data.classes)} classes."
+            else:
+                each = listed(f"{name} (n = {count})" for name, count in data.classes.items())
+                yield f"The classes were {each}."
+        if model and model.mask:
+            yield f"A mask kept {model.mask.n_kept:,} of the {model.mask.n_entries:,} entries."
+        for place, step in enumerate(model.steps if model else ()):
+            start = "They were then" if place else "The samples were"
+            yield f"{start} {step.text}{self._cite(step.source)}."
+
+    def _model(self, model: ModelSummary) -> Iterator[str]:
+        kind = f"a linear model with the {model.loss} loss, whose coefficients"
+        if isinstance(model, DefaultModelSummary):
+            members = _RIDGES if is_of_ridges(model.blend) else "trace-norm fits."
+            yield f"We fitted multiway's default model, {kind} are a weighted average of {members}"
+            yield f"The settings that tuning chose on all the samples were: {model.description}."
+        elif isinstance(model, TraceNormSummary):
+            norm = summary.norm_text(model) + self._cite("Wimalawarne et al. 2016")
+            weight = f"with a weight of {model.alpha:.3g}"
+            yield f"We fitted {kind} were penalised by the {norm}, {weight}."
+            if model.l1_ratio:
+                yield f"An l1 term had a share of {model.l1_ratio:g} in the penalty."
+            if model.ridge:
+                yield f"A ridge term had the weight {model.ridge:g}."
+        elif isinstance(model, FactorSummary):
+            name, source = _FACTOR_FORMS[model.family]
+            form = f"{name} form{self._cite(source)}"
+            yield f"We fitted {kind} had the {form}, with a penalty of {model.alpha:.3g}."
+        if model.class_weight:
+            weights = "equal total" if model.class_weight == "balanced" else "given"
+            yield f"The classes had {weights} weights."
+        yield f"The coefficients had rank {summary.ranks_text(model)}."
+        if model.covariates:
+            names = listed(dict.fromkeys(term.name for term in model.covariates))
+            yield f"The model was adjusted for {names}, without a penalty."
+
+    def _validation(self, score: Score) -> Iterator[str]:
+        folds, model = self._record.validation, self._record.model
+        yield self._folds(score)
+        if folds and folds.shuffle:
+            yield f"The samples were shuffled first, with the seed {folds.seed}."
+        if folds:
+            steps = "the preprocessing was fitted, and " if model and model.steps else ""
+            count = f"up to {folds.inner_folds} " if folds.inner_folds else ""
+            yield f"Within each training part, {steps}the model was tuned on {count}inner folds."
+        if score.interval is not None:
+            yield _interval(score)
+        if score.row("flat"):
+            yield (
+                "The flat model was a tuned ridge-penalised model of the vectorised samples, on "
+                "the same folds."
+            )
+        if len(score.models) > 1:
+            yield f"Models were compared by {self._paired_test(score)}."
+        yield _result(score)
+        if score.test:
+            source = self._cite("Ojala and Garriga 2010")
+            yield f"A permutation test{source} gave p = {score.p_value:.3g}. This {score.test}"
+
+    def _folds(self, score: Score) -> str:
+        data = self._record.data
+        column = (data and data.groups) or "group"
+        whole = f", holding out each {'group' if column.isdecimal() else column} whole"
+        text = "Performance was estimated by cross-validation"
+        if score.within_subjects:
+            text += (
+                f" within each {score_text.group_name(self._record)} (n = {len(score.by_group)}; "
+                f"{score.n_folds} folds in all), with models of its own"
+            )
+            return f"{text}{whole}." if data and data.groups else f"{text}."
+        text += f" on {score.n_folds} folds"
+        if (data and data.groups) or score.by_group:
+            return f"{text}{whole}."
+        if data is None or self._record.validation is None:
+            return f"{text}."
+        return f"{text}{', stratified by class' if data.classes else ' of consecutive samples'}."
+
+    def _paired_test(self, score: Score) -> str:
+        if score.paired_over == "subjects":
+            return "a paired t-test over the subjects"
+        return (
+            "a paired t-test over the folds, corrected for the overlap of their training parts"
+            + self._cite("Nadeau and Bengio 2003")
+        )
+
+    def _interpretation(self, has_pattern: bool) -> Iterator[str]:
+        findings, model = self._record.significance, self._record.model
+        if has_pattern:
+            source = self._cite("Haufe et al. 2014")
+            yield f"Coefficients were turned into activation patterns{source}."
+        if findings:
+            modes = listed(finding.mode for finding in findings if finding.mode)
+            slices = f", and to each slice along {modes}," if modes else ""
+            families = " within each of these families" if modes else ""
+            yield (
+                f"The relation of the outcome to each entry{slices} was tested against "
+                f"{findings[0].n_permutations} shuffles. Step-down maxima controlled the "
+                f"family-wise error{families}{self._cite('Westfall and Young 1993')}."
+            )
+        if model and model.has_effect_intervals:
+            yield (
+                "The covariates' effects are from a regression of the outcome on them and on the "
+                "model's held-out summary of the samples, with jackknife intervals."
+            )
+
+    def _software(self) -> Iterator[str]:
+        used = [
+            f"{title} {self._record.versions[name]}"
+            + self._cite("Pedregosa et al. 2011" if name == "sklearn" else None)
+            for name, title in _LIBRARIES.items()
+            if name in self._record.versions
+        ]
+        yield f"We used multiway {self._record.version}{f', with {listed(used)}' if used else ''}."
+
+
+def _result(score: Score) -> str:
+    others = [
+        f"{row.value} by chance"
+        if row.name == "chance"
+        else f"{row.value} for {score_text.BASELINES[row.name]}"
+        for row in score_text.references(score)
+    ]
+    whose = f" of {score.model}, the best of {score.n_candidates}," if score.n_candidates else ""
+    against = f", against {listed(others)}" if others else ""
+    estimate = estimate_text(score.metric, score.value, score.interval)
+    return f"The held-out {score.name}{whose} was {estimate}{against}."
+
+
+def _interval(score: Score) -> str:
+    if score.metric == "score":
+        return "The score, from a function of our own, has a 95% interval."
+    if score.within_subjects:
+        return (
+            f"The {score.name} is the mean over the subjects, with a 95% interval from their "
+            "variance."
+        )
+    units = "groups" if score.by_group else "samples"
+    floor = ", and is no narrower than Fisher's for a correlation" if score.metric == "r2" else ""
+    return (
+        f"The {score.name} is that of all the held-out predictions together. Its 95% interval is "
+        f"from a jackknife over the {units}, or over the folds if that varied more, with the "
+        f"variance doubled because folds share training samples{floor}. Chance is the score of the "
+        "best constant guess."
+    )

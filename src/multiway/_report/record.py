@@ -1,0 +1,339 @@
+"""The record of a run. Its fields are the keys of `--json`, and a model file keeps them."""
+
+from __future__ import annotations
+
+import math
+import platform
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, is_dataclass
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+from cattrs import Converter
+
+from multiway._base.types import Values
+from multiway._base.version import __version__
+from multiway._evaluation.formatting import score_name
+from multiway._evaluation.measures import Measure
+from multiway._evaluation.results import ModelScore
+
+PerOutput: TypeAlias = Any
+"""One value or, for a model with several outputs, a list of them."""
+Origins: TypeAlias = Mapping[str, Values]
+"""Columns with a row for each sample, named as the fields of `Sample`."""
+Section = TypeVar("Section")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSummary:
+    """What was read, as in `Dataset.description`."""
+
+    n_samples: int
+    task: str
+    target: str
+    classes: dict[str, int] | None
+    """The number of samples in each."""
+    range: tuple[float, float] | None
+    targets: list[str] | None = None
+    """Their names, if there are several."""
+    file: str
+    labels: str | None = None
+    variable: str | None = None
+    sample_axis: int | None = None
+    sample_shape: list[int] | None
+    """None if the samples differ in shape."""
+    in_place: bool = False
+    how: list[str]
+    groups: str | None = None
+    n_groups: int | None = None
+    within: str | None = None
+    covariates: dict[str, list[str] | None] = field(default_factory=dict)
+    """Each one's categories, or None for a quantity."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folds:
+    """How the samples were split, beside what `Score` says."""
+
+    inner_folds: int | None
+    """None if each compared model had its usual number."""
+    shuffle: bool
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """A sample's index, and where it is in the user's files."""
+
+    sample: int
+    row: int | None = None
+    name: str | None = None
+    subject: str | None = None
+    session: str | None = None
+    run: str | None = None
+    onset: str | None = None
+
+    @classmethod
+    def at(cls, index: int, origins: Origins, **details: Any) -> Self:
+        place = {name: column[index] for name, column in origins.items()}
+        return cls(**plain({"sample": index, **place, **details}))
+
+    @property
+    def place(self) -> str:
+        """Its file, or else its row from 1."""
+        where = self.name or f"row {self.row or self.sample + 1}"
+        # The name of a BIDS file repeats its folders.
+        where = re.sub(r".*/(?=sub-[^/]*_[^/]*$)", "", where)
+        return f"{where} at {self.onset} s" if self.onset else where
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnusualSample(Sample):
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class DominantError(Sample):
+    """A sample that alone makes most of a target's squared error."""
+
+    target: int
+    share: float
+    r2_of_others: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupRow:
+    group: Any
+    score: float
+    n_samples: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """One model's held-out score, as in `Evaluation`, and the models that it was compared with."""
+
+    metric: str
+    model: str
+    value: float
+    interval: tuple[float, float] | None
+    chance: float
+    n_folds: int
+    mean: float
+    std: float
+    p_value: float | None = None
+    smallest_p: float | None = None
+    n_permutations: int = 0
+    test: str | None = None
+    measures: dict[str, Measure] = field(default_factory=dict)
+    unequal_classes: bool = False
+    within_subjects: bool = False
+    by_group: list[GroupRow] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    dominant_errors: list[DominantError] = field(default_factory=list)
+    commonest_prediction: float | None = None
+    """How often the commonest class is predicted, if the others hardly ever are."""
+    models: list[ModelScore] = field(default_factory=list)
+    """The best first."""
+    paired_over: str = "folds"
+    """What the test of each model against the best takes as its units, or else "subjects"."""
+    notes: list[str] = field(default_factory=list)
+    """About the other models."""
+    n_candidates: int = 0
+    """How many models this one was picked from for its score; 0 if it was chosen beforehand."""
+
+    @property
+    def name(self) -> str:
+        return score_name(self.metric, self.measures)
+
+    def row(self, model: str) -> ModelScore | None:
+        return next((row for row in self.models if row.model == model), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """A quantity among the covariates, or a category against its reference."""
+
+    name: str
+    category: str | None
+    reference: str | None
+    effect: PerOutput
+    """The model's own coefficient. The rest is from `covariate_effects`, if that was run."""
+    estimate: PerOutput = None
+    low: PerOutput = None
+    high: PerOutput = None
+    tied_to_X: PerOutput = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A transformer in words that can follow "the samples were", and the work to cite for it."""
+
+    text: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class MaskSize:
+    n_kept: int
+    n_entries: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSummary:
+    """What every fitted model has. Its subclasses add what each family chose."""
+
+    estimator: str
+    family: str
+    """As `--model` names it."""
+    loss: str
+    delta: PerOutput
+    class_weight: Any
+    classes: list[Any] | None
+    target_names: list[str] | None
+    target_shape: list[int] | None
+    sample_shape: list[int]
+    mode_names: list[str]
+    modes: list[str]
+    """Each mode's size and labels, in words."""
+    epochs: str | None
+    mask: MaskSize | None
+    preprocessing: list[str]
+    steps: list[Step]
+    ranks: list[int]
+    output_ranks: list[int] | None
+    n_nonzero: int
+    n_coefficients: int
+    covariates: list[Effect]
+    seconds: float | None = None
+
+    @property
+    def has_effect_intervals(self) -> bool:
+        return any(term.tied_to_X is not None for term in self.covariates)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DefaultModelSummary(ModelSummary):
+    description: str
+    blend: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FactorSummary(ModelSummary):
+    alpha: float
+    objective: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceNormSummary(ModelSummary):
+    norm: str | int
+    alpha: float
+    l1_ratio: float
+    ridge: float
+    objective: float
+    dual_gap: float
+    relative_gap: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Which slices of a mode, or which entries, are related to the target."""
+
+    mode: str | None
+    """None for the entries."""
+    n_tested: int
+    n_significant: int
+    significant: list[str]
+    is_complete: bool
+    """Whether `significant` lists them all."""
+    n_permutations: int
+    smallest_p: float
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spectrum:
+    mode: int
+    name: str
+    rank: int
+    values: list[float]
+
+
+def _versions() -> dict[str, str]:
+    # A library that reads files is imported only when one of its kind is read.
+    used = [name for name in ("numpy", "scipy", "sklearn", "mne", "nibabel") if name in sys.modules]
+    return {"python": platform.python_version()} | {n: sys.modules[n].__version__ for n in used}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What `fit`, `compare` or `inspect` did and found. A section that a run lacks is None."""
+
+    version: str = __version__
+    versions: dict[str, str] = field(default_factory=_versions)
+    command: str | None = None
+    data: DataSummary | None = None
+    validation: Folds | None = None
+    score: Score | None = None
+    model: ModelSummary | None = None
+    significance: list[Finding] | None = None
+    unusual: list[UnusualSample] | None = None
+    spectra: list[Spectrum] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def target_names(self) -> list[str]:
+        """The names of several targets, as far as they are known."""
+        if self.model and self.model.target_shape:
+            return [",".join(map(str, index)) for index in np.ndindex(*self.model.target_shape)]
+        if self.data and self.data.targets:
+            return self.data.targets
+        return list(map(str, self.model.target_names or ())) if self.model else []
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionScore:
+    """How well a saved model predicts new samples that have labels."""
+
+    metric: str
+    value: float
+    interval: tuple[float, float]
+    chance: float
+    n_samples: int
+    n_groups: int | None
+    measures: dict[str, Measure]
+    targets: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionRecord:
+    """What `predict` found. In JSON the columns stand beside the other fields."""
+
+    columns: dict[str, list[Any]]
+    score: PredictionScore | None
+    warnings: list[str]
+
+
+def plain(value: Any) -> Any:
+    """Return a record, or any part of one, in JSON's types, with None for NaN."""
+    if isinstance(value, PredictionRecord):
+        value = value.columns | {"score": value.score, "warnings": value.warnings}
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+_CONVERTER = Converter(forbid_extra_keys=True)
+_CONVERTER.register_structure_hook(float, lambda value, _: math.nan if value is None else value)
+
+
+def from_plain(value: object, kind: type[Section]) -> Section:
+    """Undo `plain`."""
+    return _CONVERTER.structure(value, kind)

@@ -1,0 +1,225 @@
+"""A record's data, model and findings in words and rows, for the terminal and the report alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from multiway._base.names import listed
+from multiway._evaluation.formatting import LEVEL, Grid, number
+from multiway._objective.named_losses import LOSSES
+from multiway._report.record import (
+    DataSummary,
+    DefaultModelSummary,
+    Effect,
+    FactorSummary,
+    Finding,
+    ModelSummary,
+    TraceNormSummary,
+    UnusualSample,
+)
+
+Facts: TypeAlias = list[tuple[str, str]]
+"""Names with their values. An empty name continues the one before."""
+_MOST_CLASSES, _MOST_TARGETS, _MOST_EFFECTS = 12, 6, 40
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return " x ".join(map(str, shape))
+
+
+def column_text(name: str) -> str:
+    return f"column {name}" if name.isdecimal() else name
+
+
+def target_text(data: DataSummary) -> str:
+    names = data.targets or [data.target]
+    return (
+        f"{len(names)} targets" if len(names) > _MOST_TARGETS else listed(map(column_text, names))
+    )
+
+
+def task_text(data: DataSummary) -> str:
+    return f"{data.task} of {target_text(data)}"
+
+
+def samples_text(data: DataSummary) -> str:
+    if not data.sample_shape:
+        return f"{data.n_samples} samples that differ in shape"
+    return f"{data.n_samples} samples of shape {shape_text(data.sample_shape)}"
+
+
+def headline(data: DataSummary) -> str:
+    """Say in one line how the input was read, before the long work on it."""
+    axis = "" if data.sample_axis is None else f" (sample axis {data.sample_axis})"
+    classes = f", {len(data.classes)} classes" if data.classes else ""
+    return f"{samples_text(data)}{axis}: {task_text(data)}{classes}"
+
+
+def under_one_name(name: str, values: Sequence[str]) -> Facts:
+    return [("" if index else name, value) for index, value in enumerate(values)]
+
+
+def data_facts(data: DataSummary) -> Facts:
+    facts = under_one_name("input", data.how)
+    facts += [("X", samples_text(data)), ("task", task_text(data))]
+    if data.classes:
+        counts = data.classes.values()
+        each = ", ".join(f"{name} ({count})" for name, count in data.classes.items())
+        many = f"{len(counts)}, with {min(counts)} to {max(counts)} samples each"
+        facts.append(("classes", each if len(counts) <= _MOST_CLASSES else many))
+    elif data.range and not data.targets:
+        facts.append(("values", "from {:.4g} to {:.4g}".format(*data.range)))
+    if data.covariates:
+        kinds = [
+            column_text(name) + ("" if categories is None else f" ({len(categories)} categories)")
+            for name, categories in data.covariates.items()
+        ]
+        facts.append(("adjusted", f"for {', '.join(kinds)}"))
+    if data.within:
+        facts.append(("within", f"each {column_text(data.within)} is scored by its own models"))
+    if data.groups is None:
+        return [*facts, ("groups", "none")]
+    return [*facts, ("groups", f"{data.n_groups} in {column_text(data.groups)}, held out whole")]
+
+
+def model_facts(model: ModelSummary, *, with_epochs: bool) -> Facts:
+    """Describe a model. The facts of its data, if there are any, tell of its epochs already."""
+    facts = [("epochs", model.epochs)] if with_epochs and model.epochs else []
+    if model.mask:
+        facts.append(("mask", f"keeps {model.mask.n_kept:,} of {model.mask.n_entries:,} entries"))
+    facts += [("step", step.text) for step in model.steps]
+    family = norm_text(model) if isinstance(model, TraceNormSummary) else model.family
+    facts.append(("model", f"{family} ({model.estimator}), {model.loss} loss"))
+    modes = [f"{name}: {text}" for name, text in zip(model.mode_names, model.modes, strict=True)]
+    facts += under_one_name("modes", modes)
+    if model.target_shape:
+        facts.append(("targets", shape_text(model.target_shape)))
+    if model.delta is not None:
+        facts.append(("delta", ", ".join(f"{value:.4g}" for value in np.ravel(model.delta))))
+    ranks = ranks_text(model)
+    if isinstance(model, DefaultModelSummary):
+        facts.append(("chosen", model.description))
+    if isinstance(model, TraceNormSummary | FactorSummary):
+        facts.append(("alpha", f"{model.alpha:.4g}"))
+    if isinstance(model, TraceNormSummary):
+        facts.append(("gap", f"{model.relative_gap:.1e} of the objective (duality gap)"))
+        if model.ridge:
+            facts.append(("ridge", f"{model.ridge:g}"))
+        if model.l1_ratio:
+            kept = f"{model.n_nonzero} of {model.n_coefficients} coefficients are not zero"
+            facts.append(("l1 ratio", f"{model.l1_ratio:g}; {kept}"))
+            ranks += " (approximate)"
+    facts.append(("ranks", ranks))
+    if model.seconds is not None:
+        facts.append(("time", f"{model.seconds:.1f} s to tune and fit"))
+    return facts
+
+
+def norm_text(model: TraceNormSummary) -> str:
+    if isinstance(model.norm, int):
+        return f"trace norm along {model.mode_names[model.norm]}"
+    return f"{model.norm.replace('_', ' ')} trace norm"
+
+
+def ranks_text(model: ModelSummary) -> str:
+    """Give the ranks as the figure of the spectra does. CP has one for all the modes."""
+    text = ", ".join(map(str, model.ranks))
+    if len(model.ranks) == len(model.mode_names) and model.family != "cp":
+        modes = zip(model.mode_names, model.ranks, model.sample_shape, strict=True)
+        text = listed(f"{rank} of {size} along {name}" for name, rank, size in modes)
+    if model.output_ranks:
+        text += f"; along the outputs {', '.join(map(str, model.output_ranks))}"
+    return text
+
+
+def effects_by_output(model: ModelSummary, targets: Sequence[str]) -> list[tuple[object, Effect]]:
+    """Return each term's effect on each output, after that output's name if it has one."""
+    rows = []
+    for term in model.covariates:
+        count = np.size(term.effect)
+        outputs: Sequence[object] = (model.classes or [])[-count:] or targets
+        if not outputs:
+            outputs = [f"target {k}" for k in range(count)] if count > 1 else [None]
+        for k, output in enumerate(outputs):
+            values = {
+                name: np.broadcast_to(getattr(term, name), count).tolist()[k]
+                for name in ("effect", "estimate", "low", "high", "tied_to_X")
+            }
+            rows.append((output, replace(term, **values)))
+    return rows
+
+
+def effect_grid(model: ModelSummary, targets: Sequence[str]) -> Grid:
+    effects = effects_by_output(model, targets)
+    grid = [["covariate", "effect", *(["95% interval"] if model.has_effect_intervals else [])]]
+    for output, term in effects[:_MOST_EFFECTS]:
+        name = f"{term.name}, per unit"
+        if term.category is not None:
+            name = f"{term.name}, {term.category} against {term.reference}"
+        if len(effects) > len(model.covariates):
+            name += f", on {output}"
+        if term.tied_to_X:
+            name += " *"
+        if model.has_effect_intervals:
+            estimate, low, high = (number(v, "+.3g") for v in (term.estimate, term.low, term.high))
+            interval = f"{low} to {high}" if low and high else "unknown"
+            grid.append([name, estimate or "unknown", interval])
+        else:
+            grid.append([name, number(term.effect, "+.3g")])
+    return grid
+
+
+def effect_scale(model: ModelSummary) -> str:
+    """Say what the effects are measured in."""
+    classes = model.classes or []
+    # `covariate_effects` is a logistic regression, whatever the classifier's loss.
+    scale = LOSSES["logistic" if classes and model.has_effect_intervals else model.loss].predictor
+    if classes:
+        scale = f"{scale} of {classes[1]}" if len(classes) == 2 else "each class's score"
+    return f"The change in {scale}, with X held fixed."
+
+
+def effect_caption(model: ModelSummary) -> str:
+    caption = effect_scale(model)
+    if len(model.classes or []) > 2:
+        caption += " Only differences between classes matter."
+    if any(np.any(term.tied_to_X) for term in model.covariates):
+        caption += " * X varies with this covariate, so some of X's effect may be in this one."
+    if sum(np.size(term.effect) for term in model.covariates) > _MOST_EFFECTS:
+        caption += " --json lists them all."
+    return caption
+
+
+def unusual_grid(unusual: Sequence[UnusualSample], most: int) -> Grid:
+    return [["sample", "what is unusual"], *([row.place, row.reason] for row in unusual[:most])]
+
+
+def unusual_caption(count: int, n_samples: int, most: int) -> str:
+    shown = f"; these are the first {most}" if count > most else ""
+    return (
+        f"{count} of {n_samples} samples {'is' if count == 1 else 'are'} unlike the others{shown}. "
+        "About 1 in 100 ordinary ones is flagged too. All were kept in the fit."
+    )
+
+
+def significance_grid(findings: Sequence[Finding]) -> Grid:
+    grid = [["test", "significant", "which"]]
+    for finding in findings:
+        which = ", ".join(finding.significant) + ("" if finding.is_complete else " and more")
+        count = f"{finding.n_significant:,} of {finding.n_tested:,}"
+        grid.append([finding.mode or "entries", count, which or "none"])
+    return grid
+
+
+def significance_caption(findings: Sequence[Finding]) -> str:
+    notes = dict.fromkeys(note for finding in findings for note in finding.notes)
+    opening = (
+        f"Related to the target at p <= {LEVEL}, family-wise within each row, from "
+        f"{findings[0].n_permutations} shuffles. This tests the data, and not the model's weights. "
+        "If neighbouring samples are alike, as in a time series, it finds too much."
+    )
+    return " ".join([opening, *notes])

@@ -1,0 +1,174 @@
+"""Writing up a run: the report, one HTML page that loads nothing, and the folder of results."""
+
+from __future__ import annotations
+
+import io
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+from sklearn.base import BaseEstimator
+
+from multiway._base.warnings import noted
+from multiway._evaluation import formatting
+from multiway._evaluation.results import Comparison, Evaluation
+from multiway._report import folder, score_text, summary
+from multiway._report.methods import Methods
+from multiway._report.paths import without_folders
+from multiway._report.record import Origins, Record
+from multiway._report.spreadsheets import table_bytes
+from multiway.inspection import Significance, Stability, activation_pattern
+from multiway.inspection._export import entries_of
+from multiway.inspection._model import effective_coefficients
+from multiway.io._atomic import write_bytes
+
+if TYPE_CHECKING:
+    from multiway._report.figures import Drawing, Image
+    from multiway._report.tables import Table
+
+log = logging.getLogger(__name__)
+
+_SIGNS = {" x ": " \N{MULTIPLICATION SIGN} ", "<=": "≤", ">=": "≥", "R2": "R²"}
+
+
+@dataclass(kw_only=True)
+class WriteUp:
+    """A record, and whatever else is at hand for figures and tables. Each figure is drawn once."""
+
+    record: Record
+    model: BaseEstimator | None = None
+    X: object = None
+    covariates: object = None
+    groups: object = None
+    origins: Origins = field(default_factory=dict)
+    """The columns that tell where each evaluated sample is from."""
+    stability: Callable[[], Stability] | None = None
+    comparison: Comparison | None = None
+    evaluation: Evaluation | None = None
+    tests: Sequence[Significance] = ()
+    has_folder: bool = False
+
+    def write_page(self, path: Path) -> None:
+        write_bytes(path, self._page)
+
+    def write_folder(self, path: Path) -> None:
+        methods = self._methods
+        parts = [*map(_with_signs, methods.paragraphs), "References", *methods.references]
+        methods_text = ("\n\n".join(parts) + "\n").encode("utf-8", "replace")
+        contents = {
+            folder.PAGE: folder.File("The report.", self._page),
+            folder.METHODS: folder.File("The methods, and their sources.", methods_text),
+        }
+        log.info("Writing the tables")
+        for table in self._tables():
+            contents[f"{table.name}.csv"] = folder.File(table.about, table_bytes(table.columns))
+            if table.arrays:
+                archive = io.BytesIO()
+                np.savez_compressed(archive, **table.arrays)  # type: ignore[arg-type]
+                about = f"All the values of {table.name}.csv, as arrays."
+                contents[f"{table.name}.npz"] = folder.File(about, archive.getvalue())
+        images, _ = self._images
+        for image in (image for section in images.values() for image in section):
+            name = f"{folder.FIGURES}/{'_'.join(image.title.lower().split())}"
+            for kind, content in image.vectors.items():
+                contents[f"{name}.{kind}"] = folder.File(image.caption, content)
+        folder.write(path, contents)
+
+    @cached_property
+    def _page(self) -> bytes:
+        images, warned = self._images
+        warned = list(dict.fromkeys([*self.record.warnings, *warned]))
+        environment = Environment(
+            autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        environment.filters["signs"] = _with_signs
+        template = files("multiway._report").joinpath("report.html.j2").read_text("utf-8")
+        page = environment.from_string(template).render(
+            record=without_folders(replace(self.record, warnings=warned)),
+            figures=images,
+            methods=self._methods,
+            formatting=formatting,
+            summary=summary,
+            score_text=score_text,
+        )
+        return page.encode("utf-8", "replace")
+
+    @cached_property
+    def _methods(self) -> Methods:
+        return Methods(without_folders(self.record), has_pattern=self.X is not None)
+
+    @cached_property
+    def _images(self) -> tuple[dict[str, list[Image]], list[str]]:
+        """Each section's figures, and the warnings that drawing them gave."""
+        log.info("Drawing the report")
+        with noted() as warned:
+            images = {
+                section: list(filter(None, (each.render(self.has_folder) for each in drawings)))
+                for section, drawings in self._drawings().items()
+            }
+        return images, warned
+
+    def _drawings(self) -> dict[str, list[Drawing]]:
+        # Matplotlib is slow to import, and most runs draw nothing.
+        from multiway._report import figures
+
+        record = self.record
+        drawings: dict[str, list[Drawing]] = {k: [] for k in ("score", "groups", "models", "model")}
+        name = _with_signs(record.score.name) if record.score else ""
+        if self.evaluation is not None:
+            column = score_text.group_name(record)
+            drawings["score"] += figures.prediction_figures(self.evaluation, record.target_names)
+            drawings["groups"] += figures.group_figures(self.evaluation, name, column)
+        if self.comparison is not None:
+            drawings["models"].append(figures.comparison_figure(self.comparison, name))
+        if self.model is not None and record.model is not None:
+            design = {"covariates": self.covariates, "groups": self.groups}
+            drawings["model"] += figures.model_figures(
+                self.model, record.model.mode_names, self.X, design, self.stability
+            )
+        return drawings
+
+    def _tables(self) -> Iterator[Table]:
+        from multiway._report import tables
+
+        yield from tables.of_record(self.record)
+        targets = self.record.target_names
+        if self.evaluation is not None:
+            # After a shuffle, or with rows left out, a sample's index is not the user's.
+            samples = self.origins or {"sample": np.arange(len(self.evaluation.y))}
+            yield from tables.of_evaluation(self.evaluation, targets, samples)
+        if self.model is None or self.record.model is None:
+            return
+        model, names = self.model, self.record.model.mode_names
+        entries = entries_of(model, effective_coefficients(model), "coefficient")
+        if entries.has_outputs and len(targets) == len(entries.values):
+            entries = replace(entries, outputs=np.array(targets))
+        about = "The weight of each entry, with any scaling undone."
+        yield tables.of_entries("coefficients", about, entries, names)
+        if self.X is not None:
+            # The report warns of a pattern that cannot be found.
+            with suppress(ValueError, MemoryError):
+                given = {"covariates": self.covariates, "groups": self.groups}
+                values = np.asarray(activation_pattern(model, self.X, **given))
+                pattern = replace(entries, values=values, meaning="pattern")
+                about = "The activation pattern: how each entry varies with the model's output."
+                yield tables.of_entries("pattern", about, pattern, names)
+        yield tables.of_factors(model, names)
+        yield from tables.of_significance(self.tests, names)
+
+
+def _with_signs(text: str) -> str:
+    """Set the signs that the terminal's text spells in ASCII."""
+    return re.sub(
+        r"(?<=\d) x (?=\d)|(?<=p )[<>]=|\bR2\b(?= -?\d| is| of| was|$)",
+        lambda m: _SIGNS[m[0]],
+        text,
+    )

@@ -1,0 +1,97 @@
+"""The options of a run beyond reading, as the user types them. Their docstrings are the help.
+
+This module imports nothing slow, so that `--help` can use it.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+from cyclopts.types import NonNegativeInt, PositiveFloat, PositiveInt
+from cyclopts.validators import Number
+
+FoldCount = Annotated[int, Parameter(validator=Number(gte=2))]
+Names = list[str] | None
+Switch = Annotated[bool, Parameter(show_default=False)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreprocessingOptions:
+    impute: Switch = False
+    """Fill missing values (NaN) from the rest of each sample."""
+    bands: Names = None
+    """Turn EEG epochs into one covariance per band, in Hz, such as 8-12,13-30."""
+    morlet: Names = None
+    """Turn epochs into log power over time at these frequencies: 6,10,20, or 4-30 for a range."""
+    sfreq: PositiveFloat | None = None
+    """The sampling frequency in Hz, if the file does not hold it."""
+    crop: tuple[float, float] | None = None
+    """START STOP of the part kept after filtering, in seconds from the epoch's first point."""
+    tangent: Annotated[bool | None, Parameter(negative="--no-tangent")] = None
+    """Map covariances to their tangent space. The default with --bands."""
+    recentre: str | None = None
+    """In the tangent space: give each value of this column, such as session, its own centre."""
+    frames: PositiveInt | None = None
+    """Turn video clips into this many grey frames."""
+    frame_size: str | None = None
+    """With --frames: the size in pixels, as 24 or HEIGHTxWIDTH. The default is 20."""
+    frame_axis: int | None = None
+    """With --frames: the axis of time within one clip. The default is the last."""
+    scale: Literal["none", "common", "per-entry"] = "none"
+    """Divide by one standard deviation, or by each entry's own if their units differ."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    model: Literal["default", "trace-norm", "cp", "tucker"] | None = None
+    """The default model tunes itself, and is the fastest. A trace norm penalises the rank, and CP
+    and Tucker fix it. --norm, --l1-ratio, --ridge and --low-rank-outputs imply trace-norm."""
+    norm: Names = None
+    """The trace norm: scaled_latent (the default), latent, scaled_overlapped, overlapped, a mode,
+    several, or auto."""
+    rank: Names = None
+    """CP or Tucker ranks to choose among; the default is 1,2,4. 3x3x2 gives one per mode."""
+    loss: str | None = None
+    """squared, huber or poisson for regression; logistic or hinge. The first are the defaults."""
+    delta: PositiveFloat | None = None
+    """With --loss huber: errors above this count as outliers. By default it is from the data."""
+    l1_ratio: Names = None
+    """The share of the penalty, from 0 to 1, that makes entries zero; or several, as in 0,0.5."""
+    ridge: Names = None
+    """The weight of a ridge term, free of units; or several, as in 0,0.1,1."""
+    low_rank_outputs: Switch = False
+    """With three or more classes: make them share a few tensors."""
+    balanced: Switch = False
+    """Weight the classes equally, and score by balanced accuracy."""
+    alphas: PositiveInt | None = None
+    """How many penalties to try: by default 15 for a trace norm, and 5 for CP and Tucker."""
+    eps: PositiveFloat | None = None
+    """The smallest penalty over the largest. The default is 1e-3, or 1e-4 for regression."""
+    tol: PositiveFloat = 1e-4
+    """Each fit's tolerance, relative to its objective."""
+    max_iter: PositiveInt | None = None
+    """The most iterations of one fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldOptions:
+    folds: FoldCount = 5
+    """How many folds give the score."""
+    inner_folds: FoldCount | None = None
+    """How many folds of the training part tune a model: 5 for the default model, 3 for others."""
+    scoring: str | None = None
+    """A scikit-learn scorer to tune and score by, such as accuracy or roc_auc."""
+    shuffle: Switch = False
+    """Shuffle the samples before splitting. Not for samples in time order."""
+    seed: NonNegativeInt = 0
+    """Seeds the shuffle and the resampling."""
+    jobs: int | None = None
+    """How many fits to run at once; -1 is one per core."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardwareOptions:
+    device: str | None = None
+    """cuda or cuda:N, to fit on a GPU; this needs multiway[gpu]. The default is cpu."""
+    scheduler: str | None = None
+    """A Dask scheduler, such as tcp://HOST:8786, whose workers fit; this needs multiway[dask]."""
