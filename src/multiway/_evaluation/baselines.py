@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -23,15 +23,18 @@ from multiway._data import blocks, products
 from multiway._data.covariates import Basis, Covariates
 from multiway._data.samples import Samples
 from multiway._data.wrapping import in_place, wrap
-from multiway._evaluation.flat_path import FlatPath
+from multiway._design.mapped import HeldDesign
+from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Sweep, Trial, make_folds, resample, scores_of
-from multiway._fitting.scoring import Scoring
+from multiway._fitting.scoring import Link, Scoring
 from multiway._fitting.search import defined_scores
 from multiway._fitting.targets import ClassWeight, DataTerm
 from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import LOSSES
+from multiway._solvers.priors import newton
+from multiway._solvers.priors.features import EntryMatrix
 
 POISSON_SCORE = "neg_mean_poisson_deviance"
 NO_FLAT_MODELS = (
@@ -48,6 +51,9 @@ _UNPENALISED = 100.0
 # The coordinates, their decomposition, and a fold's copies of its components.
 _FLAT_COPIES = 8
 _COORDINATES: weakref.WeakKeyDictionary[Samples, Samples] = weakref.WeakKeyDictionary()
+_TOL, _MAX_ITER = 1e-4, 50
+# Once the held-out loss is this many times its least, weaker penalties only overfit more.
+_OVERFITTED = 1.25
 
 
 class Baseline(BaseEstimator):
@@ -118,7 +124,8 @@ class Flat(_FlatAttributes):
 
     def _sweep(self, features: Floats, y: Values) -> Sweep:
         weights, loss = np.ones(len(y)), self.loss()
-        if (class_weight := getattr(self, "class_weight", None)) is not None:
+        class_weight = getattr(self, "class_weight", None)
+        if class_weight is not None:
             weights = compute_sample_weight(class_weight, y)
         if loss is None or callable(self.scoring):
             return _ColdSweep(self, features, y, weights)
@@ -240,7 +247,8 @@ def _coordinates(X: Samples) -> Floats:
     if len(X) ** 2 > X.size:
         return _flatten(X.loaded())
     centre = X.total(products.adjoint, np.full((1, len(X)), 1 / len(X)))[0]
-    if (kernel := X.kernel(centre)) is None:
+    kernel = X.kernel(centre)
+    if kernel is None:
         kernel = np.empty((len(X), len(X)))
         for rows in row_blocks(len(X), len(centre), blocks.PANEL // 2):
             block = X.read(rows).reshape(-1, len(centre)) - centre
@@ -255,3 +263,55 @@ def _flat_bytes(X: Samples) -> float:
 
 def _flatten(X: Values) -> Floats:
     return np.asarray(X, dtype=np.float64).reshape(len(X), -1)
+
+
+@dataclass(frozen=True)
+class FlatPath:
+    """Scores the penalties by warm starts along their path. `resample` must give it all the folds.
+
+    The fits have the optimum of scikit-learn's, which take several times as long from a cold start.
+    """
+
+    term: DataTerm
+    features: Floats
+    covariates: Floats
+    y: Values
+    weights: Floats
+    penalties: Floats
+    """Decreasing weights of half the squared coefficients."""
+    is_summed: bool
+    """Whether they are set against the sum of the losses, or their mean."""
+    scoring: str | None
+
+    def __len__(self) -> int:
+        return len(self.penalties)
+
+    def trials(self, folds: Sequence[Fold]) -> Iterator[list[Trial]]:
+        paths, least = [self._scores(fold) for fold in folds], np.inf
+        is_over = False
+        for _ in self.penalties:
+            scores = [np.nan if is_over else next(path) for path in paths]
+            loss = -sum(scores)
+            least = min(least, loss)
+            is_over |= self.scoring is None and loss > _OVERFITTED * least
+            yield list(map(Trial, scores))
+
+    def _scores(self, fold: Fold) -> Iterator[float]:
+        weights, rows = fold.weights(self.weights), fold.validation
+        shares, total = weights / weights.sum(), weights.sum() if self.is_summed else 1.0
+        loss, classes = self.term.encode(self.y, shares)
+        columns = np.vstack([np.ones(len(shares)), self.covariates.T])
+        unpenalised = Unpenalised(shares[None, None], columns)
+        features = EntryMatrix(HeldDesign(self.features), (), unpenalised, self.features.T)
+        offsets = np.zeros((loss.n_outputs, len(columns)))
+        offsets[:, :1] = loss.constant_fit(unpenalised.weights)[0]
+        fit, link = newton.RidgeFit.null(features, offsets), Link(self.term.loss, classes)
+        for penalty in self.penalties:
+            alpha = np.full((loss.n_outputs, 1), max(penalty / total / features.size**2, 1e-14))
+            fit = newton.minimise(features, loss, alpha, fit, _TOL, _MAX_ITER)
+            if self.scoring is None:
+                losses = loss.value(fit.z[None])[0, 0, rows]
+                yield -float(np.average(losses, weights=self.weights[rows]))
+            else:
+                z = fit.z[:, rows].T if len(fit.z) > 1 else fit.z[0, rows]
+                yield float(get_scorer(self.scoring)(link, z, self.y[rows]))

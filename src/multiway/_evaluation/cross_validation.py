@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from multiway._base.progress import Progress
@@ -18,9 +20,10 @@ from multiway._base.types import Indices, Values
 from multiway._base.warnings import recorded, routed
 from multiway._data.columns import check_same_length, to_host
 from multiway._data.covariates import Basis
+from multiway._data.labelled import Labelling, is_from, labelled, split_labels
 from multiway._data.samples import Samples
-from multiway._data.wrapping import wrap
-from multiway._estimators.pipelines import unwrap
+from multiway._data.wrapping import in_memory, in_place, wrap
+from multiway._estimators.pipelines import reads_in_place, transformed_parts, unwrap
 from multiway._evaluation.held_out import (
     Contender,
     FoldScorer,
@@ -28,11 +31,12 @@ from multiway._evaluation.held_out import (
     note_of,
     perfect_trial,
 )
-from multiway._evaluation.inputs import check_finite, preprocessed, read_samples
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, make_folds, resample
 from multiway._fitting.scoring import Scoring, check_scoring
 from multiway._fitting.task import Task
+from multiway.io._eeg.epocher import Epocher
+from multiway.io._formats.recordings import is_recording
 
 # Shuffles that may be dropped early are looked at after each of this many parts of their folds.
 _MOST_ROUNDS = 5
@@ -205,3 +209,55 @@ def outer_folds(cv: object, observed: Observations) -> list[Fold]:
             raise ValueError(f"Within {within[rows].tolist()[0]!r}: {error}") from None
         folds += [Fold(rows[fold.train], rows[fold.validation], fold.index) for fold in of_subject]
     return folds
+
+
+def read_samples(X: Any, preprocessing: object) -> tuple[Samples, Any]:
+    """Return the samples; or a stand-in and X itself, if the preprocessing takes X as it is."""
+    first = _first_step(preprocessing)
+    if isinstance(first, Epocher) and is_recording(X):
+        # It uses no labels, and folds can only be taken of epochs.
+        X = clone(first).fit_transform(X)
+    samples = in_place(X)
+    if preprocessing is None or (samples is not None and reads_in_place(preprocessing)):
+        return wrap(X, finite=False) if samples is None else samples, None
+    raw = to_host(X) if samples is None else labelled(samples.loaded(), samples.labelling)
+    if is_from(raw, "mne"):
+        # scikit-learn cannot take folds of all of MNE's objects.
+        raw = labelled(*split_labels(raw))
+    labelling = Labelling() if isinstance(raw, list | tuple) else split_labels(raw)[1]
+    # The stand-in takes no memory, and has the shape that a message about the sample axis names.
+    shape = raw.shape if len(getattr(raw, "shape", ())) > 1 else (len(raw), 1)
+    return wrap(np.broadcast_to(False, shape)).labelled(Labelling(None, labelling.metadata)), raw
+
+
+def check_finite(samples: Samples, preprocessing: object, models: Iterable[object]) -> None:
+    """Refuse NaN, unless the preprocessing or a model takes it."""
+    if not any(map(_allows_nan, [preprocessing, *models])):
+        samples.require_finite()
+
+
+def _first_step(model: object) -> object:
+    transformers, last = unwrap(model)
+    return [*transformers, last][0]
+
+
+def _allows_nan(model: object) -> bool:
+    first = _first_step(model)
+    return isinstance(first, BaseEstimator) and bool(get_tags(first).input_tags.allow_nan)
+
+
+def preprocessed(preprocessing: Any, raw: Any, observed: Observations, fold: Fold) -> Fold:
+    """Return the fold with all its samples transformed, by a fit to its training part."""
+    steps = clone(preprocessing)
+    y = (observed.y if fold.y is None else fold.y)[fold.train]
+    if raw is None:
+        steps.fit(observed.X.take(fold.train).unwrapped(), y)
+        return replace(fold, X=wrap(steps.transform(observed.X.unwrapped())))
+    parts = fold.train, fold.validation
+    groups = [observed.info.take(rows).groups for rows in parts]
+    outputs = transformed_parts(steps, [_safe_indexing(raw, rows) for rows in parts], y, groups)
+    train, test = (in_memory(wrap(output)) for output in outputs)
+    whole = np.zeros((len(observed.y), *train.shape[1:]), np.result_type(train.dtype, test.dtype))
+    whole[fold.train], whole[fold.validation] = train.loaded(), test.loaded()
+    labelling = Labelling(train.labelling.axes, observed.X.labelling.metadata)
+    return replace(fold, X=wrap(whole).labelled(labelling))

@@ -6,14 +6,19 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.utils import get_tags
 
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded
 from multiway._data.covariates import Basis
+from multiway._estimators.pipelines import unwrap
+from multiway._evaluation.cross_validation import subjects
+from multiway._evaluation.formatting import LEVEL
 from multiway._fitting.observations import Observations
 
 # Categories become strata for as long as these keep so many units on average.
@@ -22,6 +27,7 @@ _LEAST_STRATUM = 4
 _UNITS_PER_TERM = 10
 _SWAPS_PER_UNIT = 10
 _COLLINEAR = 1e-8
+_ROUNDING = 1e-9
 
 
 class Shuffler:
@@ -33,13 +39,13 @@ class Shuffler:
     """
 
     def __init__(self, observed: Observations, *, counts: bool = False) -> None:
-        y, self.scheme = observed.y, "samples"
+        y, self.scheme = observed.y, "of samples"
         self.unit, strata = np.arange(len(y)), np.zeros(len(y), np.intp)
         groups, covariates = observed.info.groups, observed.info.covariates
         if groups is not None:
             _, first, group = np.unique(groups, return_index=True, return_inverse=True)
             if np.array_equal(y, y[first[group]]):
-                self.scheme, self.unit, strata = "whole groups", group, strata[first]
+                self.scheme, self.unit, strata = "of whole groups", group, strata[first]
             else:
                 self.scheme, strata = "within groups", group
         self.first = np.unique(self.unit, return_index=True)[1]
@@ -128,7 +134,7 @@ class Shuffler:
         return np.asarray(terms)
 
     def _order(self, random: np.random.RandomState) -> Indices:
-        if self.scheme == "whole groups" and not self.strata.any():
+        if self.scheme == "of whole groups" and not self.strata.any():
             return random.permutation(len(self.strata))
         order = np.empty_like(self.strata)
         shuffled = np.lexsort((random.random_sample(len(order)), self.strata))
@@ -215,3 +221,84 @@ def _arrangements(counts: Counter[int]) -> Iterator[Indices]:
             order = np.full(counts.total(), code)
             order[list(places)] = others
             yield order
+
+
+@dataclass(frozen=True)
+class Labellings:
+    """The rows of each subject, or all the rows, with what shuffles their labels."""
+
+    parts: list[tuple[Indices, Shuffler]]
+    is_adjusted: bool
+
+    @classmethod
+    def of(cls, observed: Observations, estimator: object) -> Labellings:
+        last, within = unwrap(estimator)[1], observed.info.within
+        # Counts with other residuals could be negative.
+        are_counts = hasattr(last, "__sklearn_tags__") and get_tags(last).target_tags.positive_only
+        parts = [
+            (rows, Shuffler(observed if within is None else observed.take(rows), counts=are_counts))
+            for rows in subjects(within, len(observed.y))
+        ]
+        return cls(parts, bool(observed.info.covariates.levels))
+
+    def draw(self, count: int, random: np.random.RandomState) -> list[Values]:
+        """Return labellings at random. They may repeat."""
+        places = np.argsort(np.concatenate([rows for rows, _ in self.parts]))
+        drawn = [shuffler.draw(count, random) for _, shuffler in self.parts]
+        return [np.concatenate(parts)[places] for parts in zip(*drawn, strict=True)]
+
+    def others(self, count: int, random: np.random.RandomState) -> list[Values]:
+        """Return every labelling but the true one if `count` allows, and otherwise draw them."""
+        return self.parts[0][1].others() if self.can_list(count) else self.draw(count, random)
+
+    def can_list(self, count: int) -> bool:
+        """Tell whether so many shuffles are enough to try every labelling once."""
+        is_plain = len(self.parts) == 1 and not self.parts[0][1].terms.size
+        return is_plain and self._n_distinct <= count + 1
+
+    def describe(self, count: int) -> str:
+        what = " or ".join(dict.fromkeys(shuffler.scheme for _, shuffler in self.parts))
+        how_many = f"all {self._n_distinct - 1} other" if self.can_list(count) else count
+        subject = " in each subject" if len(self.parts) > 1 else ""
+        tie = ", which keep the tie of y to the covariates" if self.is_adjusted else ""
+        return f"{how_many} shuffles {what}{subject}{tie}"
+
+    def smallest_p(self, count: int) -> float:
+        """Return the p-value that a perfect model can expect from so many shuffles."""
+        renamings = math.prod(shuffler.n_renamings for _, shuffler in self.parts)
+        return max(1 / (count + 1), renamings / self._n_distinct)
+
+    def notes(self, count: int) -> list[str]:
+        """Say so if the design, or the number of shuffles, keeps p from being small."""
+        smallest = self.smallest_p(count)
+        if smallest > 1 / (count + 1) or self._n_distinct <= count + 1:
+            never = f", and no result can be significant at {LEVEL}" if smallest > LEVEL else ""
+            return [
+                f"The labels can be arranged in only {self._n_distinct} ways, so p cannot be "
+                f"expected below {smallest:.2g}{never}."
+            ]
+        if smallest > LEVEL:
+            return [f"With {count} permutations p cannot be below {smallest:.2g}; ask for more."]
+        return []
+
+    @property
+    def _n_distinct(self) -> int:
+        return math.prod(shuffler.n_labellings for _, shuffler in self.parts)
+
+
+def at_least(values: Floats, bar: Floats) -> Values:
+    """Compare so that ties, and scores that are undefined, count against the true labelling."""
+    return np.asarray(~(values < bar - _ROUNDING * np.abs(bar)))
+
+
+def against_majority(p_value: float, scoring: object, score: float, chance: float) -> float:
+    """Keep an accuracy that the commonest class alone would reach from being significant.
+
+    A model that overfits shuffled labels scores below that, so beating its shuffles is not enough.
+    """
+    return max(p_value, 0.5) if scoring == "accuracy" and score <= chance + 1e-12 else p_value
+
+
+def ignores_labels(step: object) -> bool:
+    """Tell whether a transformer is known to learn nothing from y."""
+    return type(step).__module__.startswith("multiway.") and not get_tags(step).target_tags.required

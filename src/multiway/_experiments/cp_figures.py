@@ -136,12 +136,12 @@ def _draw_measures(
     for shape, axes in zip(_SHAPES, all_axes, strict=True):
         for measure, ax in zip(measures, axes, strict=True):
             for method in _METHODS:
-                own = [
+                values = [
                     r[measure] for r in rows if (r["shape"], r["method"]) == (shape, method.name)
                 ]
                 line = "o-" if method.loss == "logistic" else "x--"
                 colour = _COLOURS[method.structure]
-                ax.plot(levels, own, line, color=colour, label=method.name, ms=4, linewidth=1.2)
+                ax.plot(levels, values, line, color=colour, label=method.name, ms=4, linewidth=1.2)
             ax.set(xlabel=_LABELS[x], ylabel=_LABELS[measure])
             ax.set_title(shape, fontsize="medium")
             ax.spines[["top", "right"]].set_visible(False)

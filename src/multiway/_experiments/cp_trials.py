@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from sklearn import exceptions
 
 from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Floats, Values
@@ -130,7 +131,7 @@ def _estimates(
 def _flat_estimate(method: Method, X: Floats, y: Values, n_folds: int) -> tuple[Floats, int]:
     kind = FlatLogistic if method.loss == "logistic" else FlatSVM
     # The weakest penalties do not converge on separable classes, which matters only if one wins.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
         flat = kind(variance=0.95 if method.structure == "PCA" else None, cv=n_folds).fit(X, y)
     if np.max(flat.model_.n_iter_) >= flat.model_.max_iter:
         warn(f"{method.name} did not converge at the penalty that it chose.", ConvergenceWarning)

@@ -104,7 +104,8 @@ def _read_stand_in(file: Path, *names: str) -> list[Values]:
     if not zipfile.is_zipfile(file):
         raise ValueError(f"{file} is not an .npz file. For the original data, pass their folder.")
     with np.load(file) as arrays:
-        if missing := [name for name in names if name not in arrays]:
+        missing = [name for name in names if name not in arrays]
+        if missing:
             raise ValueError(f"{file} lacks {', '.join(missing)}; it needs {', '.join(names)}.")
         return [arrays[name] for name in names]
 
@@ -122,7 +123,8 @@ def _with_fixed_test(y: Values, test: Indices, n_splits: int, seed: int) -> list
 
 def _in_fifths(path: Path, y: Values, n_splits: int, seed: int) -> list[Split]:
     classes = [np.flatnonzero(y == label) for label in np.unique(y)]
-    if (fewest := min(map(len, classes))) < _PARTS:
+    fewest = min(map(len, classes))
+    if fewest < _PARTS:
         raise ValueError(f"{path} has a class of {fewest} clips; each needs at least {_PARTS}.")
     rng, splits = np.random.default_rng(seed), []
     for _ in range(n_splits):

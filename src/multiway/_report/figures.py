@@ -185,7 +185,8 @@ def _entry_figures(
         # The drawing above reports what went wrong.
         with suppress(ValueError, MemoryError):
             edges, of = pattern(), "activation pattern"
-    if X is not None and (sensors := [k for k, axis in enumerate(axes) if is_on_scalp(axis)]):
+    sensors = [mode for mode, axis in enumerate(axes) if is_on_scalp(axis)]
+    if X is not None and sensors:
         yield Drawing(
             "Scalp maps",
             "The activation pattern on the scalp, nose up.",
@@ -193,7 +194,8 @@ def _entry_figures(
         )
         # After `BandCovariances` a latent norm may use either of the two modes of channels.
         spectra = inspection.mode_spectra(model)
-        if len(axes) > 1 and (used := [mode for mode in sensors if spectra[mode].rank]):
+        used = [mode for mode in sensors if spectra[mode].rank]
+        if len(axes) > 1 and used:
             yield Drawing(
                 "Scalp maps of the components",
                 "The activation pattern of each leading vector of the channels. Its sign is "

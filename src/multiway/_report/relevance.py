@@ -15,7 +15,7 @@ from multiway._base.warnings import warn
 from multiway._data.axes import Axis
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.formatting import LEVEL
-from multiway._evaluation.labellings import ignores_labels
+from multiway._evaluation.shuffling import ignores_labels
 from multiway._report.record import Finding
 from multiway.inspection import Significance, significance
 from multiway.inspection._model import features, model_axes

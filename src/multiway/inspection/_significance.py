@@ -24,8 +24,7 @@ from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
 from multiway._evaluation.evaluate import task_of
-from multiway._evaluation.labellings import Labellings, at_least, ignores_labels
-from multiway._evaluation.shuffling import Shuffler
+from multiway._evaluation.shuffling import Labellings, Shuffler, at_least, ignores_labels
 from multiway._fitting.observations import Observations
 from multiway.inspection._model import features, model_axes
 from multiway.inspection._significance_result import Significance
