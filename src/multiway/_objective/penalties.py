@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from multiway._algebra.arrays import Array, namespace
 from multiway._algebra.spectral import Shrunk, operator_norm, shrink, trace_norm
 from multiway._algebra.symmetry import symmetric_part
-from multiway._objective.faces import Face
+from multiway._objective.polishing import Face
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import ClassVar, Self
 from multiway._algebra.arrays import Array, each, in_double, length, namespace, ratio, to_numpy
 from multiway._algebra.spectral import Shrunk
 from multiway._algebra.tensors import fold_wide, is_tall, mode_product, swap, unfold_wide
-from multiway._objective.faces import Face
 from multiway._objective.penalties import Estimate, Penalty, Term
+from multiway._objective.polishing import Face
 
 # No block's step is further than this factor from the step that all would share.
 _STEP_SPREAD = 3.0

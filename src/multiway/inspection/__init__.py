@@ -4,11 +4,9 @@ from multiway.inspection._effects import covariate_effects
 from multiway.inspection._export import to_frame, to_xarray
 from multiway.inspection._outliers import OutlierDetector
 from multiway.inspection._patterns import activation_pattern, mode_patterns
-from multiway.inspection._significance import significance
-from multiway.inspection._significance_result import Significance
+from multiway.inspection._significance import Significance, significance
 from multiway.inspection._spectra import ModeSpectrum, mode_spectra
-from multiway.inspection._stability import stability
-from multiway.inspection._stability_result import Stability
+from multiway.inspection._stability import Stability, stability
 
 __all__ = [
     "ModeSpectrum",

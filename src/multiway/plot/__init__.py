@@ -5,8 +5,7 @@ use pyplot, to open a figure of a suitable size.
 """
 
 from multiway.plot._brain import brain_slices
-from multiway.plot._coefficients import coefficients
-from multiway.plot._edges import edges
+from multiway.plot._coefficients import coefficients, edges
 from multiway.plot._held_out import calibration, confusion, group_scores, predictions, roc
 from multiway.plot._modes import factors, spectra
 from multiway.plot._scalp import scalp_maps

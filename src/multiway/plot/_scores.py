@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 
 from multiway._data.axes import mode_names
 from multiway._evaluation.results import Comparison
-from multiway.inspection._stability_result import Stability
+from multiway.inspection._stability import Stability
 from multiway.plot._canvas import BLUE, GREY, LITERAL, get_axes, legend, message, name_rows, short
 
 _MOST_MODELS, _MOST_COMPONENTS = 30, 18

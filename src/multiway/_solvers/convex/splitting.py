@@ -43,9 +43,7 @@ from multiway._objective.polishing import Polisher
 from multiway._objective.problem import Problem
 from multiway._solvers.convex.anderson import Anderson
 from multiway._solvers.convex.incumbent import Incumbent
-from multiway._solvers.convex.iteration import Anchor, Iteration
-from multiway._solvers.convex.schedule import DEVICE_CHECK_EVERY, Schedule
-from multiway._solvers.convex.splitting_state import Point, Steps
+from multiway._solvers.convex.iteration import Anchor, Iteration, Point, Steps
 from multiway._solvers.result import Solution
 
 # Polishing can fail, so from this iteration on the plain bound is taken too.
@@ -70,6 +68,11 @@ _LEAST_SINGLE_TOL = 2e-5
 _MANY_COEFFICIENTS = 2**14
 # Coefficients and gradients must be within this factor of one, for their squares to have room.
 _SINGLE_RANGE = 1e8
+DEVICE_CHECK_EVERY = 5
+"""A GPU keeps to a fixed schedule, so that nothing waits for it between checks."""
+_SHORTEST, _LONGEST = 2, 15
+# The gap is predicted only roughly.
+_OPTIMISM = 1.25
 
 
 def solve_path(
@@ -276,3 +279,44 @@ class _Splitting:
         self._anchor = Anchor(estimate.coef, found.z, found.residual, found.gradient)
         self._schedule.record(found, best, size, n_iter, is_polished=is_polished)
         return found.dual_norms
+
+
+class Schedule:
+    """Predicts a plain gap from the length of a move, in the ratio of the last check.
+
+    A polished gap does not follow the moves. It is checked after as many iterations as the last
+    alpha took, or one fewer if that passed its first check.
+    """
+
+    def __init__(self, like: Array) -> None:
+        self._gap_per_length = namespace(like).zeros_like(like)
+        self._is_polished, self._expected = False, _SHORTEST
+
+    def start(self, best: Incumbent) -> None:
+        """Begin to count iterations anew."""
+        self._is_first = True
+        self._plan(best, 0, self._expected)
+
+    def is_due(self, size: Array, n_iter: int) -> bool:
+        if not on_host(size):
+            return n_iter % DEVICE_CHECK_EVERY == 0
+        return n_iter == self._latest or (not self._is_polished and bool((size <= self._due).all()))
+
+    def record(
+        self, found: Certificate, best: Incumbent, size: Array, n_iter: int, *, is_polished: bool
+    ) -> None:
+        """Learn from a check, which followed a move of this size."""
+        # The gap and the move of a problem that is already solved are mere rounding.
+        gap = found.objective - found.bound
+        gap = namespace(gap).where(gap > best.slack, gap, 0.0)
+        self._gap_per_length = ratio(gap, size * found.objective)
+        self._expected = n_iter - self._is_first
+        self._is_polished, self._is_first = is_polished, False
+        self._plan(best, n_iter, n_iter // 3)
+
+    def _plan(self, best: Incumbent, n_iter: int, wait: int) -> None:
+        due = ratio(_OPTIMISM * best.tol, self._gap_per_length, math.inf)
+        self._due = namespace(due).where(best.converged, math.inf, due)
+        self._latest = n_iter + (
+            min(max(wait, _SHORTEST), _LONGEST) if self._is_polished else _LONGEST
+        )
