@@ -82,7 +82,7 @@ def test_a_pattern_of_several_classes_takes_the_names_of_its_model():
         fig = plot.coefficients(source, mode_names=["row", "column"], fig=Figure())
         assert titles(fig) == list("abc")
         assert fig.axes[0].get_ylabel() == "row"
-    fig = plot.coefficients(source, mode_names=["kind", "row", "column"], fig=Figure())
+    fig = plot.coefficients(np.asarray(source), mode_names=["kind", "row", "column"], fig=Figure())
     assert fig.axes[0].get_ylabel() == "row"
 
 

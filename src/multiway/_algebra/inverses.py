@@ -55,7 +55,7 @@ class SpectralInverse:
 
 
 class FixedInverse:
-    """For a gain that is the same in every call, which makes it several times cheaper."""
+    """By inverting the matrix in the first call, for a gain that is the same in every call."""
 
     def __init__(self, gram: Array) -> None:
         self._matrix, self._is_inverted = gram, False
@@ -64,10 +64,8 @@ class FixedInverse:
         if not self._is_inverted:
             one = identity(rows.shape[2], self._matrix)
             system = one + each(gain, rows) * self._matrix
-            self._matrix, self._is_inverted = (
-                namespace(rows).linalg.solve(system, one[None, ...]),
-                True,
-            )
+            self._matrix = namespace(rows).linalg.solve(system, one[None, ...])
+            self._is_inverted = True
         return in_double(rows) @ self._matrix
 
 
@@ -113,11 +111,11 @@ class KrylovInverse:
         xp = namespace(rows)
         new = _orthonormal(rows, self._basis)
         images = times(new)
-        cross, own = images @ self._basis.mT, images @ new.mT
+        cross, corner = images @ self._basis.mT, images @ new.mT
         self._projected = xp.concat(
             [
                 xp.concat([self._projected, cross.mT], axis=2),
-                xp.concat([cross, (own + own.mT) / 2], axis=2),
+                xp.concat([cross, (corner + corner.mT) / 2], axis=2),
             ],
             axis=1,
         )

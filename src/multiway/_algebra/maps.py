@@ -116,14 +116,14 @@ def smoother(mode: int, size: int, length: float) -> Step:
 
 def merged(steps: Sequence[Step]) -> list[Step]:
     """Return the same map, with consecutive matrices of one mode multiplied together."""
-    found: list[Step] = []
+    result: list[Step] = []
     for step in steps:
-        last = found[-1] if found else None
+        last = result[-1] if result else None
         if isinstance(step, ModeMatrix) and isinstance(last, ModeMatrix) and step.mode == last.mode:
             step = ModeMatrix(step.mode, step.matrix @ last.matrix)
-            found.pop()
-        found.append(step)
-    return found
+            result.pop()
+        result.append(step)
+    return result
 
 
 def fibres(tensors: Floats, mode: int) -> Floats:

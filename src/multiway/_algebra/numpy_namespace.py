@@ -1,4 +1,4 @@
-"""NumPy as an array API namespace, without the wrappers that outlast the work on small arrays."""
+"""NumPy as an array API namespace, without Python wrappers that slow down small calls."""
 
 from __future__ import annotations
 

@@ -23,9 +23,9 @@ NO_SPECTRUM = (np.empty(0),) * 3
 """The last three fields of a `Shrunk` from a proximal map that does not work on singular values."""
 
 _TINY = 1e-300
-# Leading eigenvectors are tracked in matrices this large. They are all those whose singular values
-# exceed this share of the threshold, and a few more.
+# In Gram matrices of this size or more, only the leading eigenvectors are refined between calls.
 _LEAST_TRACKED = 48
+# Those are the ones whose singular values exceed this share of the threshold, and a few spares.
 _APART = 0.8
 _SPARE_VECTORS = 4
 
@@ -81,7 +81,9 @@ def shrink(tensor: Array, axis: int, threshold: Array, last: Shrunk | None = Non
     squares, vectors = tracked or xp.linalg.eigh(gram)
     values = xp.sqrt(xp.maximum(squares, _TINY))
     kept = xp.maximum(values - threshold[:, None], 0.0) / values
-    if is_large and 2 * (width := max(1, xp.count_nonzero(kept, axis=1).max())) < gram.shape[1]:
+    width = max(1, xp.count_nonzero(kept, axis=1).max()) if is_large else gram.shape[1]
+    if 2 * width < gram.shape[1]:
+        # With so few vectors left, two thin products are faster than one square one.
         basis = vectors[:, :, -width:]
         left, matrix = basis * kept[:, None, -width:], cast_like(basis, matrix).mT @ matrix
     else:

@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 
 import psutil
 
-# Asking the system takes longer than a small fit's other checks.
+# Up to this many bytes, the system is not asked, because that would slow down small fits.
 _ALWAYS_FITS = 2**24
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # What PyTorch, CUDA and its libraries say when they cannot allocate.
@@ -32,7 +32,8 @@ def available() -> float:
         process = psutil.Process()
         used = process.memory_info()
         for kind, taken in ((psutil.RLIMIT_DATA, used.data), (psutil.RLIMIT_AS, used.vms)):
-            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            limit = process.rlimit(kind)[0]
+            if limit != psutil.RLIM_INFINITY:
                 limits.append(limit - taken)
         with suppress(OSError, ValueError):
             limits.append(int(_CONTAINER_LIMIT.read_text()) - (used.rss - used.shared))

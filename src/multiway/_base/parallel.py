@@ -39,7 +39,7 @@ def run_tasks(
     A backend that the user chose gets them all.
     """
     if n_jobs == 1:
-        # Dask's backend would still send the work away.
+        # joblib's Dask backend ignores n_jobs, and would send even these tasks to the cluster.
         yield from (work(shared, *task) for task in tasks)
         return
     # Every job gets the same threads, so that a result does not depend on who computed it.
@@ -92,7 +92,7 @@ def submit(client: Any, task: Callable[..., object], *arguments: object, **optio
 
 
 def _is_default_backend() -> bool:
-    # Only a backend that nobody chose gives way to a preference.
+    # joblib follows a preference for threads only if the user chose no backend.
     plain, preferred = get_active_backend()[0], get_active_backend(prefer="threads")[0]
     return isinstance(plain, LokyBackend) and not isinstance(preferred, LokyBackend)
 
@@ -102,7 +102,7 @@ def _client() -> Any:
 
 
 def _run(n_threads: int, work: Callable[..., _Result], *arguments: object) -> _Result:
-    # Whatever its `n_jobs`, a search within a task would be sent over the cluster again.
+    # Keep a search within a task on its worker: Dask's backend would send it away again.
     backend = nullcontext() if _client() is None else parallel_config(backend="sequential")
     with backend, threads.limited(n_threads):
         return work(*arguments)

@@ -30,7 +30,8 @@ def convex_design(
         X = in_memory(X)
     copy, working = _COPY_BYTES * X.size, problem_bytes(X.shape, n_outputs) + _reading_bytes(X)
     X, task = placed(X, device, copy + working), f"Fitting X of shape {X.shape}"
-    if (array := X.device_array) is not None:
+    array = X.device_array
+    if array is not None:
         memory.require(copy + working, task, _REMEDY, X.free_bytes)
         weights = None if centre_weights is None else asarray_like(centre_weights, array)
         return DenseDesign(array, weights)

@@ -48,7 +48,7 @@ class DenseDesign:
             matrix[rows, :] = self.layout.pack(block[None, ...])[0, ...]
         centre = xp.zeros_like(matrix[0, :])
         if centre_weights is not None:
-            # Subtracting a real sample first leaves constant entries at exactly zero.
+            # Subtract one sample before averaging, so that a constant entry centres to exactly 0.
             centre += matrix[int(xp.argmax(centre_weights)), :]
             matrix -= centre
             mean = centre_weights @ matrix
@@ -67,12 +67,13 @@ class DenseDesign:
         else:
             # Batches save Python's overhead and the repacking of X, until they outgrow the cache.
             best = blocks.BLOCK // state
-            # With smaller products, a share of the problems takes nearly as long as all of them.
+            # Split the problems among jobs only if products are large: otherwise Python's overhead
+            # dominates, and a part takes nearly as long as the whole.
             if n_outputs * n_samples * n_columns >= blocks.BATCH:
                 best = min(best, math.ceil(n_problems / n_jobs))
-        each = n_jobs * problem_bytes((n_samples, *self.sample_shape), n_outputs)
+        bytes_each = n_jobs * problem_bytes((n_samples, *self.sample_shape), n_outputs)
         return memory.how_many(
-            min(n_problems, max(1, best)), each, partial(free_bytes, self.matrix)
+            min(n_problems, max(1, best)), bytes_each, partial(free_bytes, self.matrix)
         )
 
     def entry_variances(self, weights: Array) -> Array:

@@ -147,7 +147,8 @@ class _Streamed(MappedDesign):
         return result
 
     def forward(self, coef: Floats) -> Floats:
-        return self._forward(applied(transposed(self.steps[1:]), coef))
+        scaled = self.steps[0](applied(transposed(self.steps[1:]), coef).astype(np.float64))
+        return np.asarray(self.design.forward(scaled[None], rough=self.is_rough)[0])
 
     def adjoint(self, values: Floats) -> Floats:
         sums = self.steps[0](self.design.adjoint(values[None], rough=self.is_rough)[0])
@@ -162,7 +163,3 @@ class _Streamed(MappedDesign):
         for rows in row_blocks(n_samples, 1, size):
             kernel[rows] = whole.forward(whole.rows(np.arange(n_samples)[rows]))
         return (kernel + kernel.T) / 2
-
-    def _forward(self, coef: Floats) -> Floats:
-        scaled = self.steps[0](coef.astype(np.float64))
-        return np.asarray(self.design.forward(scaled[None], rough=self.is_rough)[0])

@@ -97,7 +97,8 @@ class _SampleSystem(_System):
     """For fewer samples than entries."""
 
     def _gram(self, roots: Array | None) -> Array | None:
-        if (kernel := self._matrix.sample_gram(roots)) is None:
+        kernel = self._matrix.sample_gram(roots)
+        if kernel is None:
             return None
         gram = self._unpenalised.remove(self._unpenalised.remove(kernel).mT)
         gram *= self._root

@@ -19,7 +19,8 @@ from multiway._design.layout import FlatLayout
 from multiway._design.ridge import problem_bytes, ridge_system
 from multiway._design.unpenalised import Unpenalised
 
-# Centring after a float32 product loses the digits by which the mean exceeds the spread.
+# Products are in float32 only if the mean is at most this many times the spread, because centring
+# afterwards loses that many times the precision.
 _MOST_OFFSET = 30.0
 # Smaller entries of a unit matrix add nothing in float32, and their products are slow subnormals.
 _NEGLIGIBLE = 1e-12
@@ -48,8 +49,8 @@ class StreamedDesign:
     def batch_size(self, n_problems: int, n_outputs: int, n_jobs: int) -> int:
         # The problems of a batch share each pass over X.
         best = blocks.BATCH // (n_outputs * (self.layout.n_columns + self.n_samples))
-        each = n_jobs * problem_bytes(self.samples.shape, n_outputs)
-        return memory.how_many(min(n_problems, max(1, best)), each)
+        bytes_each = n_jobs * problem_bytes(self.samples.shape, n_outputs)
+        return memory.how_many(min(n_problems, max(1, best)), bytes_each)
 
     def entry_variances(self, weights: Array) -> Array:
         return self.samples.total(products.squared_deviations, weights, self._centre)
@@ -99,7 +100,7 @@ class StreamedDesign:
     def sample_gram(self, roots: Array | None) -> Array | None:
         kernels = [self._kernel]
         if roots is not None:
-            kernels = [self.samples.kernel(self._centre, own[0]) for own in roots]
+            kernels = [self.samples.kernel(self._centre, root[0]) for root in roots]
         return None if kernels[0] is None else np.stack(kernels)  # type: ignore[arg-type]
 
     def entry_gram(self, unpenalised: Unpenalised) -> Array:

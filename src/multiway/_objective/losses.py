@@ -92,26 +92,26 @@ class Loss(ABC):
 
     def in_units(self, units: Floats) -> Self:
         """Return a shift-invariant loss of the targets over `(outputs, 1)` units."""
-        scaled = copy.copy(self)
-        vars(scaled).update({name: own / units for name, own in vars(self).items()})
-        return scaled
+        return self._mapped(lambda array: array / units)
 
     def of(self, samples: Indices) -> Self:
         """Return the loss of some of the samples."""
-        part, n_samples = copy.copy(self), self.target.shape[2]
-        own = {name: array for name, array in vars(self).items() if array.shape[2] == n_samples}
-        vars(part).update({name: array[:, :, samples] for name, array in own.items()})
-        return part
+        n_samples = self.target.shape[2]
+        return self._mapped(lambda a: a[:, :, samples] if a.shape[2] == n_samples else a)
 
     @property
     def xp(self) -> Namespace:
         return namespace(self.target)
 
     def to_device_of(self, array: Array) -> Self:
-        """Return this loss, which must hold only arrays, on the device of another array."""
-        moved = copy.copy(self)
-        vars(moved).update({name: asarray_like(own, array) for name, own in vars(self).items()})
-        return moved
+        """Return this loss on the device of another array."""
+        return self._mapped(lambda values: asarray_like(values, array))
+
+    def _mapped(self, change: Callable[[Array], Array]) -> Self:
+        """Return a copy with each attribute changed. A loss holds nothing but arrays."""
+        loss = copy.copy(self)
+        vars(loss).update({name: change(array) for name, array in vars(self).items()})
+        return loss
 
     @abstractmethod
     def value(self, z: Array) -> Array:

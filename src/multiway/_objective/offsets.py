@@ -112,10 +112,10 @@ def _line_search(loss: Smooth, z: Array, move: Array, weights: Array, active: Fl
     for _ in range(_MAX_BISECTIONS):
         slope = fall(share)
         low, high = xp.where(slope >= 0, share, low), xp.where(slope >= 0, high, share)
-        found = (low == high) | ((slope >= 0) & (slope <= enough))
-        if xp.all(found):
+        is_done = (low == high) | ((slope >= 0) & (slope <= enough))
+        if xp.all(is_done):
             break
-        share = xp.where(found, share, (low + high) / 2)
+        share = xp.where(is_done, share, (low + high) / 2)
     return low
 
 

@@ -29,14 +29,15 @@ _NEARLY_BINDING = 0.9
 # Only the samples with the most slack move: this many, and this many more for each equation.
 _FEWEST_SAMPLES = 250
 _SAMPLES_PER_EQUATION = 3
-# Equations that the residuals can hardly move are not met at any price.
+# Damping keeps the residuals from moving far for an equation on which they have little effect.
 _DAMPING = 1e-4
-# It may do as much arithmetic as this many iterations.
+# Polishing may cost as much as this many iterations. Costs are counted in multiplications.
 _AFFORDABLE = 3.0
-# The work on a number that is read from memory several times, in multiplications of a product.
+# The cost of a number that is read from memory several times.
 _PASSES = 100.0
-# Likewise, a loss's proximal map for one output of one sample, and Python's share.
+# The cost of a loss's proximal map, for one output of one sample.
 _PROX = 1000.0
+# The cost of Python's overhead in one polishing step.
 _CALLS = 5e5
 
 
@@ -85,8 +86,8 @@ class Face:
     def excess(self, tensor: Array) -> Array:
         """Return by how much a tensor misses the multiplier, for each equation. For NumPy alone."""
         first, second = np.triu_indices(self.values.shape[1])
-        found = self.coordinates(tensor)[:, first, second]
-        return np.asarray(found - self.values[:, first] * (first == second))
+        reached = self.coordinates(tensor)[:, first, second]
+        return np.asarray(reached - self.values[:, first] * (first == second))
 
     def features(self, samples: Array, n_axes: int) -> Array:
         """Return what a unit residual adds to each equation. For NumPy alone.

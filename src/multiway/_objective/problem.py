@@ -84,7 +84,7 @@ class Problem:
         """Whether any coefficients fit better than none, beyond rounding, in the whole batch."""
         xp, null = namespace(self.weights), self.smooth.null
         left = self.unpenalised.length(null.residual)
-        # An entry is rounded in proportion to its own mean, which says nothing of the others.
+        # Each entry's rounding error grows with its own mean, so each has its own threshold.
         rounding = 1e-15 * abs(self.design.centre) * each(left, null.gradient)
         gradient = xp.where(abs(null.gradient) > rounding, null.gradient, 0.0)
         least = 1e-14 * xp.sqrt(self._mean_square) * left

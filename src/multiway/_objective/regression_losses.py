@@ -22,6 +22,8 @@ _DELTA_ROUNDS = 10
 
 
 class _ErrorLoss(Loss):
+    """A loss of the error `y - z` that is quadratic near zero."""
+
     task = "regression"
     is_shift_invariant = True
 
@@ -29,6 +31,12 @@ class _ErrorLoss(Loss):
         # The noise's variance is unknown, and estimated from the residuals.
         variance = 2 * mean_loss / self.n_outputs
         return n_samples * self.n_outputs * math.log(variance) if variance > 0 else -math.inf
+
+    def dual_value(self, residual: Array) -> Array:
+        return self._over_outputs(residual * (self.target - residual / 2))
+
+    def constant_fit(self, weights: Array) -> Array:
+        return self._mean_target(weights)
 
 
 class Squared(_ErrorLoss):
@@ -43,9 +51,6 @@ class Squared(_ErrorLoss):
     def residual(self, z: Array) -> Array:
         return self.target - z
 
-    def dual_value(self, residual: Array) -> Array:
-        return self._over_outputs(residual * (self.target - residual / 2))
-
     def clip(self, residual: Array) -> Array:
         return residual
 
@@ -54,9 +59,6 @@ class Squared(_ErrorLoss):
 
     def prox(self, point: Array, step: Array, guess: Array) -> Array:
         return (point + step * self.target) / (1 + step)
-
-    def constant_fit(self, weights: Array) -> Array:
-        return self._mean_target(weights)
 
     def step(self, z: Array, residual: Array, unpenalised: Unpenalised) -> Array:
         # At a step of one, the splitting treats this loss exactly.
@@ -110,9 +112,6 @@ class Huber(_ErrorLoss):
     def residual(self, z: Array) -> Array:
         return self.clip(self.target - z)
 
-    def dual_value(self, residual: Array) -> Array:
-        return self._over_outputs(residual * (self.target - residual / 2))
-
     def clip(self, residual: Array) -> Array:
         return self.xp.minimum(self.xp.maximum(residual, -self.delta), self.delta)
 
@@ -124,9 +123,6 @@ class Huber(_ErrorLoss):
 
     def prox(self, point: Array, step: Array, guess: Array) -> Array:
         return point + step * self.clip((self.target - point) / (1 + step))
-
-    def constant_fit(self, weights: Array) -> Array:
-        return self._mean_target(weights)
 
     def step(self, z: Array, residual: Array, unpenalised: Unpenalised) -> Array:
         return ratio(unpenalised.length(self.target - z), unpenalised.length(residual))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from multiway._algebra.arrays import (
     Array,
@@ -18,7 +19,8 @@ from multiway._algebra.arrays import (
 )
 from multiway._algebra.spectral import NO_SPECTRUM, Shrunk
 from multiway._objective.penalties import Estimate, Penalty, Term
-from multiway._objective.trace_norms import SingleTerm, TraceNorm
+from multiway._objective.polishing import Face
+from multiway._objective.trace_norms import Latent, TraceNorm
 
 # An l1 term takes over part of the trace norm's multipliers, which would lengthen its steps.
 _SHORTER_STEPS = 0.3
@@ -69,10 +71,20 @@ class L1Term(Term):
 
 
 @dataclass(frozen=True)
-class Lasso(SingleTerm):
+class Lasso(Latent):
     """The l1 term alone."""
 
     l1: L1Term = field(kw_only=True)
+
+    def estimate(self, blocks: Sequence[Shrunk]) -> Estimate:
+        coef = blocks[0].tensor
+        return Estimate(coef, self.terms[0].value(coef), {blocks[0].axis: coef})
+
+    def faces(self, blocks: Sequence[Shrunk], multipliers: Sequence[Array]) -> list[Face]:
+        return []
+
+    def for_symmetric_samples(self, axes: tuple[int, int] | None) -> Self:
+        return self
 
     def profile(self, blocks: Sequence[Array], multipliers: Sequence[Array]) -> Array | None:
         return self.l1.profile(blocks[0], multipliers[0])
@@ -105,16 +117,14 @@ class Sparse(Penalty):
     def spread(
         self, blocks: Sequence[Array], steps: Sequence[Array], merged: Array, gradient: Array
     ) -> list[Array]:
-        coef, low_rank = (
-            merged + each(self.gain(steps), gradient) * gradient,
-            self._low_rank(blocks, steps),
-        )
+        coef = merged + each(self.gain(steps), gradient) * gradient
+        low_rank = self._low_rank(blocks, steps)
         share = (coef - low_rank) / each(self.norm.gain(steps[1:]), gradient)
         return [coef, *self.norm.spread(blocks[1:], steps[1:], low_rank, share)]
 
     def split(self, gradient: Array) -> list[Array]:
-        own = self._own_share(gradient) * gradient
-        return [own, *self.norm.split(gradient - own)]
+        l1_part = self._l1_share(gradient) * gradient
+        return [l1_part, *self.norm.split(gradient - l1_part)]
 
     def join(self, multipliers: Sequence[Array]) -> Array:
         return multipliers[0] + self.norm.join(multipliers[1:])
@@ -124,28 +134,29 @@ class Sparse(Penalty):
     ) -> Array:
         xp, multipliers = namespace(gradient), list(map(in_double, multipliers))
         missing = gradient - self.join(multipliers)
-        own = multipliers[0] + self._own_share(missing) * missing
+        l1_part = multipliers[0] + self._l1_share(missing) * missing
         # Entries whose coefficient is zero have the slack to take all that is missing.
-        limit, edge = (
-            self.l1.dual_norm(own),
-            (1 - 1e-9) * self.l1.dual_norm(multipliers[0]),
-        )
+        limit = self.l1.dual_norm(l1_part)
+        edge = (1 - 1e-9) * self.l1.dual_norm(multipliers[0])
         inside = self.l1.clip(multipliers[0], edge) == multipliers[0]
-        own = xp.where(inside, self.l1.clip(multipliers[0] + missing, limit), own)
+        l1_part = xp.where(inside, self.l1.clip(multipliers[0] + missing, limit), l1_part)
         return xp.concat(
-            [limit[None, :], self.norm.dual_norms(gradient - own, multipliers[1:], aim)]
+            [limit[None, :], self.norm.dual_norms(gradient - l1_part, multipliers[1:], aim)]
         )
 
     def estimate(self, blocks: Sequence[Shrunk]) -> Estimate:
         coef = self.norm.symmetrise(blocks[0].tensor)
         near = self.norm.estimate(blocks[1:])
-        found = self.norm.at(coef, near)
-        total = found.norm + self.l1.value(coef)
-        return Estimate(coef, total, found.components, length(coef - near.coef))
+        at_coef = self.norm.at(coef, near)
+        total = at_coef.norm + self.l1.value(coef)
+        return Estimate(coef, total, at_coef.components, length(coef - near.coef))
 
     def steps(self, blocks: Sequence[Array], multipliers: Sequence[Array]) -> list[Array]:
-        own = ratio(length(blocks[0]), length(multipliers[0]))
-        return [own, *[_SHORTER_STEPS * s for s in self.norm.steps(blocks[1:], multipliers[1:])]]
+        l1_step = ratio(length(blocks[0]), length(multipliers[0]))
+        return [
+            l1_step,
+            *[_SHORTER_STEPS * s for s in self.norm.steps(blocks[1:], multipliers[1:])],
+        ]
 
     def profile(self, blocks: Sequence[Array], multipliers: Sequence[Array]) -> Array | None:
         factors = self.l1.profile(blocks[0], multipliers[0])
@@ -154,7 +165,7 @@ class Sparse(Penalty):
     def _low_rank(self, blocks: Sequence[Array], steps: Sequence[Array]) -> Array:
         return self.norm.symmetrise(self.norm.merge(blocks[1:], steps[1:]))
 
-    def _own_share(self, gradient: Array) -> Array:
+    def _l1_share(self, gradient: Array) -> Array:
         """Return the l1 term's share of a dual tensor that gives both terms the same dual norm."""
         other = self.norm.dual_norm_bound(gradient)
         return each(ratio(other, other + self.l1.dual_norm(gradient), 0.5), gradient)

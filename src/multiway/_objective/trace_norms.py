@@ -18,7 +18,8 @@ from multiway._objective.polishing import Face
 _STEP_SPREAD = 3.0
 # A latent term gets a block once its dual norm reaches this share of the largest.
 _NEARLY_BINDING = 0.98
-# An overlapped term hands over more than its excess, because it gets a share of it back.
+# An overlapped term passes on this multiple of its excess over the bound: sharing the excess out
+# among all the terms gives part of it back.
 _HANDOVER = 1.75
 
 
@@ -133,20 +134,6 @@ class Latent(TraceNorm):
         return parts | {self.mirror[0]: half, self.mirror[1]: swap(half, *self.mirror)}
 
 
-class SingleTerm(Latent):
-    """One term that is not a trace norm."""
-
-    def estimate(self, blocks: Sequence[Shrunk]) -> Estimate:
-        coef = blocks[0].tensor
-        return Estimate(coef, self.terms[0].value(coef), {blocks[0].axis: coef})
-
-    def faces(self, blocks: Sequence[Shrunk], multipliers: Sequence[Array]) -> list[Face]:
-        return []
-
-    def for_symmetric_samples(self, axes: tuple[int, int] | None) -> Self:
-        return self
-
-
 class Overlapped(TraceNorm):
     """The sum of the terms, all taken of the coefficients themselves."""
 
@@ -197,7 +184,7 @@ class Overlapped(TraceNorm):
         rest = gradient - self.join(multipliers)
         total = sum(term.weight for term in self.terms)
         pairs = zip(multipliers, self.terms, strict=True)
-        return [own + rest * (term.weight / total) for own, term in pairs]
+        return [multiplier + rest * (term.weight / total) for multiplier, term in pairs]
 
     def estimate(self, blocks: Sequence[Shrunk]) -> Estimate:
         # Each block has low rank along its own axis only, and they agree only in the limit.

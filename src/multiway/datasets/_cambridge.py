@@ -85,13 +85,13 @@ def _find_clips(folder: Path, classes: list[int]) -> list[Path]:
         raise FileNotFoundError(f"{folder} is not a folder; pass the one that holds Set1 to Set5.")
     clips = []
     for label in set(classes):
-        found = [clip for clip in folder.glob(f"Set[1-5]/{label:04d}/[0-9]*") if clip.is_dir()]
-        if not found:
+        of_class = [clip for clip in folder.glob(f"Set[1-5]/{label:04d}/[0-9]*") if clip.is_dir()]
+        if not of_class:
             raise FileNotFoundError(
                 f"{folder} has no clip of class {label}, such as Set1/{label:04d}/0000. "
                 "Pass the folder that holds the unpacked Set1 to Set5."
             )
-        clips += found
+        clips += of_class
     return sorted(clips)
 
 

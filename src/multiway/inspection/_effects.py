@@ -28,7 +28,7 @@ from multiway.inspection._model import features, final_estimator
 
 _FOLDS = 5
 _MOST_BLOCKS = 20
-# In log-odds or log counts, over a covariate's range.
+# An effect this large over a covariate's range, in log-odds or log counts, counts as infinite.
 _DIVERGED = 10.0
 
 
@@ -80,11 +80,11 @@ def covariate_effects(
     if not estimator.covariate_names_:
         raise ValueError("The model was fitted without covariates, so it has no such effects.")
     observed = observations_for(estimator, features(model, X, groups), y, covariates, groups)
-    y, values = observed.y, observed.info.covariates.encoded
+    task, y, values = observed.task, observed.y, observed.info.covariates.encoded
     summary = _held_out_summary(estimator, observed)
     units = np.ones(summary.shape[1])
     regression: Any = TraceNormClassifier(norm=0)
-    if not observed.task.has_classes:
+    if not task.has_classes:
         regression = TraceNormRegressor(norm=0, loss=estimator.loss)
         if estimator.loss != "poisson":
             units = np.atleast_1d(np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0))
@@ -92,31 +92,29 @@ def covariate_effects(
 
     def effects(rows: Indices) -> Floats:
         """Return `(2, outputs, covariates)`: their effects on y, and on the summary."""
-        found = np.full((2, len(units), values.shape[1]), np.nan)
-        if not observed.task.has_classes or len(np.unique(y[rows])) == len(estimator.classes_):
+        estimates = np.full((2, len(units), values.shape[1]), np.nan)
+        if not task.lacking(y, [y[rows]]):
             regression.fit(summary[rows], y[rows], covariates=values[rows])
             basis = Basis.of(values[rows], centre=True)
-            found[0] = regression.covariate_coef_ * units[:, None]
-            found[1] = (basis.mixing @ basis.columns @ summary[rows]).T / len(rows)
-            found[:, :, basis.involved] = np.nan
-        return found
+            estimates[0] = regression.covariate_coef_ * units[:, None]
+            estimates[1] = (basis.mixing @ basis.columns @ summary[rows]).T / len(rows)
+            estimates[:, :, basis.involved] = np.nan
+        return estimates
 
     everything = np.arange(len(y))
     effect, slope = effects(everything)
     summarised = replace(observed, X=wrap(summary), y=y)
-    if (
-        ConvexSettings(term=DataTerm(LOSSES[regression.loss]))
-        .prepare(summarised)
-        .covariates_diverge
-    ):
-        # Such an effect is merely where the solver stopped, which is much the same in every refit.
+    settings = ConvexSettings(term=DataTerm(LOSSES[regression.loss]))
+    if settings.prepare(summarised).covariates_diverge:
+        # An infinite effect shows as wherever the solver stopped. That is nearly the same in every
+        # refit, so the jackknife would give it a narrow interval.
         effect[:, (np.abs(effect) * np.ptp(values, axis=0) > _DIVERGED).any(axis=0)] = np.nan
     with recorded():
         clusters = everything if observed.info.groups is None else observed.info.groups
         variance, n_parts = jackknife(effects, clusters, _MOST_BLOCKS)
     half, slope_half = quantile(n_parts) * np.sqrt(variance)
     outputs: list[Any] = list(range(len(effect))) if len(effect) > 1 else [None]
-    if observed.task.has_classes:
+    if task.has_classes:
         outputs = estimator.classes_.tolist()[-len(effect) :]
     return [
         {
@@ -142,6 +140,6 @@ def _held_out_summary(estimator: LinearModel, observed: Observations) -> Floats:
             coef = model.fit(observed.with_info(sample_weight=fold.weights(np.ones(len(X))))).coef
             (term,) = X.collect(products.forward, coef.reshape(summary.shape[1], -1))
             summary[fold.validation] = (term - term.mean(axis=0))[fold.validation]
-    if any(isinstance(each, ConvergenceWarning) for each in caught):
+    if any(isinstance(warning, ConvergenceWarning) for warning in caught):
         warn("Some refits reached max_iter; raise it, or tol.", ConvergenceWarning)
     return np.asarray(summary / np.where(summary.any(axis=0), summary.std(axis=0), 1.0))

@@ -16,7 +16,7 @@ from multiway._data.columns import to_host
 from multiway._data.labelled import LabelledArray, Labelling, labelled, split_tensor
 from multiway.inspection._model import effective_coefficients, final_estimator, model_axes
 
-# An array's metadata keep what its values are and, of two classes, which positive ones favour.
+# Keys of an array's metadata: what its values are, and the class that positive values favour.
 _MEANING, _POSITIVE = "meaning", "positive_class"
 # An iterative solver leaves about this share of asymmetry at most.
 _ASYMMETRY = 1e-3
@@ -73,34 +73,35 @@ def _may_mirror(first: Axis, second: Axis) -> bool:
 
 def entries_of(source: Any, values: object = None, meaning: str = "value") -> Entries:
     """Read a model's `coef_` or any array; or else `values`, with the labels of that source."""
-    found = _of_model(source) if hasattr(source, "fit") else _of_array(source)
+    entries = _of_model(source) if hasattr(source, "fit") else _of_array(source)
     if values is None:
-        return found
+        return entries
     given = _of_array(values)
-    array, order = given.values, len(found.axes)
+    array, order = given.values, len(entries.axes)
     if len(given.axes) >= order and array.ndim <= order + 1:
-        arrangement = match(found.axes, given.axes[-order:], theirs="values")
+        arrangement = match(entries.axes, given.axes[-order:], theirs="values")
         stack = arrangement.apply(array if array.ndim > order else array[np.newaxis])
         array = stack if array.ndim > order else stack[0]
-    if array.shape not in (found.values.shape, found.values.shape[-order:]):
-        raise ValueError(f"values must have shape {found.values.shape}; got {array.shape}.")
-    outputs = found.outputs if array.ndim > order else None
-    return replace(found, values=array, meaning=meaning, outputs=outputs)
+    if array.shape not in (entries.values.shape, entries.values.shape[-order:]):
+        raise ValueError(f"values must have shape {entries.values.shape}; got {array.shape}.")
+    outputs = entries.outputs if array.ndim > order else None
+    return replace(entries, values=array, meaning=meaning, outputs=outputs)
 
 
 def _of_model(model: object) -> Entries:
     estimator = final_estimator(model)
-    found = Entries(estimator.coef_, model_axes(model), "coefficient")
+    entries = Entries(estimator.coef_, model_axes(model), "coefficient")
     if hasattr(estimator, "classes_"):
-        if found.has_outputs:
-            return replace(found, output_name="class", outputs=estimator.classes_)
-        return replace(found, positive_class=estimator.classes_.tolist()[1])
-    if not found.has_outputs:
-        return found
+        if entries.has_outputs:
+            return replace(entries, output_name="class", outputs=estimator.classes_)
+        return replace(entries, positive_class=estimator.classes_.tolist()[1])
+    if not entries.has_outputs:
+        return entries
     targets: Values = getattr(estimator, "target_names_", np.arange(len(estimator.coef_)))
-    if shape := getattr(estimator, "target_shape_", None):
+    shape = getattr(estimator, "target_shape_", None)
+    if shape:
         targets = np.array([",".join(map(str, index)) for index in np.ndindex(shape)])
-    return replace(found, output_name="target", outputs=targets)
+    return replace(entries, output_name="target", outputs=targets)
 
 
 def _of_array(source: object) -> Entries:
@@ -112,14 +113,16 @@ def _of_array(source: object) -> Entries:
             f"{type(source).__name__} of shape {array.shape} and type {array.dtype}."
         )
     if isinstance(source, LabelledArray) and source.axes:
-        metadata, found = source.labelling.metadata, Entries(array, source.axes)
-        found = replace(found, meaning=str(next(iter(metadata.get(_MEANING, ())), found.meaning)))
+        metadata, entries = source.labelling.metadata, Entries(array, source.axes)
+        entries = replace(
+            entries, meaning=str(next(iter(metadata.get(_MEANING, ())), entries.meaning))
+        )
         if _POSITIVE in metadata:
-            return replace(found, positive_class=metadata[_POSITIVE].item())
+            return replace(entries, positive_class=metadata[_POSITIVE].item())
         name = next((name for name in ("class", "target") if name in metadata), "output")
-        return replace(found, output_name=name, outputs=metadata.get(name))
-    if axes and len(axes) > 1 and (name := axes[0].name or "") in ("class", "target"):
-        return Entries(array, axes[1:], output_name=name, outputs=axes[0].labels)
+        return replace(entries, output_name=name, outputs=metadata.get(name))
+    if axes and len(axes) > 1 and axes[0].name in ("class", "target"):
+        return Entries(array, axes[1:], output_name=str(axes[0].name), outputs=axes[0].labels)
     return Entries(array, axes or unknown_axes(array.ndim))
 
 
@@ -152,14 +155,16 @@ def to_xarray(model_or_pattern: object, values: object = None) -> Any:
     ('time',)
     """
     xarray = require("xarray", "xarray", "to_xarray")
-    found = _exported(model_or_pattern, values)
-    names, labels, attributes = _dimensions(found)
+    entries = _exported(model_or_pattern, values)
+    names, labels, attributes = _dimensions(entries)
     coords = {
-        name: (name, own, more)
-        for name, own, more in zip(names, labels, attributes, strict=True)
-        if own is not None
+        name: (name, ticks, attrs)
+        for name, ticks, attrs in zip(names, labels, attributes, strict=True)
+        if ticks is not None
     }
-    return xarray.DataArray(np.array(found.values), coords, names, found.meaning, _sign(found))
+    return xarray.DataArray(
+        np.array(entries.values), coords, names, entries.meaning, _sign(entries)
+    )
 
 
 def to_frame(model_or_pattern: object, values: object = None) -> Any:
@@ -186,44 +191,46 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
     3       1       1    2.0
     """
     pandas = require("pandas", "pandas", "to_frame")
-    found = _exported(model_or_pattern, values)
-    names, labels, attributes = _dimensions(found)
-    places = np.indices(found.values.shape).reshape(found.values.ndim, -1)
+    entries = _exported(model_or_pattern, values)
+    names, labels, attributes = _dimensions(entries)
+    places = np.indices(entries.values.shape).reshape(entries.values.ndim, -1)
     columns = {
-        name: place if own is None else own[place]
-        for name, own, place in zip(names, labels, places, strict=True)
+        name: place if ticks is None else ticks[place]
+        for name, ticks, place in zip(names, labels, places, strict=True)
     }
-    frame = pandas.DataFrame(columns | {found.meaning: found.values.ravel()})
-    frame.attrs = _sign(found) | {
-        key: {name: own[key] for name, own in zip(names, attributes, strict=True) if key in own}
+    frame = pandas.DataFrame(columns | {entries.meaning: entries.values.ravel()})
+    frame.attrs = _sign(entries) | {
+        key: {
+            name: attrs[key] for name, attrs in zip(names, attributes, strict=True) if key in attrs
+        }
         for key in ("units", "direction")
     }
     return frame
 
 
 def _exported(source: object, values: object) -> Entries:
-    found = entries_of(source, values)
+    entries = entries_of(source, values)
     if values is None and hasattr(source, "fit"):
-        return replace(found, values=effective_coefficients(source))
-    return found
+        return replace(entries, values=effective_coefficients(source))
+    return entries
 
 
-def _dimensions(found: Entries) -> tuple[list[str], list[Values | None], list[dict[str, Any]]]:
+def _dimensions(entries: Entries) -> tuple[list[str], list[Values | None], list[dict[str, Any]]]:
     """Return each dimension's distinct name, its labels and its attributes."""
     names, labels, attributes = [], [], []
-    if found.has_outputs:
-        names, labels, attributes = [found.output_name], [found.outputs], [dict[str, Any]()]
-    for mode, axis in enumerate(found.axes):
+    if entries.has_outputs:
+        names, labels, attributes = [entries.output_name], [entries.outputs], [dict[str, Any]()]
+    for mode, axis in enumerate(entries.axes):
         name = axis.name or f"mode_{mode}"
-        while name in (*names, found.meaning):
+        while name in (*names, entries.meaning):
             name += "_2"
         direction = None if axis.direction is None else np.asarray(axis.direction).tolist()
         known = {"units": axis.unit, "direction": direction}
         names.append(name)
         labels.append(axis.labels)
-        attributes.append({key: own for key, own in known.items() if own})
+        attributes.append({key: value for key, value in known.items() if value})
     return names, labels, attributes
 
 
-def _sign(found: Entries) -> dict[str, Any]:
-    return {} if found.positive_class is None else {_POSITIVE: found.positive_class}
+def _sign(entries: Entries) -> dict[str, Any]:
+    return {} if entries.positive_class is None else {_POSITIVE: entries.positive_class}

@@ -38,7 +38,7 @@ def model_axes(model: object) -> Axes:
     for step in unwrap(model)[0]:
         given = getattr(step, "axes_", None) or axes
         axes = step._output_axes(given) if isinstance(step, TensorTransformer) else None
-    return getattr(estimator, "axes_", None) or axes or unknown_axes(len(estimator.sample_shape_))
+    return estimator.axes_ or axes or unknown_axes(len(estimator.sample_shape_))
 
 
 def effective_coefficients(model: object) -> Floats:

@@ -30,9 +30,9 @@ _FOLDS = 5
 _PILOT = (32, 1000)
 # A gain, a reversal or a weak slice is given as the reason if it makes this much of a difference.
 _PLAIN_GAIN, _PLAIN_REVERSAL, _PLAIN_WEAKNESS = 1.5, 2.0, 0.02
-# From here on, the profile's `DISTANCES` come close to zero, so their logarithms need a shift.
+# The `DISTANCES` from this one on can be near zero, so 1 is added before their logarithm.
 _FIRST_SHIFTED = DISTANCES.index("size")
-ORDER = DISTANCES.index("order")
+_ORDER = DISTANCES.index("order")
 # Up to this share of the training samples may be faulty, and at least one.
 _MOST_FAULTY = 0.05
 _GROSS = 5.0
@@ -118,29 +118,30 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
         pilot = _finite(samples.take(rows).loaded(), samples)
 
         profile, held_out = _cross_fitted(samples, folds, pilot, rows)
-        kept = ~are_gross(held_out, float(rate))
+        kept = ~_are_gross(held_out, float(rate))
         if not kept.all():
             # Gross faults distort the profile, and can hide lesser ones.
             profile, held_out = _cross_fitted(samples, folds, pilot[kept[rows]], rows[kept[rows]])
-            kept = ~are_gross(held_out, float(rate))
-        bounds = limits(held_out[kept], float(rate))
+            kept = ~_are_gross(held_out, float(rate))
+        bounds = _limits(held_out[kept], float(rate))
 
         self._profile, self.ranks_, self.limits_ = vars(profile), profile.ranks, bounds
         self.sample_shape_, self.offset_ = samples.shape[1:], -1.0
         reasons = self._reasons(samples, held_out / bounds)
         self.unusual_ = {row: reason for row, reason in enumerate(reasons) if reason}
-        # Where samples are mostly noise, the axes follow the training samples' own, whose T squared
-        # is then far above a new sample's. They must not look unusual when they are predicted.
-        own = _distances(wrap(pilot), [profile], np.zeros(len(pilot), dtype=int))[:, 0]
-        if len(own := own[~np.isin(rows, list(self.unusual_))]):
-            self.limits_[0] = max(bounds[0], np.quantile(own, 1 - rate))
+        # If samples are mostly noise, the axes fit the training samples, whose T squared is then
+        # far above a new sample's. Widen its limit, so that `predict` does not flag them.
+        t_squared = _distances(wrap(pilot), [profile], np.zeros(len(pilot), dtype=int))[:, 0]
+        t_squared = t_squared[~np.isin(rows, list(self.unusual_))]
+        if len(t_squared):
+            self.limits_[0] = max(bounds[0], np.quantile(t_squared, 1 - rate))
         return self
 
     @single_threaded_blas
     def distances(self, X: ArrayLike) -> dict[str, Floats]:
         """Return each sample's five distances by name, over their limits: 1 is the limit."""
         _, ratios = self._measure(X)
-        columns = [*ratios.T[:ORDER], ratios[:, ORDER:].max(axis=1)]
+        columns = [*ratios.T[:_ORDER], ratios[:, _ORDER:].max(axis=1)]
         return dict(zip(DISTANCES, columns, strict=True))
 
     @single_threaded_blas
@@ -171,16 +172,16 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
 
     def _reasons(self, samples: Samples, ratios: Floats) -> list[str]:
         return [
-            self._reason(samples[k], own) if own.max() > 1 else "" for k, own in enumerate(ratios)
+            self._reason(samples[k], row) if row.max() > 1 else "" for k, row in enumerate(ratios)
         ]
 
     def _reason(self, sample: Values, ratios: Floats) -> str:
         """Name the plainest cause, since each of them also raises T squared or Q."""
         within, off, size, weakness, *disorder = ratios
         versions = [sample, *(np.flip(sample, mode) for mode in range(sample.ndim))]
-        found = Profile(**self._profile).measure(np.array(versions, dtype=np.float64))
-        gain, weakest = found.gains[0], int(found.weakest[0])
-        as_given, *flipped = (found.distances / self.limits_).max(axis=1)
+        measured = Profile(**self._profile).measure(np.array(versions, dtype=np.float64))
+        gain, weakest = measured.gains[0], int(measured.weakest[0])
+        as_given, *flipped = (measured.distances / self.limits_).max(axis=1)
         mode = int(np.argmin(flipped))
         if flipped[mode] <= (1 if disorder[mode] > 1 else min(1, as_given / _PLAIN_REVERSAL)):
             return f"{self._axis(mode).name} looks reversed"
@@ -188,7 +189,7 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
             return "all zeros"
         if size > 1 and (max(gain, 1 / gain) > _PLAIN_GAIN or size == ratios.max()):
             return f"{float(f'{gain:.2g}'):g} times the usual size"
-        if weakness > 1 and (weakness >= off or found.weakest_gains[0] < _PLAIN_WEAKNESS):
+        if weakness > 1 and (weakness >= off or measured.weakest_gains[0] < _PLAIN_WEAKNESS):
             return f"{self._slice_name(weakest)} is flat or weak"
         if off > 1:
             return f"a pattern that the training samples lack (Q is {off:.3g} times its limit)"
@@ -217,7 +218,8 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
 def _fold_numbers(count: int, groups: Values | None) -> Indices:
     splitter = KFold(_FOLDS, shuffle=True, random_state=0)
     if groups is not None:
-        if (n_groups := len(np.unique(groups))) < 2:
+        n_groups = len(np.unique(groups))
+        if n_groups < 2:
             raise ValueError("groups has one value; holding a group out needs at least two.")
         splitter = GroupKFold(min(_FOLDS, n_groups))
     numbers = np.empty(count, dtype=int)
@@ -240,14 +242,14 @@ def _cross_fitted(
 def _distances(samples: Samples, profiles: list[Profile], choices: Indices) -> Floats:
     """Measure each sample against the profile of its choice, in one pass over X."""
     shape = samples.shape[1:]
-    distances, size = np.empty((len(samples), ORDER + len(shape))), math.prod(shape)
+    distances, size = np.empty((len(samples), _ORDER + len(shape))), math.prod(shape)
     for run in row_blocks(len(samples), size, blocks.PANEL // 4):
         panel = samples.read(run)
         for choice, profile in enumerate(profiles):
-            own = np.flatnonzero(choices[run] == choice)
-            for block in row_blocks(len(own), size, blocks.CACHE):
-                found = profile.measure(_finite(panel[own[block]], samples))
-                distances[run.start + own[block]] = found.distances
+            members = np.flatnonzero(choices[run] == choice)
+            for block in row_blocks(len(members), size, blocks.CACHE):
+                measured = profile.measure(_finite(panel[members[block]], samples))
+                distances[run.start + members[block]] = measured.distances
     return distances
 
 
@@ -257,7 +259,7 @@ def _finite(block: Values, samples: Samples) -> Floats:
     return block.astype(np.float64, copy=False)
 
 
-def limits(distances: Floats, rate: float) -> Floats:
+def _limits(distances: Floats, rate: float) -> Floats:
     """Return the limits, from `(n_samples, n_distances)` held-out distances.
 
     There are seldom enough samples to read so high a quantile off. Each distance gets the wider of
@@ -266,7 +268,7 @@ def limits(distances: Floats, rate: float) -> Floats:
     """
     count, columns = len(distances), np.arange(distances.shape[1])
     # The modes share the false alarms of "order".
-    chance = rate / len(DISTANCES) / np.where(columns < ORDER, 1, len(columns) - ORDER)
+    chance = rate / len(DISTANCES) / np.where(columns < _ORDER, 1, len(columns) - _ORDER)
     shift = columns >= _FIRST_SHIFTED
     values = np.log(distances + shift)
     spread = np.maximum(values.std(axis=0, ddof=1), _LEAST_SPREAD) * math.sqrt(1 + 1 / count)
@@ -277,10 +279,10 @@ def limits(distances: Floats, rate: float) -> Floats:
     return np.asarray(np.exp(np.minimum(np.maximum(student, extended), 700)) - shift)
 
 
-def are_gross(distances: Floats, rate: float) -> Flags:
+def _are_gross(distances: Floats, rate: float) -> Flags:
     """Tell the samples that lie far beyond the limits that all but the largest distances set."""
     count = max(1, round(_MOST_FAULTY * len(distances)))
-    bounds = limits(np.sort(distances, axis=0)[:-count], rate)
+    bounds = _limits(np.sort(distances, axis=0)[:-count], rate)
     ratios = (distances / bounds).max(axis=1)
     # Limits from few samples are rough, so the margin is then wider.
     margin = _GROSS ** (1 + 10 / len(distances))

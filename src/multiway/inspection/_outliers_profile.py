@@ -19,7 +19,7 @@ DISTANCES = ("t2", "q", "size", "slice", "order")
 # A mode's basis explains this share of the variance, unless a cap on its rank comes first.
 _EXPLAINED = 0.99
 _MOST_RANK = 16
-# With this many fibres for each of its vectors, a basis holds what they share, and none of them.
+# A basis needs this many fibres for each of its vectors, or it would memorise single fibres.
 _FIBRES_PER_VECTOR = 5
 _SCALING_ROUNDS = 3
 # Below this standardised mean square, the rounding of float32 bases would decide.
@@ -68,12 +68,14 @@ class Profile:
     @classmethod
     def of(cls, X: Floats, ranks: Shape | None = None) -> Profile:
         """Describe some samples, at given ranks or at those that they call for."""
-        # Going by way of a real sample leaves a constant entry at exactly zero.
+        # Subtract one sample before averaging, so that a constant entry centres to exactly 0.
         centred = X - X[0]
-        centred -= (shift := centred.mean(axis=0))
+        shift = centred.mean(axis=0)
+        centred -= shift
         factors = _factors(centred)
         standard = np.multiply(centred, _outer(factors), out=np.empty(X.shape, np.float32))
-        bases = [_basis(standard, *own) for own in enumerate(ranks or [None] * (X.ndim - 1))]
+        wanted = ranks or [None] * (X.ndim - 1)
+        bases = [_basis(standard, mode, rank) for mode, rank in enumerate(wanted)]
         coordinates = _coordinates(standard, bases)
         variances = np.mean(coordinates**2, axis=0)
         left = np.vecdot(_flat(standard), _flat(standard)).mean() - variances.sum()
@@ -82,10 +84,10 @@ class Profile:
         joint = _components(_flat(coordinates / np.sqrt(variances)))
 
         orders = [_order(_asymmetry(X, _outer(factors), mode)) for mode in range(X.ndim - 1)]
-        found = _log_levels(X, _outer(factors))
-        typical = np.log(np.exp(found).mean(axis=0))
-        found = np.maximum(found, typical + math.log(_DEAD))
-        usual = found.mean(axis=0), _spreads(found)
+        levels = _log_levels(X, _outer(factors))
+        typical = np.log(np.exp(levels).mean(axis=0))
+        levels = np.maximum(levels, typical + math.log(_DEAD))
+        usual = levels.mean(axis=0), _spreads(levels)
         return cls(X[0] + shift, factors, bases, variances, *joint, *usual, orders)
 
     @property
@@ -101,7 +103,7 @@ class Profile:
         total = np.vecdot(_flat(standard), _flat(standard))
         off = np.maximum(total - np.vecdot(coordinates, coordinates), _LEAST_NOISE * self.mean.size)
 
-        agreements = [_asymmetry(X, factors, k) @ own for k, own in enumerate(self.orders)]
+        agreements = [_asymmetry(X, factors, k) @ weights for k, weights in enumerate(self.orders)]
         disorder = np.maximum(1 - np.array(agreements), 0) / 2
         excess = _log_levels(X, factors) - self.levels
         deficits = np.clip(-excess[:, :-1], 0, -math.log(_DEAD)) / self.spreads[:-1]
@@ -129,11 +131,11 @@ def _factors(centred: Floats) -> list[Floats]:
         means = maps.fibres((variances * _outer(squares))[None], mode).mean(axis=1)
         squares[mode] /= np.where(means > 0, means, np.inf)
     energies *= _outer(squares)
-    for mode, own in enumerate(squares):
+    for mode, square in enumerate(squares):
         # A slice that is seldom active, such as snowfall, is scaled by its size when it is active.
-        each = _slice_means(energies, mode)
-        own *= each.mean(axis=0) ** 2 / (np.mean(each**2, axis=0) + _TINY)
-    return [np.sqrt(own) for own in squares]
+        by_sample = _slice_means(energies, mode)
+        square *= by_sample.mean(axis=0) ** 2 / (np.mean(by_sample**2, axis=0) + _TINY)
+    return [np.sqrt(square) for square in squares]
 
 
 def _slice_means(X: Floats, mode: int) -> Floats:

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._algebra.tensors import unfold
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Floats
+from multiway._base.types import Floats, Shape
 from multiway._data import products
 from multiway._data.axes import Axis, mode_index
 from multiway._data.covariates import Basis, Covariates
@@ -131,7 +131,7 @@ def mode_patterns(
     mode = mode_index(axes, mode)
     samples = _Residuals(model, X, covariates, groups)
     vectors = mode_spectrum(estimator, mode).vectors
-    tensor = _fibres(mode_tensor(estimator, mode), mode)
+    tensor = unfold(mode_tensor(estimator, mode), mode + 1)
     partners = np.moveaxis(vectors.T @ tensor, 1, 0)
     signals = samples.collect(partial(_signals, shape, mode), vectors, partners)
     # Whitening differs between bands, so the sum over the other modes has to wait for the map.
@@ -153,7 +153,8 @@ def mode_patterns(
 class _Residuals:
     """Linear work on the samples less their mean and what the covariates explain of them.
 
-    That is removed from the work's values, which are small. Constant entries are exactly zero.
+    Those are projected out of the work's results or weights, which are small, and never out of X.
+    Constant entries come out as exactly zero.
     """
 
     def __init__(self, model: object, X: object, covariates: object, groups: object) -> None:
@@ -183,18 +184,16 @@ class _Residuals:
 
 
 def _signals(
-    shape: tuple[int, ...], mode: int, panel: Floats, vectors: Floats, partners: Floats
+    shape: Shape, mode: int, panel: Floats, vectors: Floats, partners: Floats
 ) -> list[Floats]:
     """Return what each vector adds to each output, as `(n, rank, outputs)`."""
-    filtered = np.moveaxis(vectors.T @ _fibres(panel.reshape(-1, *shape), mode), 1, 0)
+    filtered = np.moveaxis(vectors.T @ unfold(panel.reshape(-1, *shape), mode + 1), 1, 0)
     return [np.moveaxis(filtered @ partners.mT, 1, 0)]
 
 
-def _spread(
-    shape: tuple[int, ...], mode: int, panel: Floats, signals: Floats, partners: Floats
-) -> Floats:
+def _spread(shape: Shape, mode: int, panel: Floats, signals: Floats, partners: Floats) -> Floats:
     """Return `(rank, n_k, rest)`: the fibres, weighted by each vector's signals and partners."""
-    fibres = _fibres(panel.reshape(-1, *shape), mode)
+    fibres = unfold(panel.reshape(-1, *shape), mode + 1)
     weights = np.ascontiguousarray((signals.mT @ partners).transpose(2, 0, 1))
     return np.moveaxis(weights @ np.ascontiguousarray(fibres.transpose(2, 0, 1)), 0, -1)
 
@@ -204,11 +203,6 @@ def _pseudo_inverse(scores: Floats, rank: int) -> Floats:
     left, values, right = np.linalg.svd(scores, full_matrices=False)
     kept = np.flatnonzero(values > RANK_TOLERANCE * values[0])[:rank]
     return np.asarray(right[kept].T / values[kept] @ left[:, kept].T)
-
-
-def _fibres(tensors: Floats, mode: int) -> Floats:
-    """Unfold a stack of sample-shaped tensors to `(n, n_k, rest)`."""
-    return np.asarray(unfold(tensors, mode + 1))
 
 
 def _steps_back(model: object) -> Iterator[Any]:

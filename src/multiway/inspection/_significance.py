@@ -35,7 +35,7 @@ _LEVEL = 0.05
 _MOST_SHOWN = 10
 # If groups and covariates leave less than this share of a variance, what is left is rounding.
 _LEFT = 1e-10
-# As a share of an entry's standard deviation. It allows for float32's rounding.
+# The asymmetry that is put down to rounding, as a share of an entry's standard deviation.
 _SYMMETRIC = 1e-4
 
 
@@ -98,9 +98,8 @@ class Significance:
         return require("pandas", "pandas", "to_frame").DataFrame(self.to_records())
 
     def _records(self, count: int | None) -> list[dict[str, Any]]:
-        statistic, p_values = (
-            np.asarray(own)[self.tested] for own in (self.statistic, self.p_values)
-        )
+        statistic = np.asarray(self.statistic)[self.tested]
+        p_values = np.asarray(self.p_values)[self.tested]
         strength = np.abs(statistic) if self.mode is None else statistic
         order = np.lexsort((-strength, p_values))[:count]
         columns: dict[str, Values] = {}
@@ -110,14 +109,15 @@ class Significance:
                 name += "_2"
             columns[name] = places if axis.labels is None else axis.labels[places]
         columns |= {"statistic": statistic, "p_value": p_values}
-        rows = zip(*(own[order].tolist() for own in columns.values()), strict=True)
+        rows = zip(*(column[order].tolist() for column in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def __repr__(self) -> str:
         count = int(np.sum(np.asarray(self.p_values)[self.tested] <= _LEVEL))
         what = "entries" if self.mode is None else "slices"
         parts = [f"{count} of {self.tested.sum()} {what} are related to y at p <= {_LEVEL}"]
-        if rows := self._records(min(count, _MOST_SHOWN)):
+        rows = self._records(min(count, _MOST_SHOWN))
+        if rows:
             headers = [*list(rows[0])[:-2], self.statistic_name, "p"]
             cells = [
                 [*labels, f"{statistic:.2f}", f"{p:.3g}"]
@@ -174,8 +174,8 @@ def significance(
     >>> from multiway import TensorClassifier
     >>> X, y = np.random.default_rng(0).normal(size=(80, 6, 10)), np.arange(80) % 2
     >>> X[y == 1, 4] += 0.6
-    >>> found = significance(TensorClassifier(), X, y, mode=0)
-    >>> np.flatnonzero(found.p_values <= 0.05).tolist()
+    >>> result = significance(TensorClassifier(), X, y, mode=0)
+    >>> np.flatnonzero(result.p_values <= 0.05).tolist()
     [4]
     """
     permutations = check_count("permutations", permutations)
@@ -204,7 +204,7 @@ def significance(
         statistic, p_values = _of_slices(correlations, [observed.y, *shuffles], tested, index)
         tested = np.moveaxis(tested, index, 0).reshape(shape[index], -1).sum(axis=1) > 0
         axes, name = (axes[index],), "z"
-    is_signed = name == "t" and classes is not None
+    positive_class = classes.tolist()[1] if classes is not None and name == "t" else None
     return Significance(
         statistic=labelled(statistic, Labelling(axes)),
         p_values=labelled(p_values, Labelling(axes)),
@@ -212,7 +212,7 @@ def significance(
         axes=axes,
         mode=index,
         statistic_name=name,
-        positive_class=classes.tolist()[1] if classes is not None and is_signed else None,
+        positive_class=positive_class,
         n_permutations=len(shuffles),
         smallest_p=drawn.smallest_p(len(shuffles)),
         test=(
@@ -228,7 +228,7 @@ def _features(estimator: Any, X: Any, groups: object) -> Samples:
     steps, last = unwrap(estimator)
     if isinstance(last, LinearModel) and hasattr(last, "coef_") and all(map(ignores_labels, steps)):
         samples = features(estimator, X, groups)
-        axes = getattr(last, "axes_", None) or samples.labelling.axes or model_axes(estimator)
+        axes = last.axes_ or samples.labelling.axes or model_axes(estimator)
         return samples.labelled(Labelling(axes))
     for step in steps:
         try:
@@ -244,7 +244,7 @@ def _features(estimator: Any, X: Any, groups: object) -> Samples:
 
 
 class _Correlations:
-    """Those of each entry with any labelling, beyond the strata and terms of the shuffles."""
+    """Each entry's correlation with any labelling, beyond the shuffles' strata and covariates."""
 
     def __init__(self, X: Samples, shuffler: Shuffler, y: Values) -> None:
         self._shuffler = shuffler
@@ -260,7 +260,7 @@ class _Correlations:
         self.width = int(self._directions(y).any(axis=0).sum())
         if not self.width:
             raise ValueError("y is constant, or the covariates explain all of it.")
-        # Differences from a real sample leave a constant entry at exactly zero.
+        # Subtract one sample, so that a constant entry is exactly 0.
         with np.errstate(invalid="ignore"):
             self._X = X.scaled(X[0].astype(np.float64))
             total, left = self._sums_of_squares()
@@ -273,11 +273,13 @@ class _Correlations:
 
     def __call__(self, labellings: list[Values]) -> Floats:
         """Return `(n_labellings, n_entries)`: with several outputs, the multiple correlations."""
-        found = self._products(np.hstack([self._directions(y) for y in labellings]))
-        found /= self._lengths
+        correlations = self._products(np.hstack([self._directions(y) for y in labellings]))
+        correlations /= self._lengths
         if self.width == 1:
-            return found
-        return np.asarray(np.linalg.norm(found.reshape(len(labellings), self.width, -1), axis=1))
+            return correlations
+        return np.asarray(
+            np.linalg.norm(correlations.reshape(len(labellings), self.width, -1), axis=1)
+        )
 
     def in_batches(self, labellings: list[Values]) -> Iterator[Floats]:
         """Yield the absolute correlations of some labellings at a time."""
@@ -311,7 +313,7 @@ class _Correlations:
         return self._X.total(products.adjoint, columns[self._shuffler.unit].T * self._share)
 
     def _sums_of_squares(self) -> tuple[Floats, Floats]:
-        """Return each entry's over the units, and what the strata and terms leave of it."""
+        """Return each entry's sum of squares, and what the strata and covariates leave of it."""
         shuffler, size = self._shuffler, self._X.size // len(self._X)
 
         def of_means(codes: Indices) -> Floats:
@@ -336,7 +338,7 @@ def _of_entries(
 ) -> tuple[Floats, Floats]:
     true, p_values, chosen = correlations([y])[0], np.ones(tested.shape), np.flatnonzero(tested)
     order = chosen[np.argsort(np.abs(true[chosen]), kind="stable")]
-    batches = (own.take(order, axis=1) for own in correlations.in_batches(shuffles))
+    batches = (batch.take(order, axis=1) for batch in correlations.in_batches(shuffles))
     p_values.flat[order] = _step_down(np.abs(true[order]), batches)
     width = correlations.width
     t = true * np.sqrt((correlations.freedom - width) / np.maximum(1 - true**2, 1e-15))
@@ -352,8 +354,8 @@ def _of_slices(
     """
     others = tuple(1 + k for k in range(tested.ndim) if k != mode)
     sums = [
-        np.sum(np.square(own * own).reshape(-1, *tested.shape) * tested, axis=others)
-        for own in correlations.in_batches(labellings)
+        np.sum(np.square(batch * batch).reshape(-1, *tested.shape) * tested, axis=others)
+        for batch in correlations.in_batches(labellings)
     ]
     sizes = np.vstack(sums) ** 0.25
     # Slices differ in how many independent entries they have, so each is put on its own scale.

@@ -106,8 +106,9 @@ def mode_spectrum(estimator: LinearModel, mode: int) -> ModeSpectrum:
     triangle = np.asarray(np.linalg.qr(matrix.T, mode="r"))
     vectors, values, _ = np.linalg.svd(triangle.T, full_matrices=False)
     rank = int(np.count_nonzero(values > RANK_TOLERANCE * values[0]))
-    if hasattr(estimator, "ranks_") and (ranks := fitted_ranks(estimator)):
-        # The fit knows its solver's error and the slices' units, and every text shows its count.
+    ranks = fitted_ranks(estimator) if hasattr(estimator, "ranks_") else ()
+    if ranks:
+        # Prefer the fit's own count, which allows for its solver's error and for the slices' units.
         rank = min(ranks[mode], int(np.count_nonzero(values)))
     vectors = vectors[:, :rank]
     signed = vectors * leading_signs(vectors)
@@ -116,8 +117,8 @@ def mode_spectrum(estimator: LinearModel, mode: int) -> ModeSpectrum:
 
 def mode_tensor(estimator: LinearModel, mode: int) -> Floats:
     """Return the `(n_outputs, *sample_shape)` tensor whose spectrum describes a mode."""
-    own = has_component(estimator, mode)
-    return with_output_axis(estimator.components_[mode] if own else estimator.coef_, estimator)
+    tensor = estimator.components_[mode] if has_component(estimator, mode) else estimator.coef_
+    return with_output_axis(tensor, estimator)
 
 
 def output_component_ranks(estimator: LinearModel) -> tuple[int, ...]:

@@ -80,11 +80,11 @@ class Stability:
         `low` is more than 70% of the way from `chance` to 1, which is a rule of thumb, not a test.
         """
         records = []
-        for spectrum, found, chance in zip(
+        for spectrum, similarities, chance in zip(
             self.spectra, self.similarities, self.chance, strict=True
         ):
             for index in range(spectrum.rank if len(spectrum.vectors) > 1 else 0):
-                low, median, high = np.percentile(found[:, index], [10, 50, 90]).tolist()
+                low, median, high = np.percentile(similarities[:, index], [10, 50, 90]).tolist()
                 records.append(
                     {
                         "mode": spectrum.mode,
@@ -179,8 +179,8 @@ def stability(
     >>> X = np.random.default_rng(0).normal(size=(60, 3, 4))
     >>> y = X[:, 1].sum(axis=1)
     >>> model = TraceNormRegressor().fit(X, y)
-    >>> found = stability(model, X, y, n_resamples=5, random_state=0)
-    >>> bool(found.similarities[0].min() > 0.99)
+    >>> result = stability(model, X, y, n_resamples=5, random_state=0)
+    >>> bool(result.similarities[0].min() > 0.99)
     True
     """
     estimator = final_estimator(model)
@@ -195,13 +195,15 @@ def stability(
 
     spectra = mode_spectra(model)
     coef, total, squares = estimator.coef_, *np.zeros((2, *estimator.coef_.shape))
-    found, ranks, cosines, n_unconverged = [], [], [], 0
+    similarities, ranks, cosines, n_unconverged = [], [], [], 0
     tasks = ((chosen_model(estimator, seed), counts) for counts, seed in draws)
     with routed():
         refits = run_tasks(_refit, observed, tasks, n_jobs=n_jobs, portable=observed.X.in_memory)
         for refit, converged in refits:
             others = mode_spectra(with_fit(estimator, refit))
-            found.append([_similarities(*pair) for pair in zip(spectra, others, strict=True)])
+            similarities.append(
+                [_similarities(*pair) for pair in zip(spectra, others, strict=True)]
+            )
             ranks.append([other.rank for other in others])
             lengths = np.linalg.norm(coef) * np.linalg.norm(refit.coef)
             cosines.append(np.vdot(coef, refit.coef) / lengths if lengths else 0.0)
@@ -212,7 +214,7 @@ def stability(
         warn(message, ConvergenceWarning)
     return Stability(
         spectra=spectra,
-        similarities=tuple(np.array(rows) for rows in zip(*found, strict=True)),
+        similarities=tuple(np.array(rows) for rows in zip(*similarities, strict=True)),
         chance=tuple(_spans(spectrum) / len(spectrum.vectors) for spectrum in spectra),
         ranks=np.array(ranks),
         coef_cosines=np.array(cosines),
@@ -225,7 +227,7 @@ def _refit(observed: Observations, model: Model, counts: Indices) -> tuple[Fit, 
     """Fit one resample, with weights in place of repeated rows, and tell whether it converged."""
     with recorded() as caught:
         refit = model.fit(observed.with_info(sample_weight=counts.astype(np.float64)))
-    return refit, not any(isinstance(each, ConvergenceWarning) for each in caught)
+    return refit, not any(isinstance(warning, ConvergenceWarning) for warning in caught)
 
 
 def _spans(spectrum: ModeSpectrum) -> Indices:

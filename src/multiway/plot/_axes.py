@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
+from multiway._base.types import Floats
 from multiway._data import axes as labelling
 from multiway._data.columns import to_host
 from multiway.inspection._export import Entries
@@ -40,7 +40,7 @@ class Mode:
         return f"{self.name} ({short(self.unit, 12)})" if self.unit else self.name
 
     @property
-    def coordinates(self) -> NDArray[np.float64] | None:
+    def coordinates(self) -> Floats | None:
         """The entries' places on a scale, unless their labels are names or are out of order."""
         values = np.arange(self.size) if self.labels is None else np.array(self.labels)
         if not self.ordered or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
@@ -92,10 +92,7 @@ def sample_modes(entries: Entries, labels: Labels, names: Names) -> list[Mode]:
         names = dict(enumerate(names))
     if labels is not None and not isinstance(labels, Mapping):
         raise TypeError("labels must map a mode to its labels, as in {0: ['alpha', 'beta']}.")
-    labels, names = (
-        {labelling.mode_index(axes, key, f"A key of {what}"): own for key, own in given.items()}
-        for what, given in (("labels", labels or {}), ("mode_names", names or {}))
-    )
+    labels, names = _by_number(labels, axes, "labels"), _by_number(names, axes, "mode_names")
     modes = []
     for k, (axis, name) in enumerate(zip(axes, labelling.mode_names(axes), strict=True)):
         shown = _check_labels(labels.get(k), k, shape[k])
@@ -113,6 +110,12 @@ def sample_modes(entries: Entries, labels: Labels, names: Names) -> list[Mode]:
     return modes
 
 
+def _by_number(given: Mapping[Any, Any] | None, axes: labelling.Axes, what: str) -> dict[int, Any]:
+    """Replace the modes' names among the keys by their numbers."""
+    pairs = (given or {}).items()
+    return {labelling.mode_index(axes, key, f"A key of {what}"): value for key, value in pairs}
+
+
 def output_mode(entries: Entries) -> Mode:
     """Return the leading axis, of size 1 unless there are several outputs."""
     if not entries.has_outputs:
@@ -121,6 +124,11 @@ def output_mode(entries: Entries) -> Mode:
     if labels and entries.output_name == "target" and str(labels[0]).startswith("0,"):
         labels = [f"target {label}" for label in labels]
     return Mode(entries.output_name, len(entries.values), labels, ordered=False)
+
+
+def sliced_modes(entries: Entries, modes: Sequence[Mode], drawn: Sequence[int]) -> list[Mode]:
+    """Return the outputs and the modes that are not drawn: a panel shows one entry of them all."""
+    return [output_mode(entries), *(mode for k, mode in enumerate(modes) if k not in drawn)]
 
 
 def entry_names(modes: Sequence[Mode], index: int | np.integer[Any]) -> list[str]:
@@ -136,7 +144,7 @@ def panel_title(modes: Sequence[Mode], index: int | np.integer[Any]) -> str:
     return line if len(line) <= 20 or not rest else f"{first}\n{', '.join(rest)}"
 
 
-def draw_vector(ax: Axes, vector: NDArray[np.float64], mode: Mode, inches: float) -> None:
+def draw_vector(ax: Axes, vector: Floats, mode: Mode, inches: float) -> None:
     """Draw bars for few or named entries, and a curve for many along a scale."""
     tidy(ax).axhline(0, color=GREY, linewidth=0.6)
     ax.tick_params(labelsize="small")
@@ -157,7 +165,7 @@ def draw_vector(ax: Axes, vector: NDArray[np.float64], mode: Mode, inches: float
         _name_peaks(ax, vector, mode, inches)
 
 
-def _name_peaks(ax: Axes, vector: NDArray[np.float64], mode: Mode, inches: float) -> None:
+def _name_peaks(ax: Axes, vector: Floats, mode: Mode, inches: float) -> None:
     """Name up to three large entries, apart from each other, where not all have a tick."""
     sizes, named = np.abs(vector), list[int]()
     for peak in np.argsort(-sizes, kind="stable")[: np.sum(sizes > sizes.max() / 2)].tolist():

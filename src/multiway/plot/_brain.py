@@ -19,7 +19,7 @@ from multiway._base.extras import require
 from multiway._base.types import Floats
 from multiway._data.axes import Axis, even_step
 from multiway.inspection._export import entries_of, stacked
-from multiway.plot._axes import entry_names, output_mode, sample_modes
+from multiway.plot._axes import entry_names, sample_modes, sliced_modes
 from multiway.plot._canvas import DIVERGING, GREY, LITERAL, caption, get_figure, message
 from multiway.plot._values import (
     colour_limit,
@@ -38,13 +38,13 @@ _OPAQUE = 0.4
 
 def image_modes(axes: Sequence[Axis]) -> list[int]:
     """Return the three modes that lie in a scanner's space, or none."""
-    found = [
+    modes = [
         mode
         for mode, axis in enumerate(axes)
         if axis.direction is not None and axis.labels is not None and axis.is_numeric
         if len(axis.labels) == 1 or even_step(axis)
     ]
-    return found if len(found) == 3 else []
+    return modes if len(modes) == 3 else []
 
 
 def brain_slices(
@@ -83,13 +83,14 @@ def brain_slices(
     from nilearn import plotting
 
     entries, notes = on_own_scales(finite_entries(model_or_array))
-    if not (space := image_modes(entries.axes)):
+    space = image_modes(entries.axes)
+    if not space:
         raise ValueError(
             "The axes do not place the values in the brain. Read the images with "
             "multiway.io.read_dataset, or use plot.coefficients."
         )
     modes = sample_modes(entries, None, None)
-    others = [output_mode(entries), *(mode for k, mode in enumerate(modes) if k not in space)]
+    others = sliced_modes(entries, modes, space)
     volumes = stacked(entries.values, len(modes), space)
     chosen = strongest(slice_norms(volumes), others[0].size, _MOST_IMAGES)
     shown, largest = volumes[chosen], float(np.abs(volumes).max())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from multiway._base.parameters import check_count
-from multiway._data.axes import Axis, is_time
+from multiway._data.axes import is_time
 from multiway.inspection._export import Entries, mirrored_modes, stacked
 from multiway.plot._axes import (
     Labels,
@@ -21,6 +20,7 @@ from multiway.plot._axes import (
     output_mode,
     panel_title,
     sample_modes,
+    sliced_modes,
 )
 from multiway.plot._canvas import (
     BLUE,
@@ -84,14 +84,11 @@ def coefficients(
     >>> figure = coefficients(model, labels={0: ["Fz", "Cz", "Pz"]}, mode_names=["channel", "time"])
     """
     entries = finite_entries(model_or_array)
-    entries, modes = _modes(entries, labels, mode_names)
+    modes = sample_modes(entries, labels, mode_names)
     entries, notes = on_own_scales(entries)
     outputs, meaning, drawn = output_mode(entries), value_title(entries), _drawn(entries, modes)
-    tensor = entries.values.reshape(-1, *(mode.size for mode in modes)).astype(np.float64)
-    sliced = [outputs, *(mode for k, mode in enumerate(modes) if k not in drawn)]
-    slices = np.moveaxis(tensor, [k + 1 for k in drawn], range(-len(drawn), 0))
-    slices = slices.reshape(-1, *slices.shape[-len(drawn) :])
-    largest = float(np.abs(tensor).max())
+    sliced, slices = sliced_modes(entries, modes, drawn), stacked(entries.values, len(modes), drawn)
+    largest = float(np.abs(slices).max())
     count = len(slices) if len(slices) <= _ALL_PANELS else _MOST_PANELS
     chosen = strongest(slice_norms(slices), outputs.size, count)
     limit = colour_limit(slices[chosen], largest) if len(drawn) == 2 else largest or 1.0
@@ -136,27 +133,15 @@ def coefficients(
     return fig
 
 
-def _modes(entries: Entries, labels: Labels, names: Names) -> tuple[Entries, list[Mode]]:
-    """Return the modes. As in any array, the user may count a pattern's outputs as the first."""
-    try:
-        return entries, sample_modes(entries, labels, names)
-    except ValueError:
-        if entries.has_outputs and entries.meaning != "coefficient":
-            axes = (Axis(entries.output_name, entries.outputs), *entries.axes)
-            whole = Entries(entries.values, axes, entries.meaning)
-            with suppress(ValueError):
-                return whole, sample_modes(whole, labels, names)
-        raise
-
-
 def _drawn(entries: Entries, modes: list[Mode]) -> list[int]:
     """Return the modes of a panel: any along its height, and then the one along its width."""
-    if pair := mirrored_modes(entries):
+    pair = mirrored_modes(entries)
+    if pair:
         return list(pair)
     longest = sorted(range(len(modes)), key=lambda k: (modes[k].size, k))[::-1]
     drawn = sorted(longest[:1] + [k for k in longest[1:2] if modes[k].size > 1])
     first, last = entries.axes[drawn[0]], entries.axes[drawn[-1]]
-    # Time runs from left to right, and so does a spectrum, and a head's left to its right.
+    # Put time, a spectrum or a head's left-to-right axis along the width.
     is_spectrum = first.unit and modes[drawn[0]].size > 3 * modes[drawn[-1]].size
     is_wide = is_time(first) or is_spectrum or first.direction is not None
     return drawn[::-1] if is_wide and not is_time(last) else drawn
@@ -204,19 +189,20 @@ def edges(
     """
     n_edges, entries = check_count("n_edges", n_edges), finite_entries(model_or_array)
     modes = sample_modes(entries, labels, mode_names)
-    if (pair := mirrored_modes(entries)) is None:
+    pair = mirrored_modes(entries)
+    if pair is None:
         raise ValueError(
             "There are no edges: no two modes are symmetric and have values off their diagonal. "
             "If the samples are symmetric, pass inspection.activation_pattern(model, X)."
         )
     nodes = next((modes[k] for k in pair if modes[k].labels is not None), modes[pair[0]])
-    others = [output_mode(entries), *(mode for k, mode in enumerate(modes) if k not in pair)]
+    others = sliced_modes(entries, modes, pair)
     rows, columns = np.triu_indices(nodes.size, 1)
     values = stacked(entries.values, len(modes), pair)[:, rows, columns].ravel()
     chosen = np.argsort(-np.abs(values), kind="stable")[: min(n_edges, np.count_nonzero(values))]
     names = []
     for matrix, edge in zip(*np.divmod(chosen, len(rows)), strict=True):
-        ends = " \N{EN DASH} ".join(nodes.label(own[edge], 32) for own in (rows, columns))
+        ends = " \N{EN DASH} ".join(nodes.label(end[edge], 32) for end in (rows, columns))
         names.append(", ".join([ends, *entry_names(others, matrix)]))
     ax = get_axes(ax, 1.0 + 0.2 * len(chosen))
     shown = values[chosen]

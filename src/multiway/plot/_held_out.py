@@ -71,7 +71,7 @@ def confusion(result: Evaluation, *, ax: Axes | None = None) -> Axes:
 def confusion_counts(result: Evaluation) -> Values:
     """Return the counts, with a row for each true class and a column for each predicted one."""
     classes, seen = _classes(result), result.folds >= 0
-    true, predicted = (own[seen, None] == classes for own in (result.y, result.predictions))
+    true, predicted = (labels[seen, None] == classes for labels in (result.y, result.predictions))
     return np.asarray(true.T.astype(np.int64) @ predicted)
 
 
@@ -98,19 +98,22 @@ def roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     'false positive rate'
     """
     is_binary = len(_classes(result)) == 2
-    # The order is that of the reported area: probabilities round to 0 or 1, but compare classes.
-    known = (result.decisions, result.probabilities)[:: 1 if is_binary else -1]
-    scores = next((own for own in known if own is not None), None)
+    # Choose as the reported area does. With two classes, decisions are better, as probabilities
+    # round to 0 or 1. With more, only probabilities compare between samples.
+    known = [result.decisions, result.probabilities]
+    if not is_binary:
+        known.reverse()
+    scores = next((values for values in known if values is not None), None)
     if scores is None:
         raise ValueError("A ROC curve needs a model with predict_proba or decision_function.")
     seen, curves = result.folds >= 0, []
     parts = subjects(None if result.within is None else result.within[seen], int(seen.sum()))
-    for label, members, own in _against_the_rest(result, scores):
+    for label, members, column in _against_the_rest(result, scores):
         usable = [rows for rows in parts if 0 < members[rows].sum() < len(rows)]
-        each = [roc_curve(members[rows], own[rows])[:2] for rows in usable]
-        if each:
-            area = np.mean([auc(*curve) for curve in each])
-            curves.append((f"{short(label, 18)}, AUC {area:.3f}", *_mean_curve(each)))
+        by_subject = [roc_curve(members[rows], column[rows])[:2] for rows in usable]
+        if by_subject:
+            area = np.mean([auc(*curve) for curve in by_subject])
+            curves.append((f"{short(label, 18)}, AUC {area:.3f}", *_mean_curve(by_subject)))
     ax = _unit_square(ax, len(curves), "false positive rate", "true positive rate")
     _draw(ax, curves)
     return ax
@@ -151,7 +154,7 @@ def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     edges = np.quantile(given, np.linspace(0, 1, np.clip(len(given) // 15, 2, 10) + 1)[1:-1])
     bins = np.unique(np.searchsorted(edges, given), return_inverse=True)[1]
     sizes = np.bincount(bins)
-    expected, observed = (np.bincount(bins, own) / sizes for own in (given, occurred))
+    expected, observed = (np.bincount(bins, values) / sizes for values in (given, occurred))
     pull = 1.96**2 / sizes
     half = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
     low, high = ((observed + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))
@@ -190,7 +193,7 @@ def predictions(
         raise ValueError("This figure is for numbers; for classes, see plot.confusion.")
     seen = result.folds >= 0
     measured, predicted = (
-        own.reshape(len(own), -1)[seen].T for own in (result.y, result.predictions)
+        values.reshape(len(values), -1)[seen].T for values in (result.y, result.predictions)
     )
     count = len(measured)
     if names is None:
@@ -240,12 +243,12 @@ def group_scores(result: Evaluation, *, name: str | None = None, ax: Axes | None
     --------
     >>> from multiway import TraceNormRegressor, evaluate
     >>> X = np.random.default_rng(0).normal(size=(60, 3, 4))
-    >>> found = evaluate(TraceNormRegressor(), X, X[:, 0, 0], groups=np.arange(60) // 10)
-    >>> len(group_scores(found).get_xticks())
+    >>> result = evaluate(TraceNormRegressor(), X, X[:, 0, 0], groups=np.arange(60) // 10)
+    >>> len(group_scores(result).get_xticks())
     6
     """
-    found = _checked(result).by_group
-    groups = {key: own.score for key, own in found.items() if not np.isnan(own.score)}
+    by_group = _checked(result).by_group
+    groups = {key: group.score for key, group in by_group.items() if not np.isnan(group.score)}
     if not groups:
         raise ValueError(
             f"No group has a {result.scoring} of its own. That needs groups or within, and for "
@@ -288,7 +291,8 @@ def _checked(result: object) -> Evaluation:
 
 
 def _classes(result: Evaluation) -> Values:
-    if (classes := _checked(result).classes) is None:
+    classes = _checked(result).classes
+    if classes is None:
         raise ValueError("This figure is for classes; for numbers, see plot.predictions.")
     return classes
 

@@ -24,6 +24,7 @@ from multiway.plot._axes import (
     entry_names,
     output_mode,
     sample_modes,
+    sliced_modes,
 )
 from multiway.plot._canvas import BLUE, LITERAL, caption, get_figure, grid, message, short, tidy
 
@@ -55,10 +56,12 @@ def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) 
     >>> figure = spectra(model, mode_names=["channel", "time"])
     """
     estimator = final_estimator(model)
-    entries, found = entries_of(model), mode_spectra(estimator)
+    entries, by_mode = entries_of(model), mode_spectra(estimator)
     modes, pair = sample_modes(entries, None, mode_names), mirrored_modes(entries)
-    twin = pair[1] if pair and found[pair[0]].rank == found[pair[1]].rank else None
-    shown = [own for own in found if modes[own.mode].size > 1 and own.mode != twin] or found[:1]
+    twin = pair[1] if pair and by_mode[pair[0]].rank == by_mode[pair[1]].rank else None
+    shown = [by_mode[k] for k, mode in enumerate(modes) if mode.size > 1 and k != twin] or by_mode[
+        :1
+    ]
     # A CP or Tucker model has a rank of its own, which its unfoldings need not reach.
     count = "rank" if hasattr(estimator, "ranks_") else "spans"
     top = max(spectrum.values[0] for spectrum in shown) or 1.0
@@ -77,8 +80,7 @@ def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) 
     for row in rows:
         row[0].tick_params(labelleft=True)
         row[0].set_ylabel("singular value")
-    if note := _output_note(estimator):
-        caption(fig, note)
+    caption(fig, *_output_notes(estimator))
     return fig
 
 
@@ -128,17 +130,19 @@ def factors(
     entries = entries_of(model)
     modes, pair = sample_modes(entries, labels, mode_names), mirrored_modes(entries)
     if pair:
-        found = _signed(estimator, modes, pair)
+        candidates = _signed(estimator, modes, pair)
+    elif hasattr(estimator, "weights_"):
+        candidates = _terms(estimator, modes)
     else:
-        found = (_terms if hasattr(estimator, "weights_") else _subspaces)(estimator, modes)
-    found = [column for column in found if column.mode.size > 1] or found[:1]
-    columns = [column for column in found if column.titles][:_MOST_MODES]
+        candidates = _subspaces(estimator, modes)
+    candidates = [column for column in candidates if column.mode.size > 1] or candidates[:1]
+    columns = [column for column in candidates if column.titles][:_MOST_MODES]
     if not columns:
         fig = get_figure(fig, 4.5, 1.5)
         empty = (
             "No mode has a component." if estimator.coef_.any() else "All coefficients are zero."
         )
-        message(fig.add_subplot(), f"{empty}\n{_output_note(estimator)}".strip())
+        message(fig.add_subplot(), "\n".join([empty, *_output_notes(estimator)]))
         return fig
     most = max(len(column.titles) for column in columns)
     n_rows = min(most, MOST_VECTORS)
@@ -155,25 +159,27 @@ def factors(
             ax.tick_params(labelbottom=row == len(titles) - 1)
         ax.set_xlabel(column.mode.title, **LITERAL)
     notes = [f"The first {n_rows} of up to {most} components."] * (most > n_rows)
-    if unused := [column.mode.name for column in found if not column.titles]:
+    unused = [column.mode.name for column in candidates if not column.titles]
+    if unused:
         notes.append(f"No component along {', '.join(unused)}.")
-    if len(columns) + len(unused) < len(found):
+    if len(columns) + len(unused) < len(candidates):
         notes.append(f"The first {len(columns)} modes.")
     if pair and entries.positive_class is not None:
         notes.append(f"A positive weight favours class {short(entries.positive_class, 16)}.")
-    if note := _output_note(estimator):
-        notes.append(note)
-    caption(fig, *notes)
+    caption(fig, *notes, *_output_notes(estimator))
     return fig
 
 
-def _output_note(estimator: Any) -> str:
+def _output_notes(estimator: Any) -> list[str]:
     ranks = output_component_ranks(estimator)
-    return f"Not shown: the outputs' part, of rank {', '.join(map(str, ranks))}." * any(ranks)
+    if not any(ranks):
+        return []
+    return [f"Not shown: the outputs' part, of rank {', '.join(map(str, ranks))}."]
 
 
 def _terms(estimator: Any, modes: list[Mode]) -> list[_Column]:
-    if (outputs := output_mode(entries_of(estimator))).size > 1:
+    outputs = output_mode(entries_of(estimator))
+    if outputs.size > 1:
         modes = [outputs, *modes]
     weights = estimator.weights_[estimator.weights_ > RANK_TOLERANCE * estimator.weights_.max()]
     titles = [f"term {index}, weight {weight:.3g}" for index, weight in enumerate(weights)]
@@ -196,24 +202,19 @@ def _subspaces(estimator: Any, modes: list[Mode]) -> list[_Column]:
 def _signed(estimator: Any, modes: list[Mode], pair: tuple[int, int]) -> list[_Column]:
     """Return one column for two symmetric modes, one of its weights, and any latent others."""
     columns = _subspaces(estimator, modes)
-    nodes = max(
-        (columns[k] for k in pair), key=lambda own: (len(own.titles), own.mode.labels is not None)
-    )
+    sides = [columns[k] for k in pair]
+    nodes = max(sides, key=lambda side: (len(side.titles), side.mode.labels is not None))
     matrices = stacked(estimator.coef_, len(modes), pair)
     vectors, weights = _signed_components(matrices, nodes.vectors)
     if len(matrices) == 1:
         pairs = zip(nodes.titles, weights[0], strict=True)
         return [_Column(nodes.mode, vectors, [f"{t}, weight {w:+.3g}" for t, w in pairs])]
     rest = [k for k in range(len(modes)) if k not in pair]
-    others = [
-        own
-        for own in (output_mode(entries_of(estimator)), *(modes[k] for k in rest))
-        if own.size > 1
-    ]
+    others = [mode for mode in sliced_modes(entries_of(estimator), modes, pair) if mode.size > 1]
     along = others[0]
     if len(others) > 1:
         names = [", ".join(entry_names(others, index)) for index in range(len(matrices))]
-        along = Mode(", ".join(own.name for own in others), len(matrices), names)
+        along = Mode(", ".join(mode.name for mode in others), len(matrices), names)
     signs = [_Column(along, weights, ["its weight"] * len(nodes.titles))] if nodes.titles else []
     return [nodes, *signs, *(columns[k] for k in rest if has_component(estimator, k))]
 

@@ -23,7 +23,7 @@ from multiway._data.columns import to_host
 from multiway._data.labelled import LabelledArray, split_tensor
 from multiway.inspection._export import Entries
 from multiway.plot import _sensors
-from multiway.plot._axes import output_mode, panel_title, sample_modes
+from multiway.plot._axes import panel_title, sample_modes, sliced_modes
 from multiway.plot._canvas import DIVERGING, LITERAL, caption, grid, message
 from multiway.plot._values import (
     finish_bar,
@@ -87,17 +87,19 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
         if maps.channels.labels is None:
             raise ValueError("patterns does not know its channels, so give ch_names.")
     is_info = isinstance(ch_names, mne.Info)
-    given = (
-        maps.channels.labels if ch_names is None else ch_names["ch_names"] if is_info else ch_names
-    )
+    given = maps.channels.labels if ch_names is None else ch_names
+    if is_info:
+        given = ch_names["ch_names"]
     if isinstance(given, str) or not np.iterable(given):
         raise TypeError(f"ch_names must be a sequence of names or an mne.Info; got {ch_names!r}.")
     names = [name.decode() if isinstance(name, bytes) else str(name) for name in given]
     values = _in_order(maps, names)
     if ch_names is None and maps.channels.positions is not None:
         info, rows = _sensors.from_positions(names, maps.channels.positions)
+    elif is_info:
+        info, rows = _sensors.from_info(ch_names)
     else:
-        info, rows = _sensors.from_info(ch_names) if is_info else _sensors.from_names(names)
+        info, rows = _sensors.from_names(names)
     lost = [repr(name) for row, name in enumerate(names) if row not in rows]
     if lost:
         warn(f"Channels without a position on the scalp are left out: {first_few(lost, 5)}.")
@@ -138,7 +140,7 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
 def _keep_near_sensors(ax: Axes) -> None:
     """Clip a map to discs about its sensors. MNE's own choice, their hull, spans any gap."""
     (image,) = ax.images
-    sensors = next(own for own in ax.collections if isinstance(own, PathCollection))
+    sensors = next(layer for layer in ax.collections if isinstance(layer, PathCollection))
     values: Any = image.get_array()
     left, right, bottom, top = image.get_extent()
     x, y = np.meshgrid(*map(np.linspace, (left, bottom), (right, top), values.shape[::-1]))
@@ -149,14 +151,13 @@ def _keep_near_sensors(ax: Axes) -> None:
     region.remove()
     # The mask lies just beyond the smooth outline, which would otherwise show its steps.
     image.set_data(np.ma.masked_where(depth < -2 * (x[0, 1] - x[0, 0]), values))
-    for artist in (image, *(own for own in ax.collections if own is not sensors)):
+    for artist in (image, *(layer for layer in ax.collections if layer is not sensors)):
         artist.set_clip_path(region.get_paths()[0], ax.transData)
 
 
 def _read(patterns: Any) -> _Maps:
-    axes = (
-        patterns.axes if isinstance(patterns, LabelledArray) else split_tensor(patterns)[1]
-    ) or ()
+    known = patterns.axes if isinstance(patterns, LabelledArray) else split_tensor(patterns)[1]
+    axes = known or ()
     is_components = len(axes) == 2 and axes[1].name == "component"
     if any(map(is_channel, axes)) and not is_components:
         return _slices(finite_entries(patterns))
@@ -176,7 +177,7 @@ def _slices(entries: Entries) -> _Maps:
     if entries.output_name == "target":
         entries, notes = on_own_scales(entries)
     sensors = [k for k, axis in enumerate(entries.axes) if is_channel(axis)][:2]
-    others = [output_mode(entries), *(mode for k, mode in enumerate(modes) if k not in sensors)]
+    others = sliced_modes(entries, modes, sensors)
     tensor = entries.values.reshape(-1, *(mode.size for mode in modes)).astype(np.float64)
     tensor = np.moveaxis(tensor, [1 + k for k in sensors], range(-len(sensors), 0))
     if len(sensors) == 2:

@@ -43,7 +43,7 @@ def from_positions(names: list[str], positions: Floats) -> tuple[Any, list[int]]
     places = {names[row]: positions[row] for row in rows}
     standard = _standard()
     misses = [
-        own - standard[_bare(name)] for name, own in places.items() if _bare(name) in standard
+        place - standard[_bare(name)] for name, place in places.items() if _bare(name) in standard
     ]
     if misses and np.median(np.linalg.norm(misses, axis=1)) < _SAME_HEAD:
         places = dict(zip(places, _upright(positions[rows]), strict=True))
@@ -63,7 +63,8 @@ def from_names(names: list[str]) -> tuple[Any, list[int]]:
     """Return an `Info` of the channels that have a standard position, and their rows."""
     positions, seen = np.full((len(names), 3), np.nan), dict[str, str]()
     for row, name in enumerate(names):
-        if (key := _bare(name)) in _standard():
+        key = _bare(name)
+        if key in _standard():
             if key in seen:
                 raise ValueError(f"{seen[key]!r} and {name!r} are both channel {key.upper()}.")
             seen[key], positions[row] = name, _standard()[key]

@@ -90,7 +90,9 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     mean = np.asarray(table["mean_test_score"]) * (-1 if scoring is None else 1)
     n_folds = sum(np.isfinite(table[key]).any() for key in table if key.startswith("split"))
     error = np.asarray(table["std_test_score"]) / np.sqrt(max(1, n_folds - 1))
-    score = "loss" if scoring is None else short(scoring) if isinstance(scoring, str) else "score"
+    score = "loss"
+    if scoring is not None:
+        score = short(scoring) if isinstance(scoring, str) else "score"
     if "param_steps" in table:
         shown = np.argsort(order, kind="stable")[:_MOST_CURVES][::-1]
         modes = [mode.name for mode in sample_modes(entries_of(model), None, None)]

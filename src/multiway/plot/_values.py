@@ -32,12 +32,14 @@ def on_own_scales(entries: Entries) -> tuple[Entries, list[str]]:
         if members is None:
             continue
         slices = np.moveaxis(values, mode, 0)
-        largest = {own: np.abs(slices[members == own]).max() for own in members.tolist()}
+        largest = {member: np.abs(slices[members == member]).max() for member in members.tolist()}
         sizes = [size for size in largest.values() if size]
         if sizes and max(sizes) > _UNEVEN * min(sizes):
-            for own, size in largest.items():
-                slices[members == own] /= size or 1.0
-            listed = ", ".join(f"{size:.2g} ({short(own, 16)})" for own, size in largest.items())
+            for member, size in largest.items():
+                slices[members == member] /= size or 1.0
+            listed = ", ".join(
+                f"{size:.2g} ({short(member, 16)})" for member, size in largest.items()
+            )
             notes.append(f"Each {kind} is divided by its largest value: {short(listed, 150)}.")
     meaning = f"relative {entries.meaning}" if notes else entries.meaning
     return replace(entries, values=values, meaning=meaning), notes

@@ -77,7 +77,8 @@ class Anderson:
             self._gram[:, slot, :] = self._gram[:, :, slot] = row
             self._known[:, slot] = self._identity[0, 0]
             self._slot = (slot + 1) % self._known.shape[1]
-            if may_have(failed := failed & ~was_plain):
+            failed = failed & ~was_plain
+            if may_have(failed):
                 # The plain step from the last point is sure not to lengthen f.
                 self._known = select(failed, 0 * self._known, self._known)
                 self._gram = select(failed, 0 * self._gram, self._gram)

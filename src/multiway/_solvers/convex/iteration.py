@@ -106,11 +106,11 @@ class Steps:
     def towards(self, other: Steps) -> Steps:
         """Move to `other`, by at most tenfold, unless all steps are within twofold of it."""
         xp = namespace(self.loss)
-        own = xp.stack([*self.blocks, self.loss])
-        factors = xp.stack([*other.blocks, other.loss]) / own
+        current = xp.stack([*self.blocks, self.loss])
+        factors = xp.stack([*other.blocks, other.loss]) / current
         if other.uniform and not xp.any((factors > 2) | (factors < 0.5)):
             return self
-        *blocks, loss = xp.unstack(own * xp.minimum(xp.maximum(factors, 0.1), 10.0))
+        *blocks, loss = xp.unstack(current * xp.minimum(xp.maximum(factors, 0.1), 10.0))
         return replace(other, blocks=blocks, loss=loss)
 
     def per_sample(self, problem: Problem, before: Point, point: Point) -> Steps:
@@ -136,7 +136,7 @@ class Anchor(NamedTuple):
 
 
 class Iterate(NamedTuple):
-    """What one iteration found."""
+    """The results of one iteration."""
 
     inputs: list[Array]
     """Those of the proximal maps: one for each term, and then that of the loss."""
@@ -152,7 +152,8 @@ class Iteration:
     """Maps a state, which lays all variables out in one vector for each problem, to its move.
 
     The variables are scaled so that the map is non-expansive, and the state has about unit length.
-    State and blocks are in float32 if `single` is set.
+    State and blocks are in float32 if `single` is set. All that depends only on the steps is
+    computed once.
     """
 
     def __init__(
@@ -214,17 +215,17 @@ class Iteration:
         parts.append(self._cast(point.z - self._loss_step * point.residual))
         return self._packed(parts, list(map(self._cast, self._scales)))
 
-    def point(self, found: Iterate) -> Point:
+    def point(self, iterate: Iterate) -> Point:
         """Return the results of the proximal maps, with their dual variables."""
-        *inputs, loss_input = found.inputs
-        blocks = [block.tensor for block in found.shrunk]
+        *inputs, loss_input = iterate.inputs
+        blocks = [block.tensor for block in iterate.shrunk]
         triples = zip(inputs, blocks, self._block_steps, strict=True)
         multipliers = [(given - block) / step for given, block, step in triples]
-        return Point(blocks, multipliers, found.z, (found.z - loss_input) / self._loss_step)
+        return Point(blocks, multipliers, iterate.z, (iterate.z - loss_input) / self._loss_step)
 
-    def residual(self, found: Iterate) -> Array:
+    def residual(self, iterate: Iterate) -> Array:
         """Return the projection's residuals. The anchor must not have moved since."""
-        return self._residual + found.misfit / self._loss_step
+        return self._residual + iterate.misfit / self._loss_step
 
     def __call__(self, state: Array, z: Array, last: Sequence[Shrunk]) -> Iterate:
         """Apply the proximal maps, helped by their last results, then reflect and project."""
@@ -235,7 +236,7 @@ class Iteration:
         z = self._problem.loss.prox(loss_input, self._loss_step, z)
 
         # The projection is on the set where the blocks predict z, which is a ridge regression.
-        reflected = [2 * own.tensor - given for own, given in zip(shrunk, inputs, strict=True)]
+        reflected = [2 * block.tensor - given for block, given in zip(shrunk, inputs, strict=True)]
         merged = penalty.merge(reflected, steps)
         start, net, change = merged + self._start, self._net, z - loss_input - self._z_shift
         if self._problem.ridge:
@@ -246,7 +247,7 @@ class Iteration:
         net = net + self._xp.reshape(self._cast(gradient), net.shape) * self._per_change
         projected = penalty.spread(reflected, steps, merged, net)
 
-        moves = [new - own.tensor for new, own in zip(projected, shrunk, strict=True)]
+        moves = [new - block.tensor for new, block in zip(projected, shrunk, strict=True)]
         move = self._packed([*moves, self._cast(change - misfit)], self._move_scales)
         return Iterate([*inputs, loss_input], shrunk, z, misfit, move)
 

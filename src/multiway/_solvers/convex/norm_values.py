@@ -22,7 +22,6 @@ from multiway._algebra.arrays import (
     ratio,
     zeros,
 )
-from multiway._algebra.spectral import shrink, trace_norm
 from multiway._objective.penalties import Estimate
 from multiway._objective.trace_norms import TraceNorm
 from multiway._solvers.convex.anderson import Anderson
@@ -47,7 +46,7 @@ class Bounds:
 
 def single_term_norms(penalty: TraceNorm, tensors: Array) -> Array:
     """Return `(terms, batch)` values: each term, taken of the whole tensor."""
-    values = [term.weight * trace_norm(tensors, term.axis) for term in penalty.terms]
+    values = [term.value(tensors) for term in penalty.terms]
     return namespace(tensors).stack(values)
 
 
@@ -59,11 +58,9 @@ def latent_norm(penalty: TraceNorm, units: Array, tol: float, max_iter: int) -> 
 
     def clipped(gradient: Array) -> Array:
         # Clipping one unfolding's singular values raises no other's, and loses less than scaling.
+        ones = namespace(units).ones_like(length(units))
         for term in penalty.terms:
-            limit = namespace(gradient).full(
-                len(gradient), term.weight, dtype=gradient.dtype, device=gradient.device
-            )
-            gradient = gradient - shrink(gradient, term.axis, limit).tensor
+            gradient = gradient - term.prox(gradient, ones).tensor
         return gradient
 
     return _least_penalty(

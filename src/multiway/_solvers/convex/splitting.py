@@ -52,15 +52,16 @@ _UNPOLISHED_TOO = 20
 _EXACT_EVERY = 10
 # From this iteration on, a step for each sample is worth the new factorisation that it needs.
 _SLOW = 45
-# A large factorisation costs more iterations: about one for so many of its rows.
+# A large factorisation waits longer: it costs about one iteration for every so many of its rows.
 _SIDE_PER_ITERATION = 8
 # A longer jump in alpha is broken up by stops, each solved loosely for a few iterations.
 _LONGEST_JUMP = 4.0
 _STOP_TOL = 0.1
 _STOP_MAX_ITER = 20
-# Exact projections never lengthen a move. One this many times the scale of the problem shows that
-# X is too ill-conditioned for the steps, which are then divided by the second number.
+# Exact projections never lengthen a move, so one this many times the scale of the problem shows
+# that X is too ill-conditioned for the steps.
 _DIVERGED = 1e10
+# The steps are then divided by this.
 _BACK_OFF = 100.0
 # The state may be in float32 from this tolerance, if X or the coefficients are large. From the
 # first slow alpha on, it is in float64.
@@ -68,10 +69,11 @@ _LEAST_SINGLE_TOL = 2e-5
 _MANY_COEFFICIENTS = 2**14
 # Coefficients and gradients must be within this factor of one, for their squares to have room.
 _SINGLE_RANGE = 1e8
-DEVICE_CHECK_EVERY = 5
-"""A GPU keeps to a fixed schedule, so that nothing waits for it between checks."""
+# A GPU keeps to a fixed schedule, so that nothing waits for it between checks.
+_DEVICE_CHECK_EVERY = 5
+# The least and the most iterations between two checks.
 _SHORTEST, _LONGEST = 2, 15
-# The gap is predicted only roughly.
+# The gap is predicted only roughly, so it is checked once the prediction is this near to `tol`.
 _OPTIMISM = 1.25
 
 
@@ -91,7 +93,8 @@ def solve_path(
         solver = solver or _Splitting(problem, penalty, dual_norms, tol)
         n_iter = 0
         for stop in _stops(solver.last_alpha, alpha):
-            if budget := min(_STOP_MAX_ITER, (max_iter - n_iter) // 4):
+            budget = min(_STOP_MAX_ITER, (max_iter - n_iter) // 4)
+            if budget:
                 n_iter += solver.solve(stop, Incumbent(problem, stop, alpha_max, _STOP_TOL), budget)
         n_iter += solver.solve(alpha, best, max_iter - n_iter)
         yield best.solution(n_iter)
@@ -168,7 +171,7 @@ class _Splitting:
         self._anchor = Anchor(
             self._xp.zeros_like(null.gradient), null.z, null.residual, null.gradient
         )
-        self._schedule = Schedule(null.objective)
+        self._schedule = _Schedule(null.objective)
         return point
 
     def _work_on(self, penalty: Penalty) -> None:
@@ -187,17 +190,17 @@ class _Splitting:
         iteration, state, anderson = self._begin(alpha, self._balanced(point), point, is_near=True)
         self._schedule.start(best)
         for n_iter in range(1, max_iter + 1):
-            found = iteration(state, z, self._shrunk if next(self._count) % _EXACT_EVERY else ())
-            self._shrunk, z, size = found.shrunk, found.z, in_double(length(found.move))
+            iterate = iteration(state, z, self._shrunk if next(self._count) % _EXACT_EVERY else ())
+            self._shrunk, z, size = iterate.shrunk, iterate.z, in_double(length(iterate.move))
             if self._backed_off(size, iteration.steps, n_iter):
                 return self._start(penalty), n_iter, penalty
-            state = anderson.step(state, found.move, size)
+            state = anderson.step(state, iterate.move, size)
 
             is_due = n_iter == max_iter or self._schedule.is_due(size, n_iter)
             if is_due or n_iter == next_balance:
-                point, residual = iteration.point(found), iteration.residual(found)
-            # A check is the peak of a fit's memory.
-            del found
+                point, residual = iteration.point(iterate), iteration.residual(iterate)
+            # Free this before a check, which is the peak of a fit's memory.
+            del iterate
 
             if is_due:
                 dual_norms = self._check(alpha, best, point, residual, size, n_iter)
@@ -209,7 +212,7 @@ class _Splitting:
             if n_iter == next_balance:
                 next_balance = max(n_iter + 10, n_iter * 3 // 2)
                 if not on_host(size):
-                    next_balance -= next_balance % DEVICE_CHECK_EVERY
+                    next_balance -= next_balance % _DEVICE_CHECK_EVERY
                 steps = self._rebalanced(iteration.steps, before, point, n_iter)
                 before, was_single = point, self._is_single
                 if was_single and n_iter >= _SLOW:
@@ -235,11 +238,11 @@ class _Splitting:
 
     def _rebalanced(self, steps: Steps, before: Point, point: Point, n_iter: int) -> Steps:
         goal, problem = self._balanced(point), self._problem
-        found = steps.towards(goal)
+        moved = steps.towards(goal)
         if n_iter >= self._slow_from and goal.samples_alike and not problem.loss.is_quadratic:
-            own = steps.per_sample(problem, before, point)
-            found = replace(found, loss=own.loss, stiffness=own.stiffness)
-        return found
+            by_sample = steps.per_sample(problem, before, point)
+            moved = replace(moved, loss=by_sample.loss, stiffness=by_sample.stiffness)
+        return moved
 
     def _balanced(self, point: Point) -> Steps:
         steps = self._floor.balanced(self._problem, self._penalty, point)
@@ -249,7 +252,7 @@ class _Splitting:
     def _backed_off(self, size: Array, steps: Steps, n_iter: int) -> bool:
         """Tell whether any problem diverges, and if so limit its steps from now on."""
         xp, stable = self._xp, size <= self._longest_move
-        if (not on_host(size) and n_iter % DEVICE_CHECK_EVERY) or xp.all(stable):
+        if (not on_host(size) and n_iter % _DEVICE_CHECK_EVERY) or xp.all(stable):
             return False
         shorter = xp.max(xp.stack(steps.blocks), axis=0) / _BACK_OFF
         self._longest_step = xp.where(stable, self._longest_step, shorter)
@@ -263,27 +266,33 @@ class _Splitting:
         estimate = self._penalty.estimate([block.in_double() for block in self._shrunk])
 
         def offer(residual: Array) -> Certificate:
-            given = (self._problem, self._whole_penalty, alpha, estimate, point.z)
-            best.offer(found := certify(*given, residual, point.multipliers))
-            return found
+            primal = (self._problem, self._whole_penalty, alpha, estimate, point.z)
+            certificate = certify(*primal, residual, point.multipliers)
+            best.offer(certificate)
+            return certificate
 
         is_polished = False
         if self._polisher is not None:
             faces = self._penalty.faces(self._shrunk, point.multipliers)
-            if is_polished := self._polisher.pays(faces):
+            is_polished = self._polisher.pays(faces)
+            if is_polished:
                 if n_iter >= _UNPOLISHED_TOO:
                     offer(residual)
-                # The projection's residuals are nearer to feasible; the loss's own to optimal.
+                # Polish the loss's residuals, which are nearer to optimal. Those of the projection
+                # are nearer to feasible, and so serve the plain bound.
                 residual = self._polisher(faces, estimate.coef, point.residual)
-        found = offer(residual)
-        self._anchor = Anchor(estimate.coef, found.z, found.residual, found.gradient)
-        self._schedule.record(found, best, size, n_iter, is_polished=is_polished)
-        return found.dual_norms
+        certificate = offer(residual)
+        self._anchor = Anchor(
+            estimate.coef, certificate.z, certificate.residual, certificate.gradient
+        )
+        self._schedule.record(certificate, best, size, n_iter, is_polished=is_polished)
+        return certificate.dual_norms
 
 
-class Schedule:
-    """Predicts a plain gap from the length of a move, in the ratio of the last check.
+class _Schedule:
+    """When to check the duality gap. A check costs about as much as an iteration.
 
+    A plain gap is predicted from the length of a move, in the ratio of the last check.
     A polished gap does not follow the moves. It is checked after as many iterations as the last
     alpha took, or one fewer if that passed its first check.
     """
@@ -299,17 +308,23 @@ class Schedule:
 
     def is_due(self, size: Array, n_iter: int) -> bool:
         if not on_host(size):
-            return n_iter % DEVICE_CHECK_EVERY == 0
+            return n_iter % _DEVICE_CHECK_EVERY == 0
         return n_iter == self._latest or (not self._is_polished and bool((size <= self._due).all()))
 
     def record(
-        self, found: Certificate, best: Incumbent, size: Array, n_iter: int, *, is_polished: bool
+        self,
+        certificate: Certificate,
+        best: Incumbent,
+        size: Array,
+        n_iter: int,
+        *,
+        is_polished: bool,
     ) -> None:
         """Learn from a check, which followed a move of this size."""
         # The gap and the move of a problem that is already solved are mere rounding.
-        gap = found.objective - found.bound
+        gap = certificate.objective - certificate.bound
         gap = namespace(gap).where(gap > best.slack, gap, 0.0)
-        self._gap_per_length = ratio(gap, size * found.objective)
+        self._gap_per_length = ratio(gap, size * certificate.objective)
         self._expected = n_iter - self._is_first
         self._is_polished, self._is_first = is_polished, False
         self._plan(best, n_iter, n_iter // 3)
@@ -317,6 +332,5 @@ class Schedule:
     def _plan(self, best: Incumbent, n_iter: int, wait: int) -> None:
         due = ratio(_OPTIMISM * best.tol, self._gap_per_length, math.inf)
         self._due = namespace(due).where(best.converged, math.inf, due)
-        self._latest = n_iter + (
-            min(max(wait, _SHORTEST), _LONGEST) if self._is_polished else _LONGEST
-        )
+        wait = min(max(wait, _SHORTEST), _LONGEST) if self._is_polished else _LONGEST
+        self._latest = n_iter + wait

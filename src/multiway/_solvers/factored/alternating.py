@@ -21,7 +21,8 @@ def minimise(point: Tangent, *, tol: float, max_iter: int) -> tuple[Tangent, int
             descent = Descent(point, np.isin(point.owner, (block, offsets)))
             descent.run(tol / 10, _BLOCK_MAX_ITER)
             moved = point.moved(descent.step)
-            if (trial := moved.objective()) < value:
+            trial = moved.objective()
+            if trial < value:
                 point, value = moved, trial
         shortfall = (before - value) / before
         if shortfall <= tol:

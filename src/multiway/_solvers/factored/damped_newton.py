@@ -29,13 +29,13 @@ _LEAST_DAMPING = 1e-7
 _FAST = 0.2
 _ROUNDING = 1e-14
 _MAX_HALVINGS = 30
-# Gains are told from the rounding of float32 while they are this many times its estimate.
+# A gain counts as real only if it is this many times the estimated rounding of float32.
 _CLEAR = 5.0
 
 # With many outputs, random mixtures of them give this many rows for each parameter.
 _ROWS_PER_PARAMETER = 6
 _ALWAYS_EXACT_BELOW = 2**20
-# The head of a model with several outputs is set apart above this size, an output at a time.
+# With several outputs, a head above this size is preconditioned separately, an output at a time.
 _LARGE_HEAD = 400
 
 

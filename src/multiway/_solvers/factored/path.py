@@ -105,15 +105,15 @@ def _null_solution(problem: Problem) -> Solution:
 def _solution(point: Tangent, n_iter: int, shortfall: float, tol: float) -> Solution:
     """Return the fit at a point, or zero coefficients if they are as good."""
     surface, objective = point.surface, np.array([point.objective()])
-    found = _null_solution(surface.problem)
-    if objective < (1 - 1e-12) * found.objective:
-        found = replace(
-            found,
-            coef=surface.family.tensor(point.factors).reshape(found.coef.shape),
+    solution = _null_solution(surface.problem)
+    if objective < (1 - 1e-12) * solution.objective:
+        solution = replace(
+            solution,
+            coef=surface.family.tensor(point.factors).reshape(solution.coef.shape),
             offsets=surface.column_scale * point.offsets[None],
             z=point.z,
             objective=objective,
             factors=point.factors,
         )
     converged = np.array([shortfall <= tol])
-    return replace(found, gap=shortfall * found.objective, converged=converged, n_iter=n_iter)
+    return replace(solution, gap=shortfall * solution.objective, converged=converged, n_iter=n_iter)

@@ -72,7 +72,8 @@ def grown(surface: Surface, first: RankOneTerm, earlier: Tangent | None = None) 
     problem, point = light.problem, None
     if earlier is not None:
         least = _DEAD * earlier.objective() / earlier.surface.alpha
-        if (alive := family.prune(earlier.factors, least)) is not None:
+        alive = family.prune(earlier.factors, least)
+        if alive is not None:
             if not family.spare_rank(alive):
                 return earlier.on(surface)
             point = light.at(alive, earlier.offsets)
@@ -176,10 +177,10 @@ def best_rank_one(tensor: Floats) -> tuple[float, list[Floats]]:
             values = np.linalg.norm(contracted, axis=0)
             modes[axis] = contracted / np.where(values > 0, values, 1.0)
     best = int(np.argmax(values >= (1 - 1e-9) * values.max()))
-    found = iter(matrix[:, best] for matrix in modes)
+    winners = iter(matrix[:, best] for matrix in modes)
     if tensor.size == 1:
-        return float(values[best]), [next(found)] + [np.ones(1)] * (tensor.ndim - 1)
-    return float(values[best]), [next(found) if size > 1 else np.ones(1) for size in tensor.shape]
+        return float(values[best]), [next(winners)] + [np.ones(1)] * (tensor.ndim - 1)
+    return float(values[best]), [next(winners) if size > 1 else np.ones(1) for size in tensor.shape]
 
 
 def _starts(tensor: Floats, axis: int, count: int) -> list[list[Floats]]:

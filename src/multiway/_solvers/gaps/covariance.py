@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from multiway._algebra.maps import ModeMatrix
 from multiway._base.types import Floats, Values
 
 LONGEST_MODE = 192
@@ -35,14 +35,14 @@ def first_subspace(size: int) -> Floats:
     return np.asarray(cosines / np.linalg.norm(cosines, axis=0))
 
 
-def sketch(Z: Floats, mode: int, own: Floats, other: Floats) -> tuple[Floats, Floats]:
-    """Return `G @ own` and `other' G other`, for the Gram matrix G of the samples along a mode."""
-    fibres = np.moveaxis(Z, 1 + mode, -1).reshape(-1, len(own))
-    if own.shape[1] == len(own):
+def sketch(Z: Floats, mode: int, subspace: Floats, other: Floats) -> tuple[Floats, Floats]:
+    """Return `G @ subspace` and `other' G other`, for the samples' Gram matrix G along a mode."""
+    fibres = np.moveaxis(Z, 1 + mode, -1).reshape(-1, len(subspace))
+    if subspace.shape[1] == len(subspace):
         gram = fibres.T @ fibres
-        return gram @ own, other.T @ gram @ other
+        return gram @ subspace, other.T @ gram @ other
     seen = fibres @ other
-    return fibres.T @ (fibres @ own), seen.T @ seen
+    return fibres.T @ (fibres @ subspace), seen.T @ seen
 
 
 def cross_validated(
@@ -102,12 +102,12 @@ class Precision:
         # Long modes come last, so that the other modes are multiplied while Z is small.
         order = sorted(enumerate(self._vectors, 1), key=lambda item: len(item[1]))
         for axis, vectors in order:
-            leading = _product(Z, vectors.T, axis)
+            leading = ModeMatrix(axis - 1, vectors.T)(Z)
             Z = leading if leading.shape == Z.shape else np.concatenate([leading, Z], axis)
         Z *= self._weights
         for axis, vectors in reversed(order):
             leading, rest = np.split(Z, [vectors.shape[1]], axis)
-            Z = _product(leading, vectors, axis)
+            Z = ModeMatrix(axis - 1, vectors)(leading)
             if rest.size:
                 Z += rest
         return Z
@@ -127,7 +127,8 @@ class Precision:
         solution, search, size = np.zeros_like(mask), residual.copy(), _dots(residual, residual)
         goal = tol**2 * size
         for _ in range(_MAX_STEPS):
-            if not (busy := (size > goal).ravel()).all():
+            busy = (size > goal).ravel()
+            if not busy.all():
                 result[rows] = solution
                 state: tuple[Values, ...] = (rows, mask, residual, solution, search, size, goal)
                 rows, mask, residual, solution, search, size, goal = (a[busy] for a in state)
@@ -144,16 +145,6 @@ class Precision:
             search += residual
         result[rows] = solution
         return result
-
-
-def _product(Z: Floats, matrix: Floats, axis: int) -> Floats:
-    """Multiply the fibres along an axis. Unlike an unfolding, this moves no entries."""
-    before, after = Z.shape[:axis], Z.shape[axis + 1 :]
-    if math.prod(after) == 1:
-        flat = Z.reshape(-1, Z.shape[axis]) @ matrix.T
-    else:
-        flat = matrix @ Z.reshape(-1, Z.shape[axis], math.prod(after))
-    return np.asarray(flat.reshape(*before, len(matrix), *after))
 
 
 def _dots(first: Floats, second: Floats) -> Floats:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from multiway._algebra.arrays import row_blocks
+from multiway._algebra.arrays import ratio, row_blocks
 from multiway._algebra.symmetry import (
     Pair,
     is_symmetric,
@@ -59,7 +59,8 @@ class GapModel:
         """Return a copy of the samples with their NaN filled."""
         result = np.array(X, dtype, order="C")
         for rows in row_blocks(len(X), self.mean.size, blocks.CACHE):
-            if (gaps := np.isnan(result[rows])).any():
+            gaps = np.isnan(result[rows])
+            if gaps.any():
                 block = _mirrored(result[rows].astype(np.float64), self.pair)
                 fill = symmetric_part(self.mean + self.scale * self.standardised(block), self.pair)
                 np.copyto(result[rows], np.where(np.isnan(block), fill, block), where=gaps)
@@ -97,9 +98,10 @@ def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
             sums[half] -= _sums(sums[half, 0][None] / np.sqrt(max(count, 1)), subspaces, half)
         traces, images, grams = sums[:, 1], sums[:, 2::2].T, sums[:, 3::2].T
         modes = [
-            cross_validated(*own, traces) for own in zip(subspaces, images, grams, strict=True)
+            cross_validated(*sketches, traces)
+            for sketches in zip(subspaces, images, grams, strict=True)
         ]
-        subspaces = [[np.linalg.qr(image)[0] for image in own] for own in images]
+        subspaces = [[np.linalg.qr(image)[0] for image in both] for both in images]
         model = replace(model, mean=model.mean + model.scale * shift, modes=modes)
     return replace(model, mean=symmetric_part(_completed_mean(model), pair))
 
@@ -135,7 +137,7 @@ def _half_sums(
 
 def _sums(Z: Floats, subspaces: list[list[Floats]], half: int) -> Values:
     """Return the sum, the sum of squares and each mode's `sketch`, as objects that add up."""
-    sketches = [sketch(Z, mode, own[half], own[1 - half]) for mode, own in enumerate(subspaces)]
+    sketches = [sketch(Z, mode, both[half], both[1 - half]) for mode, both in enumerate(subspaces)]
     return np.fromiter([Z.sum(axis=0), np.vdot(Z, Z), *itertools.chain(*sketches)], object)
 
 
@@ -148,8 +150,8 @@ def _separable_variance(squares: Floats, freedom: Floats) -> Floats:
     for _ in range(100):
         before = variance
         for mode in range(squares.ndim):
-            totals = _slice_sums(_ratio(squares, variance), mode)
-            variance = variance * _ratio(totals, _slice_sums(freedom, mode))
+            totals = _slice_sums(ratio(squares, variance), mode)
+            variance = variance * ratio(totals, _slice_sums(freedom, mode))
         if np.allclose(variance, before, rtol=1e-6, atol=0):
             break
     return variance
@@ -167,9 +169,9 @@ def _completed_mean(model: GapModel) -> Floats:
     candidates = []
     for mode in range(mean.ndim):
         counts = _slice_sums(seen, mode)
-        levels = _ratio(_slice_sums(mean * seen, mode), counts)
+        levels = ratio(_slice_sums(mean * seen, mode), counts)
         level = np.broadcast_to(np.where(counts > 0, levels, mean[seen].mean()), mean.shape)
-        left = _ratio(mean - level, model.scale)[seen]
+        left = ratio(mean - level, model.scale)[seen]
         # Slices of one entry leave nothing, and explain nothing.
         freedom = seen.sum() - np.count_nonzero(counts)
         candidates.append((left @ left / freedom if freedom else np.inf, level))
@@ -181,10 +183,6 @@ def _completed_mean(model: GapModel) -> Floats:
 def _slice_sums(values: Values, mode: int) -> Floats:
     others = tuple(axis for axis in range(values.ndim) if axis != mode)
     return np.asarray(values.sum(axis=others, keepdims=True))
-
-
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return np.asarray(np.divide(top, bottom, np.zeros(top.shape), where=bottom > 0))
 
 
 def _symmetric_modes(X: Samples) -> Pair | None:
