@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from multiway._base.extras import require
 from multiway.io._atomic import write_bytes
-from multiway.io._formats.files import require, suffix
+from multiway.io._formats.files import suffix
 from multiway.io._formats.variables import FORMATS, TEXT_SUFFIXES
 
 # A table under any other name is CSV. These promise a format that a table is not written in.

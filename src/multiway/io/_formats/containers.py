@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from multiway._base.extras import require
 from multiway._base.types import Values
 from multiway._data.axes import Axis
-from multiway.io._formats.files import is_zarr, require
+from multiway.io._formats.files import is_zarr
 from multiway.io._formats.packing import unpacked
 from multiway.io._formats.stored import PICKLED, Stored, open_hdf5, vector_labels
 

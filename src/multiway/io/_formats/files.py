@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import importlib
 import math
 import os
 import re
@@ -56,15 +55,6 @@ def is_zarr(path: Path) -> bool:
 def is_folder(path: Path) -> bool:
     """Tell a folder of files from a Zarr store, which counts as one file."""
     return path.is_dir() and not is_zarr(path)
-
-
-def require(module: str, extra: str, path: Path) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f'{path} needs {module.partition(".")[0]}: pip install "multiway[{extra}]"'
-        ) from error
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from multiway._base.extras import require
 from multiway._base.types import Values
-from multiway.io._formats.files import require
 from multiway.io._formats.stored import Stored
 
 

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from multiway._base.extras import require
 from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import warn
@@ -24,7 +25,6 @@ from multiway.io._formats.files import (
     InputError,
     existing,
     reading,
-    require,
     suffix,
     without_suffix,
 )

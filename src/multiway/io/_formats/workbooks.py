@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from multiway._base.extras import require
 from multiway.io._formats.cells import (
     Row,
     TableError,
@@ -19,7 +20,7 @@ from multiway.io._formats.cells import (
     quoted,
     too_large,
 )
-from multiway.io._formats.files import InputError, require
+from multiway.io._formats.files import InputError
 
 if TYPE_CHECKING:
     from openpyxl import Workbook

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
+from multiway._base.extras import require
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
 from multiway.io._formats.cells import MISSING, name_key
-from multiway.io._formats.files import InputError, natural_key, require, suffix, without_suffix
+from multiway.io._formats.files import InputError, natural_key, suffix, without_suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import FORMATS
 
