@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from multiway._base import memory
+from multiway._base.extras import require
 from multiway._base.parameters import check_count
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
@@ -271,11 +272,8 @@ class Comparison:
 
     def to_frame(self) -> Any:
         """Return the table as a pandas data frame, indexed by model."""
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas: install multiway[pandas].") from error
-        return pd.DataFrame(self.to_records()).set_index("model")
+        pandas = require("pandas", "pandas", "to_frame")
+        return pandas.DataFrame(self.to_records()).set_index("model")
 
     def __repr__(self) -> str:
         best = self.evaluations[self.best]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from multiway._base import memory
+from multiway._base.extras import require
 from multiway._data.device import check_device
 from multiway._data.samples import Samples
 from multiway._workflow import log
@@ -73,13 +74,9 @@ def place(
 
 
 def _connect(address: str) -> Client:
+    require("dask.array", "dask", "--scheduler")
     try:
-        import dask.array  # noqa: F401
-        from distributed import Client
-    except ImportError as error:
-        raise ImportError('--scheduler needs Dask: pip install "multiway[dask]"') from error
-    try:
-        return Client(address, timeout=_WAIT_SECONDS)
+        return require("distributed", "dask", "--scheduler").Client(address, timeout=_WAIT_SECONDS)
     except (OSError, ValueError) as error:
         raise OSError(
             f"--scheduler {address}: no Dask scheduler answers there ({error}). Start one with "
