@@ -17,9 +17,9 @@ N_STARTS = 20
 
 def random_objectives(fitted, problem):
     """Return the objective reached from each random start alone."""
-    settings = model_of(fitted).settings
-    observed = Observations.read(wrap(problem.X), problem.y, settings.term.task)
-    (path,) = settings.paths(observed, [fitted.rank])
+    model = model_of(fitted)
+    observed = Observations.read(wrap(problem.X), problem.y, model.term.task)
+    (path,) = model.paths(observed, [fitted.rank])
     family, whole = path.structure.family, path.data.whole
     first = starts.first_term(whole, family)
     surface = Surface(family, whole, fitted.alpha_, path.natural_alpha())

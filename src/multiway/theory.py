@@ -16,7 +16,7 @@ from multiway._base.parameters import check_count, check_counts, check_flag, che
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape
 from multiway._data.columns import to_host
-from multiway._data.wrapping import check_samples
+from multiway._data.wrapping import in_memory, wrap
 from multiway._objective.named_norms import (
     FIRST_MODE,
     NORMS,
@@ -164,7 +164,7 @@ def rademacher_complexity(
     >>> round(rademacher_complexity(X, norm=0, random_state=0), 1)
     0.3
     """
-    samples = check_samples(X)
+    samples = in_memory(wrap(X)).loaded()
     shape = samples.shape[1:]
     penalty = build_penalty(check_norm(norm, len(shape)), to_host(mode_weights), shape)
     n_draws = check_count("n_draws", n_draws)

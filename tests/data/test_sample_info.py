@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from multiway._data.sample_info import SampleInfo
+from multiway._fitting.observations import SampleInfo
 
 SHAPE = (4, 3)
 

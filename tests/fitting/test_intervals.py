@@ -10,7 +10,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import multiway
-from multiway._estimators.intervals import predict_interval
+from multiway._estimators.linear import check_intervals
+from multiway._estimators.pipelines import chained
 from multiway.preprocessing import Mask, TensorImputer, TensorScaler
 from multiway.preprocessing._mask import with_mask
 from tests.helpers import real_data
@@ -106,10 +107,10 @@ def test_a_level_is_a_share(level):
 def test_pipelines_and_their_files(steps, masked, tmp_path):
     x, last, mask = X[:40], LATENT(), np.arange(12).reshape(3, 4) < 11
     seen = Mask(mask).fit_transform(x) if masked else x
-    model = (make_pipeline(*steps, last) if steps else last).fit(seen, Y[:40])
+    model = (chained(make_pipeline(*steps, last).steps) if steps else last).fit(seen, Y[:40])
     expected = last.predict_interval(model[:-1].transform(seen) if steps else seen, 0.8)
     model = with_mask(model, mask) if masked else model
-    assert_array_equal(predict_interval(model, x, 0.8), expected)
+    assert_array_equal(model.predict_interval(x, 0.8), expected)
     multiway.save(model, tmp_path / "model.npz")
     assert_array_equal(multiway.load(tmp_path / "model.npz").predict_interval(x, 0.8), expected)
 
@@ -122,13 +123,15 @@ def test_models_without_held_out_errors_say_why():
         (multiway.TraceNormClassifier().fit(X[:30], Y[:30] > 0), "predicts classes"),
     ]:
         with pytest.raises(ValueError, match=message):
-            predict_interval(model, X[:1])
+            check_intervals(model)
+    with pytest.raises(ValueError, match="earlier release"):
+        old.predict_interval(np.ones((1, *old.sample_shape_)))
 
 
 def test_four_analytes_from_spectra_with_gaps():
     data = np.load(real_data("gaps/dorrit_eem.npz"))
     x, y, new = data["X"][:, ::5], data["y"], np.arange(27) % 4 == 1
     model = make_pipeline(TensorImputer(), multiway.TensorRegressor()).fit(x[~new], y[~new])
-    lower, upper = predict_interval(model, x[new])
+    lower, upper = chained(model.steps).predict_interval(x[new])
     assert held((lower, upper), y[new]).mean() > 0.8
     assert np.all(upper - lower < np.ptp(y, axis=0))

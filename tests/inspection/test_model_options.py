@@ -32,7 +32,7 @@ def test_refits_keep_the_chosen_terms_and_the_covariates():
     model = TraceNormRegressorCV([0.05], loss="huber", l1_ratio=(0.2,), ridge=(0.01, 9), cv=2)
     model.fit(X, y, covariates=covariates)
     refit = chosen_model(model)
-    assert (refit.l1_ratio, refit.ridge, *refit.settings.term.delta) == (0.2, 0.01, model.delta_)
+    assert (refit.l1_ratio, refit.ridge, *refit.term.delta) == (0.2, 0.01, model.delta_)
     result = inspection.stability(model, X, y, covariates=covariates, n_resamples=3, random_state=0)
     assert result.coef_cosines.min() > 0.99
     with pytest.raises(ValueError, match="covariates="):

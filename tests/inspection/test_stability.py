@@ -70,8 +70,8 @@ def test_groups_expose_what_one_group_supplies():
 def test_refits_repeat_the_chosen_model(model):
     observed = observations_for(model.fit(X, Y), wrap(X), Y, None)
     refit = chosen_model(model, 0).fit(observed.with_info(sample_weight=np.full(len(X), 3.0)))
-    assert refit.cv_results is None
-    assert refit.alpha == model.alpha_
+    assert "cv_results" not in refit.details
+    assert refit.details["alpha"] == model.alpha_
     assert refit.coef == pytest.approx(model.coef_, abs=1e-6)
 
 

@@ -15,7 +15,7 @@ def test_any_guess_gives_a_feasible_dual_point(task, norm):
     rng = np.random.default_rng(0)
     X, y = oracle.make_data(task, (2, 3, 2))
     model = model_of(estimator(task, norm=norm))
-    data = model.settings.prepare(observations(task, X, y))
+    data = model.prepare(observations(task, X, y))
     penalty, null = ConvexPath(model, data).penalty, data.whole.null
     best = oracle.optimum(task, X, y, norm, 0.1)
     for noise in (0.01, 0.3, 30):

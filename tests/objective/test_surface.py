@@ -17,7 +17,7 @@ from tests.helpers import assert_close, estimator, every_pair, observations
 def random_point(task, family, shape=(3, 4, 2), **options):
     X, y = oracle.make_data(task, shape)
     owner = estimator(task, family=family, **options)
-    (model,) = model_of(owner).settings.paths(observations(task, X, y), [2])
+    (model,) = model_of(owner).paths(observations(task, X, y), [2])
     surface = Surface(model.structure.family, model.data.whole, 0.05, 1.0)
     return surface.at(
         model.structure.family.random(np.random.default_rng(0)), surface.null_offsets

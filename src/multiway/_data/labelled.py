@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from multiway._base.types import Values
-from multiway._data.axes import Axes, Axis, match
-from multiway._data.from_nibabel import from_image
+from multiway._base.types import Floats, Shape, Values
+from multiway._base.warnings import warn
+from multiway._data.axes import Axes, Axis, is_channel, label_key, match
 
 # What xarray calls a dimension that was given no name.
 _NO_NAME = re.compile(r"(phony_)?dim_\d+")
+_BRAIN = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr")
+# NIfTI's codes for metres and micrometres, in the lower three bits of `xyzt_units`.
+_MILLIMETRES = {1: 1e3, 3: 1e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +119,7 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
     if is_from(X, "xarray"):
         return _from_xarray(X)
     if is_from(X, "mne"):
-        from multiway._data.from_mne import from_mne
-
-        return from_mne(X, fitted)
+        return _from_mne(X, fitted)
     if is_from(X, "nibabel") and hasattr(X, "dataobj"):
         raise TypeError(
             "X is one image. Give a list with an image for each sample; nibabel.four_to_three "
@@ -144,7 +145,7 @@ def split_tensor(tensor: Any) -> tuple[Any, Axes | None]:
         values, labelling = _from_xarray(tensor, has_samples=False)
         return np.asarray(values), labelling.axes
     if is_from(tensor, "nibabel") and hasattr(tensor, "dataobj"):
-        return from_image(tensor)
+        return _from_image(tensor)
     if is_from(tensor, "pandas") and hasattr(tensor, "axes"):
         sides = [_from_frame(labels).axes for labels in tensor.axes]
         return tensor.to_numpy(), tuple(axes[0] if axes else Axis() for axes in sides)
@@ -198,3 +199,96 @@ def _from_frame(columns: Any) -> Labelling:
         return Labelling()
     items = np.fromiter(labels, object, len(labels))
     return Labelling((Axis(None if name is None else str(name), items),))
+
+
+def brain_channels(info: Any) -> list[str]:
+    """Return the channels that measure the brain or, if there are none, all but the triggers."""
+    kinds = dict(zip(info["ch_names"], info.get_channel_types(), strict=True))
+    brain = [name for name, kind in kinds.items() if kind in _BRAIN]
+    return brain or [name for name, kind in kinds.items() if kind != "stim"]
+
+
+def channel_axis(info: Any, names: list[str]) -> Axis:
+    places = {channel["ch_name"]: channel["loc"][:3] for channel in info["chs"]}
+    positions = np.array([places[name] for name in names], dtype=np.float64)
+    positions[~positions.any(axis=1)] = np.nan
+    is_located = np.isfinite(positions).all(axis=1).any()
+    types = np.array(info.get_channel_types())[[info["ch_names"].index(name) for name in names]]
+    return Axis("channel", np.array(names), None, None, positions if is_located else None, types)
+
+
+def _from_mne(X: Any, fitted: Axes | None) -> tuple[Values, Labelling]:
+    if not hasattr(X, "event_id"):
+        raise TypeError(
+            f"X is MNE's {type(X).__name__}, which has no epochs. Cut it into Epochs, or "
+            "start the model with multiway.io.Epocher."
+        )
+    known = [axis.labels for axis in fitted or () if is_channel(axis)]
+    wanted = {label_key(str(name)) for labels in known if labels is not None for name in labels}
+    brain = brain_channels(X.info)
+    names = [name for name in X.ch_names if name in brain or label_key(name) in wanted]
+    picks = [X.ch_names.index(name) for name in names]
+    others = [name for name in X.ch_names if name not in names]
+    if fitted is None and others:
+        warn(f"Channels that do not measure the brain are left out: {', '.join(others)}.")
+    bad = [name for name in names if name in X.info["bads"]]
+    if bad:
+        warn(f"Channels that are marked as bad are used: {', '.join(bad)}. Interpolate them first.")
+    axes = [channel_axis(X.info, names)]
+    axes += [Axis("frequency", X.freqs, "Hz")] if hasattr(X, "freqs") else []
+    axes += [Axis("time", X.times, "s")] if hasattr(X, "times") else []
+    if hasattr(X, "freqs"):
+        values = X.data[:, picks]
+        if values.ndim != 1 + len(axes) or np.iscomplexobj(values):
+            raise ValueError(
+                "X holds complex coefficients, or one value for each taper or segment; compute "
+                "it with output='power'."
+            )
+    else:
+        n_events = len(X.events)
+        values = X.get_data(picks=picks, verbose="error")
+        if len(values) < n_events:
+            warn(f"MNE dropped {n_events - len(values)} bad epochs as it read X. See X.drop_log.")
+    table = {} if X.metadata is None else X.metadata
+    metadata = {str(name): np.asarray(table[name]) for name in table}
+    return values, Labelling(tuple(axes), metadata)
+
+
+def standard_montage() -> Any:
+    """Return the positions of the 10-05 system, which recent versions of MNE have renamed."""
+    import mne
+
+    renamed = "colin27_1005" in mne.channels.get_builtin_montages()
+    return mne.channels.make_standard_montage("colin27_1005" if renamed else "standard_1005")
+
+
+def affine_axes(affine: Floats, shape: Shape, spatial_unit: int) -> Axes | None:
+    """Return the axes of images with this affine, unless it is degenerate.
+
+    Each is named x, y or z after the scanner's axis that it lies closest to, and points the same
+    way. The labels of an image that is stored flipped therefore fall.
+    """
+    from nibabel import io_orientation
+
+    in_mm = affine[:3] * _MILLIMETRES.get(spatial_unit, 1.0)
+    if not np.isfinite(in_mm).all() or np.linalg.matrix_rank(in_mm[:, :3]) < 3:
+        return None
+    nearest, signs = io_orientation(affine).T  # type: ignore[no-untyped-call]
+    steps = signs * np.linalg.norm(in_mm[:, :3], axis=0)
+    directions = in_mm[:, :3] / steps
+    starts = np.linalg.solve(directions, in_mm[:, 3])
+    return tuple(
+        Axis("xyz"[int(nearest[k])], starts[k] + steps[k] * np.arange(size), "mm", directions[:, k])
+        if k < 3
+        else Axis()
+        for k, size in enumerate(shape)
+    )
+
+
+def _from_image(image: Any) -> tuple[Values, Axes | None]:
+    """Return the values of nibabel's image, and an axis for each of their dimensions."""
+    values, header = np.asarray(image.dataobj), image.header
+    if getattr(image, "affine", None) is None:
+        return values, None
+    unit = int(header["xyzt_units"]) & 0b111 if "xyzt_units" in header else 0
+    return values, affine_axes(image.affine, values.shape, unit)

@@ -39,11 +39,8 @@ class LocalSamples(Samples):
             work(self._panel(rows), values[..., rows], *arguments) for rows in self._runs()
         )
 
-    def read(self, rows: slice) -> Values:
-        return self._read(rows)
-
     def loaded(self) -> Values:
-        return self._read(slice(0, len(self))) if self._is_array else super().loaded()
+        return self.read(slice(0, len(self))) if self._is_array else super().loaded()
 
     def kernel(self, centre: Array, roots: Array | None = None) -> Floats:
         # Slabs of mode 0 are thin enough for all samples at once, unless chunks are too thick.
@@ -56,7 +53,7 @@ class LocalSamples(Samples):
             runs = list(row_blocks(n_samples, columns.stop - columns.start, 2 * blocks.PANEL))
 
             def tile(rows: slice, slab: slice = slab, columns: slice = columns) -> Array:
-                block = self._read(rows, slab).astype(np.float64, order="C")
+                block = self.read(rows, slab).astype(np.float64, order="C")
                 block = block.reshape(len(block), -1)
                 block -= centre[columns]
                 if roots is not None:
@@ -72,15 +69,15 @@ class LocalSamples(Samples):
                     kernel[rows, earlier] += matmul(held, tile(earlier).T)
         return np.tril(kernel) + np.tril(kernel, -1).T
 
-    def _read(self, *key: slice) -> Values:
-        parts = dict(zip(self.order, key, strict=False))
+    def read(self, rows: slice, slab: slice = slice(None)) -> Values:
+        parts = dict(zip(self.order, (rows, slab), strict=False))
         block = self.source[tuple(parts.get(axis, slice(None)) for axis in range(self.ndim))]
         # Converting a Dask array directly would drop its mask.
         block = block.compute() if hasattr(block, "compute") else block
-        return unmasked(np.asanyarray(block).transpose(self.order), key[0].start)
+        return unmasked(np.asanyarray(block).transpose(self.order), rows.start)
 
     def _panel(self, rows: slice) -> Values:
-        block = np.ascontiguousarray(self._read(rows), dtype=self.dtype)
+        block = np.ascontiguousarray(self.read(rows), dtype=self.dtype)
         return block.reshape(len(block), -1)
 
     def _runs(self) -> Iterator[slice]:

@@ -83,11 +83,11 @@ class Samples(ABC):
         single = scale is not None and np.can_cast(self.dtype, np.float32)
         divisor = None if scale is None else np.ravel(scale)
         dtype = np.dtype(np.float32 if single else np.float64)
-        return _Transformed(self, _Scaling(dtype, mean.ravel(), divisor))
+        return _Transformed(self, _EntryMap(dtype, mean.ravel(), divisor))
 
     def masked(self, mask: Values) -> Samples:
         """Return the samples with zeros, whatever they held, where the mask is false."""
-        return _Transformed(self.for_numpy(), _Masking(self.dtype, mask.ravel()))
+        return _Transformed(self.for_numpy(), _EntryMap(self.dtype, mask=mask.ravel()))
 
     def for_numpy(self) -> Samples:
         """Return samples whose panels are NumPy's, in memory if that is how users think of them."""
@@ -192,31 +192,17 @@ class _Subset(Samples):
 
 
 @dataclass(frozen=True)
-class _EntryMap(ABC):
-    """A map of each entry, which travels to where the samples are."""
+class _EntryMap:
+    """Masks each entry, or else shifts and scales it. It travels to where the samples are."""
 
     dtype: np.dtype[Any]
-
-    @abstractmethod
-    def __call__(self, panel: Values) -> Values: ...
-
-    @abstractmethod
-    def undone(self, centre: Floats, roots: Floats) -> tuple[Floats, Floats]:
-        """Return the centre and roots that give, from X, the kernel that these give of its map."""
-
-    def collect(self, work: RowWork, panel: Values, *rest: Array) -> list[Values]:
-        return joined([work(self(panel[rows]), *rest) for rows in _blocks(panel)])
-
-    def total(self, work: SumWork, panel: Values, values: Array, *rest: Array) -> Values:
-        return added(work(self(panel[rows]), values[..., rows], *rest) for rows in _blocks(panel))
-
-
-@dataclass(frozen=True)
-class _Scaling(_EntryMap):
-    mean: Floats
-    scale: Floats | None
+    mean: Floats | float = 0.0
+    scale: Floats | None = None
+    mask: Values | None = None
 
     def __call__(self, panel: Values) -> Values:
+        if self.mask is not None:
+            return np.where(self.mask, panel, self.dtype.type(0))
         block = np.empty(panel.shape, self.dtype)
         if self.scale is None:
             np.subtract(panel, self.mean, out=block)
@@ -227,20 +213,18 @@ class _Scaling(_EntryMap):
         return block
 
     def undone(self, centre: Floats, roots: Floats) -> tuple[Floats, Floats]:
+        """Return the centre and roots that give, from X, the kernel that these give of its map."""
+        if self.mask is not None:
+            # A centre is a mean of the masked samples, so it is zero outside the mask too.
+            return centre, roots * self.mask
         scale = 1.0 if self.scale is None else self.scale
         return self.mean + centre * scale, roots / scale
 
+    def collect(self, work: RowWork, panel: Values, *rest: Array) -> list[Values]:
+        return joined([work(self(panel[rows]), *rest) for rows in _blocks(panel)])
 
-@dataclass(frozen=True)
-class _Masking(_EntryMap):
-    mask: Values
-
-    def __call__(self, panel: Values) -> Values:
-        return np.where(self.mask, panel, self.dtype.type(0))
-
-    def undone(self, centre: Floats, roots: Floats) -> tuple[Floats, Floats]:
-        # A centre is a mean of the masked samples, so it is zero outside the mask too.
-        return centre, roots * self.mask
+    def total(self, work: SumWork, panel: Values, values: Array, *rest: Array) -> Values:
+        return added(work(self(panel[rows]), values[..., rows], *rest) for rows in _blocks(panel))
 
 
 class _Transformed(Samples):

@@ -94,11 +94,6 @@ def in_memory(samples: Samples) -> Samples:
     return samples if samples.in_memory else wrap(samples.loaded()).labelled(samples.labelling)
 
 
-def check_samples(X: object, *, estimator: object = None) -> Values:
-    """Return X as one finite array."""
-    return in_memory(wrap(X, estimator=estimator)).loaded()
-
-
 def wrap_for_fit(estimator: Any, X: object, *, finite: bool = True) -> Samples:
     """Wrap X, and record on the estimator its axes, its magnitude and scikit-learn's attributes.
 

@@ -5,49 +5,36 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from multiway._algebra import spectral
-from multiway._base.parameters import AlphaGrid, check_alpha
+from multiway._base.parameters import AlphaGrid
 from multiway._base.threads import single_threaded_blas
 from multiway._data.covariates import Basis
 from multiway._data.wrapping import wrap_like
-from multiway._estimators.intervals import IntervalRegressor
 from multiway._estimators.linear import (
-    ClassifierParameters,
     CrossValidated,
     FixedAlpha,
+    IntervalRegressor,
     LinearClassifier,
     LinearModel,
     LinearRegressor,
-    RegressorParameters,
     observations_for,
 )
-from multiway._fitting.factored import (
-    MAX_ITER,
-    CPStructure,
-    FactorModel,
-    FactorSearch,
-    FactorSettings,
-    Rank,
-    Structure,
-    TuckerStructure,
-)
-from multiway._fitting.fit import Model
-from multiway._fitting.targets import DataTerm
+from multiway._fitting.factored import CPModel, FactorModel, Rank, TuckerModel
+from multiway._fitting.fit import Fit
+from multiway._fitting.observations import Observations
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Factored(LinearModel):
-    _structure: ClassVar[type[Structure]]
-
     n_init: int = 0
     random_state: Any = None
     tol: float = 1e-6
-    max_iter: int = MAX_ITER
+    max_iter: int = 1000
 
     @single_threaded_blas
     def bic(self, X: ArrayLike, y: ArrayLike, *, covariates: object = None) -> float:
@@ -72,33 +59,12 @@ class _Factored(LinearModel):
         """Count what the factors determine, at the ranks that are left."""
         raise NotImplementedError
 
-    def _settings(self, term: DataTerm, random_state: object) -> FactorSettings:
-        return FactorSettings(
-            structure=self._structure,
-            term=term,
-            solver=self.solver,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            n_init=self.n_init,
-            random_state=random_state,
-            device=self.device,
-        )
-
 
 @dataclass(eq=False, repr=False)
 class _OneRank(_Factored, FixedAlpha):
     rank: Rank = 2
     _: KW_ONLY
     alpha: float | None = None
-
-    def _model(self) -> Model:
-        settings = self._settings(self._term(), self.random_state)
-        return FactorModel(
-            settings, self.rank, None if self.alpha is None else check_alpha(self.alpha)
-        )
-
-    def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
-        return FactorModel(self._settings(term, random_state), self.rank, self.alpha_)
 
 
 @dataclass(eq=False, repr=False)
@@ -108,17 +74,13 @@ class _RankSearch(_Factored, CrossValidated):
     alphas: int | ArrayLike = 10
     eps: float = 1e-3
 
-    def _model(self) -> Model:
-        settings = self._settings(self._term(), self.random_state)
+    def _solve(self, model: FactorModel, observed: Observations) -> Fit:
         grid = AlphaGrid.of(self.alphas, self.eps)
-        return FactorSearch(settings, self._tuning(), grid, self.ranks)
-
-    def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
-        return FactorModel(self._settings(term, random_state), self.rank_, self.alpha_)
+        return model.search(observed, self.ranks, grid, self._tuning())
 
 
 class _CP(_Factored):
-    _structure = CPStructure
+    _family = CPModel
 
     def _n_parameters(self, n_outputs: int) -> int:
         terms = int(np.count_nonzero(self.weights_ > spectral.RANK_TOLERANCE * self.weights_[0]))
@@ -130,7 +92,7 @@ class _CP(_Factored):
 
 
 class _Tucker(_Factored):
-    _structure = TuckerStructure
+    _family = TuckerModel
 
     def _n_parameters(self, n_outputs: int) -> int:
         core, shape = self.core_[None], self.sample_shape_
@@ -140,7 +102,7 @@ class _Tucker(_Factored):
 
 
 @dataclass(eq=False, repr=False)
-class CPRegressor(RegressorParameters, LinearRegressor, _OneRank, _CP):
+class CPRegressor(LinearRegressor, _OneRank, _CP):
     """Regression with a coefficient that is a sum of `rank` rank-one tensors (CP, or PARAFAC).
 
     Minimises `sum_i w_i loss(y_i, <W, X_i> + b)` plus `alpha / 2` times the sum of squares of
@@ -192,7 +154,7 @@ class CPRegressor(RegressorParameters, LinearRegressor, _OneRank, _CP):
 
 
 @dataclass(eq=False, repr=False)
-class CPRegressorCV(RegressorParameters, IntervalRegressor, _RankSearch, _CP):
+class CPRegressorCV(IntervalRegressor, _RankSearch, _CP):
     """`CPRegressor` with the rank and alpha chosen by cross-validation.
 
     Parameters
@@ -234,7 +196,7 @@ class CPRegressorCV(RegressorParameters, IntervalRegressor, _RankSearch, _CP):
 
 
 @dataclass(eq=False, repr=False)
-class CPClassifier(ClassifierParameters, LinearClassifier, _OneRank, _CP):
+class CPClassifier(LinearClassifier, _OneRank, _CP):
     """Classification with a coefficient that is a sum of `rank` rank-one tensors (CP, or PARAFAC).
 
     Minimises `sum_i w_i loss(y_i, <W, X_i> + b)` plus `alpha / 2` times the sum of squares of
@@ -268,7 +230,7 @@ class CPClassifier(ClassifierParameters, LinearClassifier, _OneRank, _CP):
 
 
 @dataclass(eq=False, repr=False)
-class CPClassifierCV(ClassifierParameters, LinearClassifier, _RankSearch, _CP):
+class CPClassifierCV(LinearClassifier, _RankSearch, _CP):
     """`CPClassifier` with the rank and alpha chosen by cross-validation.
 
     Parameters
@@ -295,11 +257,9 @@ class CPClassifierCV(ClassifierParameters, LinearClassifier, _RankSearch, _CP):
     1
     """
 
-    eps: float = field(default=1e-3, kw_only=True)
-
 
 @dataclass(eq=False, repr=False)
-class TuckerRegressor(RegressorParameters, LinearRegressor, _OneRank, _Tucker):
+class TuckerRegressor(LinearRegressor, _OneRank, _Tucker):
     """Regression with a coefficient that is a small core times a factor per mode.
 
     Minimises `sum_i w_i loss(y_i, <W, X_i> + b)` plus `alpha / 2` times the sum of squares of
@@ -336,7 +296,7 @@ class TuckerRegressor(RegressorParameters, LinearRegressor, _OneRank, _Tucker):
 
 
 @dataclass(eq=False, repr=False)
-class TuckerRegressorCV(RegressorParameters, IntervalRegressor, _RankSearch, _Tucker):
+class TuckerRegressorCV(IntervalRegressor, _RankSearch, _Tucker):
     """`TuckerRegressor` with the rank and alpha chosen by cross-validation.
 
     Parameters
@@ -371,7 +331,7 @@ class TuckerRegressorCV(RegressorParameters, IntervalRegressor, _RankSearch, _Tu
 
 
 @dataclass(eq=False, repr=False)
-class TuckerClassifier(ClassifierParameters, LinearClassifier, _OneRank, _Tucker):
+class TuckerClassifier(LinearClassifier, _OneRank, _Tucker):
     """Classification with a coefficient that is a small core times a factor per mode.
 
     Minimises `sum_i w_i loss(y_i, <W, X_i> + b)` plus `alpha / 2` times the sum of squares of
@@ -401,7 +361,7 @@ class TuckerClassifier(ClassifierParameters, LinearClassifier, _OneRank, _Tucker
 
 
 @dataclass(eq=False, repr=False)
-class TuckerClassifierCV(ClassifierParameters, LinearClassifier, _RankSearch, _Tucker):
+class TuckerClassifierCV(LinearClassifier, _RankSearch, _Tucker):
     """`TuckerClassifier` with the rank and alpha chosen by cross-validation.
 
     Parameters
@@ -427,5 +387,3 @@ class TuckerClassifierCV(ClassifierParameters, LinearClassifier, _RankSearch, _T
     >>> TuckerClassifierCV((1, 3), alphas=4, cv=3).fit(X, y).rank_
     (1, 1)
     """
-
-    eps: float = field(default=1e-3, kw_only=True)

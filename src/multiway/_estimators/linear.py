@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import math
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,8 +28,9 @@ from multiway._data.device import device_name
 from multiway._data.labelled import split_labels
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, record_peaks, wrap_for_fit, wrap_like
-from multiway._estimators.pipelines import for_scorers
-from multiway._fitting.fit import Fit, LinearFit, Model
+from multiway._estimators.pipelines import for_scorers, unwrap
+from multiway._fitting.fit import Fit, Model
+from multiway._fitting.intervals import interval
 from multiway._fitting.observations import Observations
 from multiway._fitting.scoring import Link, Scoring
 from multiway._fitting.search import Tuning
@@ -41,6 +43,8 @@ _Model = TypeVar("_Model", bound="LinearModel")
 
 
 # Parameters are dataclass fields, from which the constructors are made.
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Parameters:
     fit_intercept: bool = True
@@ -53,6 +57,7 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     """A model whose linear predictor is `<X_i, coef_> + intercept_`, plus the covariates' term."""
 
     _task: ClassVar[Task]
+    _family: ClassVar[type[Model]]
     loss: str
 
     coef_: Floats
@@ -69,7 +74,7 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     classes_: Values
     delta_: Floats | float
     n_iter_: int
-    # Each of the rest exists only where it applies, as in `Fit`.
+    # Each of the rest exists only where it applies.
     alpha_: float
     objective_: float
     dual_gap_: float
@@ -98,13 +103,21 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _model(self) -> Model:
-        """Return the checked parameters."""
-        raise NotImplementedError
+    def _model(self, **given: Any) -> Model:
+        """Return the family's model. Its fields that are not given are our parameters."""
+        values: dict[str, Any] = self.get_params(deep=False) | {"term": self._term()} | given
+        names = [field.name for field in fields(self._family) if field.name in values]
+        return self._family(**{name: values[name] for name in names})
 
-    def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
-        """Return the model that the fitted attributes describe, which leaves nothing to search."""
-        raise NotImplementedError
+    def _chosen_model(self, random_state: object) -> Model:
+        """Return the model in which `alpha_` takes the place of `alpha`, and so on."""
+        fitted = {name[:-1]: value for name, value in vars(self).items() if name.endswith("_")}
+        return self._model(**fitted, term=self._chosen_term(), random_state=random_state)
+
+    def _solve(self, model: Any, observed: Observations) -> Fit:
+        """Fit the family's model. Estimators that tune themselves search first."""
+        fit: Fit = model.fit(observed)
+        return fit
 
     def _term(self) -> DataTerm:
         delta, class_weight = getattr(self, "delta", None), getattr(self, "class_weight", None)
@@ -128,14 +141,23 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
             delattr(self, name)
         model = model_of(self)
         samples = wrap_for_fit(self, X)
-        fit = model.fit(Observations.read(samples, y, self._task, **rest))
+        fit = self._on_host()._solve(model, Observations.read(samples, y, self._task, **rest))
         record_peaks(self, samples)
         names = None if self._task.has_classes else _target_names(y)
         if names is not None:
             self.target_names_ = names
+        _keep(self, fit)
         if self.verbose:
-            print(fit.summary(), file=sys.stderr)
-        return _keep(self, fit)
+            print(self._summary(), file=sys.stderr)
+        return self
+
+    def _summary(self) -> str:
+        """Return the line with which a verbose fit ends."""
+        if hasattr(self, "description_"):
+            return self.description_
+        gap = f", duality gap {self.dual_gap_:.2g}" if hasattr(self, "dual_gap_") else ""
+        reached = f"objective {self.objective_:.6g}{gap}"
+        return f"alpha={self.alpha_:.4g}: {reached} after {self.n_iter_} iterations"
 
     @single_threaded_blas
     def _linear_predictor(self, X: object, covariates: object, unseen: str = "error") -> Floats:
@@ -171,10 +193,13 @@ def _forward_and_peaks(panel: Array, coef: Array) -> list[Array]:
     return [*products.forward(panel, coef), *magnitudes.peaks(panel)]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LinearRegressor(RegressorMixin, LinearModel):
     """Predicts one or several numbers."""
 
     _task = REGRESSION
+    loss: str = "squared"
+    delta: float | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -206,6 +231,71 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return float(r2_score(*flat, sample_weight=to_host(sample_weight)))
 
 
+class IntervalRegressor(LinearRegressor):
+    """Predicts numbers, and bounds around them."""
+
+    held_out_errors_: Floats
+    n_held_out_groups_: int
+
+    @single_threaded_blas
+    def predict_interval(
+        self, X: ArrayLike, level: float = 0.9, *, covariates: object = None, unseen: str = "error"
+    ) -> tuple[Floats, Floats]:
+        """Return bounds that hold a share `level` of the targets of new samples.
+
+        The bounds are the prediction, less and plus the conformal quantile of the errors on the
+        validation folds. The share is an average over samples like those of the fit, or over new
+        groups if it had `groups`, and holds for each target on its own. A warning tells when the
+        samples or the groups were too few for the level.
+
+        Parameters
+        ----------
+        X : array-like of shape `(n_samples, *sample_shape_)`
+        level : float, default=0.9
+            Between 0 and 1.
+        covariates : array, data frame or dict of columns, optional
+        unseen : {"error", "mean"}, default="error"
+            As in `predict`.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            Shaped like the result of `predict`. For the Poisson loss they are never negative, and
+            lie further apart around larger counts.
+
+        Examples
+        --------
+        >>> from multiway import TensorRegressor
+        >>> from multiway.datasets import make_low_rank_regression
+        >>> X, y, _ = make_low_rank_regression(900, shape=(4, 5), ranks=(2, 2), random_state=0)
+        >>> lower, upper = TensorRegressor().fit(X[:400], y[:400]).predict_interval(X[400:])
+        >>> round(float(((lower <= y[400:]) & (y[400:] <= upper)).mean()), 1)
+        0.9
+        """
+        check_intervals(self)
+        predicted = self.predict(X, covariates=covariates, unseen=unseen)
+        n_groups = getattr(self, "n_held_out_groups_", None)
+        return interval(predicted, self.held_out_errors_, n_groups, level, self._link().loss)
+
+
+def check_intervals(model: object) -> None:
+    """Refuse an estimator or a pipeline that cannot give intervals, and say what would."""
+    last = unwrap(model)[1]
+    check_is_fitted(last)
+    if is_classifier(last):
+        raise ValueError("Prediction intervals are for numbers, and this model predicts classes.")
+    if not isinstance(last, IntervalRegressor):
+        raise ValueError(
+            f"Prediction intervals come from held-out errors, and a {type(last).__name__} holds "
+            "no samples out. Fit the default model, or let cross-validation choose alpha."
+        )
+    if not hasattr(last, "held_out_errors_"):
+        raise ValueError(
+            "This model was saved by an earlier release, which kept no held-out errors. "
+            "Fit it again to get prediction intervals."
+        )
+
+
 def _named_loss(model: LinearModel) -> type[Loss]:
     """Return the loss, or else its base class: a wrong name is refused only in `fit`."""
     return LOSSES.get(str(model.loss), Loss)
@@ -219,10 +309,13 @@ def _gives_probabilities(model: LinearModel) -> bool:
     return True
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LinearClassifier(ClassifierMixin, LinearModel):
     """Predicts the class with the highest score."""
 
     _task = CLASSIFICATION
+    loss: str = "logistic"
+    class_weight: ClassWeight = None
 
     def decision_function(
         self, X: ArrayLike, *, covariates: object = None, unseen: str = "error"
@@ -262,18 +355,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         return self._link().predict_log_proba(self._linear_predictor(X, covariates, unseen))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class RegressorParameters:
-    loss: str = "squared"
-    delta: float | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class ClassifierParameters:
-    loss: str = "logistic"
-    class_weight: ClassWeight = None
-
-
 class FixedAlpha(LinearModel):
     def fit(
         self,
@@ -292,13 +373,11 @@ class FixedAlpha(LinearModel):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _SearchParameters:
+class CrossValidated(LinearModel):
     cv: Any = 5
     scoring: Scoring = None
     n_jobs: int | None = None
 
-
-class CrossValidated(LinearModel, _SearchParameters):
     def fit(
         self,
         X: ArrayLike,
@@ -317,13 +396,8 @@ class CrossValidated(LinearModel, _SearchParameters):
         return self._fit(X, y, sample_weight=sample_weight, groups=groups, covariates=covariates)
 
     def _tuning(self) -> Tuning:
-        return Tuning(
-            self.cv,
-            self.scoring,
-            self.n_jobs,
-            bool(self.verbose),
-            partial(as_estimator, type(self), self.loss),
-        )
+        as_estimator = partial(_as_estimator, type(self), self.loss)
+        return Tuning(self.cv, self.scoring, self.n_jobs, bool(self.verbose), as_estimator)
 
 
 def model_of(estimator: LinearModel) -> Model:
@@ -333,8 +407,7 @@ def model_of(estimator: LinearModel) -> Model:
 
 def chosen_model(estimator: LinearModel, random_state: object = None) -> Model:
     """Return what repeats an estimator's fit without its search, even if it came from a file."""
-    estimator = estimator._on_host()
-    return estimator._chosen_model(estimator._chosen_term(), random_state)
+    return estimator._on_host()._chosen_model(random_state)
 
 
 def with_fit(estimator: _Model, fit: Fit) -> _Model:
@@ -342,7 +415,7 @@ def with_fit(estimator: _Model, fit: Fit) -> _Model:
     return _keep(copy.copy(estimator), fit)
 
 
-def as_estimator(kind: Any, loss: str, fit: LinearFit, covariates: Columns) -> object:
+def _as_estimator(kind: Any, loss: str, fit: Fit, covariates: Columns) -> object:
     """Return an estimator of this class with which a scorer can predict as the fit does."""
     return for_scorers(_keep(kind(loss=loss), fit), covariates or None)
 
@@ -363,7 +436,7 @@ def observations_for(
     return replace(read.with_info(covariates=known), target_shape=target_shape)
 
 
-def _keep(estimator: _Model, fit: LinearFit) -> _Model:
+def _keep(estimator: _Model, fit: Fit) -> _Model:
     vars(estimator).update(fit.attributes())
     estimator.covariate_names_ = tuple(encoded_names(fit.covariate_levels))
     estimator.n_features_in_ = fit.sample_shape[0]

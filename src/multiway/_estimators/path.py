@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,16 +20,9 @@ from multiway._data.axes import Axes
 from multiway._data.columns import to_host
 from multiway._data.device import device_name
 from multiway._data.wrapping import wrap
-from multiway._fitting.convex import (
-    MAX_ITER,
-    ConvexModel,
-    ConvexPath,
-    ConvexSettings,
-    as_trial,
-    coef_ranks,
-    component_ranks,
-)
+from multiway._fitting.convex import MAX_ITER, ConvexModel, ConvexPath
 from multiway._fitting.observations import Observations
+from multiway._fitting.search import as_trial
 from multiway._fitting.targets import ClassWeight, DataTerm
 
 # A path's coefficients may take one part in so many of the memory that is available.
@@ -136,8 +130,11 @@ def trace_norm_path(
     >>> path.ranks[:2].tolist()
     [[0, 0], [2, 2]]
     """
-    settings = ConvexSettings(
+    model = ConvexModel(
         term=DataTerm.of(loss, None, fit_intercept, delta, to_host(class_weight)),
+        norm=norm,
+        l1_ratio=l1_ratio,
+        ridge=ridge,
         low_rank_outputs=low_rank_outputs,
         mode_weights=to_host(mode_weights),
         solver=solver,
@@ -147,67 +144,52 @@ def trace_norm_path(
     )
     wanted = AlphaGrid.of(to_host(alphas), eps)
     observed = Observations.read(
-        wrap(X), y, settings.term.task, sample_weight=sample_weight, covariates=covariates
+        wrap(X), y, model.term.task, sample_weight=sample_weight, covariates=covariates
     )
-    data = settings.prepare(observed)
-    path = ConvexPath(ConvexModel(settings, norm, l1_ratio, ridge), data)
+    data = model.prepare(observed)
+    path = ConvexPath(model, data)
     grid = wanted.values(path.alpha_max)
     data.warn_if_degenerate()
 
-    outputs = (data.n_outputs,) if data.n_outputs > 1 else ()
-    coefs = CoefficientStore(len(grid), (*outputs, *data.design.sample_shape))
-    offsets, rows, trials = [], [], []
-    with Progress(len(grid), "Path", show=bool(verbose)) as progress:
-        for solution in path.solve(path.whole, grid):
-            fit = data.linear_fit(solution.coef[0, ...], solution.offsets[0, ...])
-            coefs.append(fit.coef)
-            offsets.append((fit.intercept, fit.covariate_coef))
-            ranks = (
-                coef_ranks(solution, path.mode_axes),
-                component_ranks(solution, path.component_axes),
-            )
-            rows.append(
-                (float(solution.objective[0]), float(solution.gap[0]), solution.n_iter, *ranks)
-            )
-            trials.append(as_trial(solution))
-            progress.advance()
-    path.warn_unconverged(trials)
+    rows: list[dict[str, Any]] = []
 
-    objectives, gaps, n_iters, whole_ranks, part_ranks = map(np.array, zip(*rows, strict=True))
-    intercepts, covariate_coefs = map(np.array, zip(*offsets, strict=True))
+    def solved_coefs() -> Iterator[Floats]:
+        """Yield each alpha's coefficients, and keep the rest of its fit in `rows`."""
+        trials = []
+        with Progress(len(grid), "Path", show=bool(verbose)) as progress:
+            for alpha, solution in zip(grid, path.solve(path.whole, grid), strict=True):
+                row = path.as_fit(solution, alpha).attributes()
+                yield row.pop("coef_")
+                rows.append(row)
+                trials.append(as_trial(solution))
+                progress.advance()
+        path.warn_unconverged(trials)
+
+    def column(name: str) -> Any:
+        return np.array([row[name] for row in rows]) if name in rows[0] else None
+
+    outputs = (data.n_outputs,) if data.n_outputs > 1 else ()
+    coefs = _stored(solved_coefs(), (len(grid), *outputs, *data.design.sample_shape))
     return TraceNormPath(
         alphas=np.array(grid),
-        coefs=coefs.finish(),
-        intercepts=intercepts,
-        covariate_coefs=covariate_coefs,
-        objectives=objectives,
-        dual_gaps=gaps,
-        ranks=whole_ranks,
-        n_iters=n_iters,
-        component_ranks=part_ranks if path.component_axes else None,
-        classes=data.targets.classes,
+        coefs=coefs,
+        intercepts=column("intercept_"),
+        covariate_coefs=column("covariate_coef_"),
+        objectives=column("objective_"),
+        dual_gaps=column("dual_gap_"),
+        ranks=column("ranks_"),
+        n_iters=column("n_iter_"),
+        component_ranks=column("component_ranks_"),
+        classes=data.classes,
         axes=observed.X.labelling.axes,
     )
 
 
-class CoefficientStore:
-    """Takes `count` float64 arrays of one shape, into a temporary file if memory is short."""
-
-    def __init__(self, count: int, shape: Shape) -> None:
-        self._held: list[Floats] = []
-        self._shape = (count, *shape)
-        spill = not memory.fits(_PARTS * 8 * math.prod(self._shape))
-        self._file = tempfile.TemporaryFile() if spill else None  # noqa: SIM115
-
-    def append(self, array: Floats) -> None:
-        if self._file is None:
-            self._held.append(array)
-        else:
-            array.tofile(self._file)
-
-    def finish(self) -> Sequence[Floats]:
-        """Return the arrays. Those in a file are read-only, and it goes when they do."""
-        if self._file is None:
-            return tuple(self._held)
-        with self._file as file:
-            return tuple(np.asarray(np.memmap(file, np.float64, "r", shape=self._shape)))
+def _stored(arrays: Iterable[Floats], shape: Shape) -> Sequence[Floats]:
+    """Keep arrays that stack to this shape; if memory is short, in a file that goes with them."""
+    if memory.fits(_PARTS * 8 * math.prod(shape)):
+        return tuple(arrays)
+    with tempfile.TemporaryFile() as file:
+        for array in arrays:
+            array.tofile(file)
+        return tuple(np.asarray(np.memmap(file, np.float64, "r", shape=shape)))

@@ -4,47 +4,49 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from multiway._base.parameters import check_option
 from multiway._base.warnings import warn
-from multiway._estimators.intervals import IntervalRegressor
-from multiway._estimators.linear import (
-    ClassifierParameters,
-    CrossValidated,
-    LinearClassifier,
-    RegressorParameters,
-)
-from multiway._fitting.blend.model import Blend, BlendSettings
-from multiway._fitting.blend.search import BlendSearch
+from multiway._estimators.linear import CrossValidated, IntervalRegressor, LinearClassifier
+from multiway._fitting.blend.model import Blend
+from multiway._fitting.blend.search import search_blend
 from multiway._fitting.blend.target import Method
-from multiway._fitting.fit import Model
-from multiway._fitting.targets import DataTerm
+from multiway._fitting.fit import Fit, Model
+from multiway._fitting.observations import Observations
+from multiway._fitting.search import Tuning
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Retuned(Blend):
+    """Stands in for a blend whose members cannot be fitted again."""
+
+    tuning: Tuning
+
+    def fit(self, observed: Observations) -> Fit:
+        return search_blend(self, observed, self.tuning)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Default(CrossValidated):
+    _family = Blend
     tol: float = 1e-4
     max_iter: int = 100
 
-    def _settings(self, term: DataTerm) -> BlendSettings:
-        return BlendSettings(term=term, tol=self.tol, max_iter=self.max_iter, device=self.device)
+    def _solve(self, model: Blend, observed: Observations) -> Fit:
+        return search_blend(model, observed, self._tuning())
 
-    def _model(self) -> Model:
-        check_option("solver", self.solver, ["auto"])
-        return BlendSearch(self._settings(self._term()), self._tuning())
-
-    def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
+    def _chosen_model(self, random_state: object) -> Model:
+        model = super()._chosen_model(random_state)
         if all(row["method"] in list(Method) for row in self.blend_):
-            return Blend(self._settings(term), self.blend_, self.rank_limits_)
+            return model
         warn(
             "This blend's members were fitted by a method of an earlier release. Each refit tunes "
             "today's default model instead; fit the model anew to compare like with like."
         )
         # A loaded model has only a description of its `cv` and `scoring`.
-        return BlendSearch(self._settings(term), replace(self._tuning(), cv=5, scoring=None))
+        return _Retuned(**vars(model), tuning=replace(self._tuning(), cv=5, scoring=None))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TensorRegressor(RegressorParameters, IntervalRegressor, _Default):
+class TensorRegressor(IntervalRegressor, _Default):
     """The default model for numbers: a low-rank coefficient tensor that tunes itself.
 
     It learns by cross-validation whether to scale, whiten or smooth each mode, blends the best
@@ -145,7 +147,7 @@ class TensorRegressor(RegressorParameters, IntervalRegressor, _Default):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TensorClassifier(ClassifierParameters, LinearClassifier, _Default):
+class TensorClassifier(LinearClassifier, _Default):
     """The default model for classes: a low-rank coefficient tensor that tunes itself.
 
     It learns by cross-validation whether to scale, whiten or smooth each mode, blends the best

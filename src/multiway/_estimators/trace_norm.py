@@ -7,39 +7,27 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from numpy.typing import ArrayLike
 
-from multiway._base.parameters import AlphaGrid, check_alpha
-from multiway._estimators.intervals import IntervalRegressor
+from multiway._base.parameters import AlphaGrid
 from multiway._estimators.linear import (
-    ClassifierParameters,
     CrossValidated,
     FixedAlpha,
+    IntervalRegressor,
     LinearClassifier,
     LinearModel,
     LinearRegressor,
-    RegressorParameters,
 )
-from multiway._fitting.convex import MAX_ITER, ConvexModel, ConvexSearch, ConvexSettings
-from multiway._fitting.fit import Model
-from multiway._fitting.targets import DataTerm
+from multiway._fitting.convex import MAX_ITER, ConvexModel
+from multiway._fitting.fit import Fit
+from multiway._fitting.observations import Observations
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _TraceNorm(LinearModel):
+    _family = ConvexModel
     low_rank_outputs: bool = False
     mode_weights: Sequence[float | None] | None = None
     tol: float = 1e-4
     max_iter: int = MAX_ITER
-
-    def _settings(self, term: DataTerm) -> ConvexSettings:
-        return ConvexSettings(
-            term=term,
-            mode_weights=self.mode_weights,
-            low_rank_outputs=self.low_rank_outputs,
-            solver=self.solver,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            device=self.device,
-        )
 
 
 @dataclass(eq=False, repr=False)
@@ -49,14 +37,6 @@ class _OnePenalty(_TraceNorm, FixedAlpha):
     norm: str | int = "scaled_latent"
     l1_ratio: float = 0.0
     ridge: float = 0.0
-
-    def _model(self) -> Model:
-        settings = self._settings(self._term())
-        alpha = None if self.alpha is None else check_alpha(self.alpha)
-        return ConvexModel(settings, self.norm, self.l1_ratio, self.ridge, alpha)
-
-    def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
-        return ConvexModel(self._settings(term), self.norm, self.l1_ratio, self.ridge, self.alpha_)
 
 
 @dataclass(eq=False, repr=False)
@@ -68,17 +48,12 @@ class _PenaltySearch(_TraceNorm, CrossValidated):
     ridge: float | Sequence[float] = 0.0
     eps: float = 1e-3
 
-    def _model(self) -> Model:
-        settings, grid = self._settings(self._term()), AlphaGrid.of(self.alphas, self.eps)
-        return ConvexSearch(settings, self._tuning(), grid, self.norm, self.l1_ratio, self.ridge)
-
-    def _chosen_model(self, term: DataTerm, random_state: object) -> Model:
-        settings = self._settings(term)
-        return ConvexModel(settings, self.norm_, self.l1_ratio_, self.ridge_, self.alpha_)
+    def _solve(self, model: ConvexModel, observed: Observations) -> Fit:
+        return model.search(observed, AlphaGrid.of(self.alphas, self.eps), self._tuning())
 
 
 @dataclass(eq=False, repr=False)
-class TraceNormRegressor(RegressorParameters, LinearRegressor, _OnePenalty):
+class TraceNormRegressor(LinearRegressor, _OnePenalty):
     """Regression on tensor samples, with a convex penalty that favours a low rank.
 
     Minimises `sum_i w_i loss(y_i, <W, X_i> + b) + alpha * norm(W)`, where the weights w sum to
@@ -148,7 +123,7 @@ class TraceNormRegressor(RegressorParameters, LinearRegressor, _OnePenalty):
 
 
 @dataclass(eq=False, repr=False)
-class TraceNormClassifier(ClassifierParameters, LinearClassifier, _OnePenalty):
+class TraceNormClassifier(LinearClassifier, _OnePenalty):
     """Classification of tensor samples, with a convex penalty that favours a low rank.
 
     Minimises `sum_i w_i loss(y_i, <W, X_i> + b) + alpha * norm(W)`, where the weights w sum to
@@ -178,7 +153,7 @@ class TraceNormClassifier(ClassifierParameters, LinearClassifier, _OnePenalty):
 
 
 @dataclass(eq=False, repr=False)
-class TraceNormRegressorCV(RegressorParameters, IntervalRegressor, _PenaltySearch):
+class TraceNormRegressorCV(IntervalRegressor, _PenaltySearch):
     """`TraceNormRegressor` with alpha and the norm chosen by cross-validation.
 
     Every fold is solved along a warm-started path, and the best candidate is then fitted to all
@@ -237,7 +212,7 @@ class TraceNormRegressorCV(RegressorParameters, IntervalRegressor, _PenaltySearc
 
 
 @dataclass(eq=False, repr=False)
-class TraceNormClassifierCV(ClassifierParameters, LinearClassifier, _PenaltySearch):
+class TraceNormClassifierCV(LinearClassifier, _PenaltySearch):
     """`TraceNormClassifier` with alpha and the norm chosen by cross-validation.
 
     Every fold is solved along a warm-started path, and the best candidate is then fitted to all
@@ -274,5 +249,3 @@ class TraceNormClassifierCV(ClassifierParameters, LinearClassifier, _PenaltySear
     >>> bool(model.fit(X, y, groups=np.arange(200) // 40).best_score_ > 0.95)
     True
     """
-
-    eps: float = field(default=1e-3, kw_only=True)

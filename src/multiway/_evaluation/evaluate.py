@@ -12,8 +12,7 @@ from multiway._base import memory
 from multiway._base.parameters import check_count, check_flag
 from multiway._base.threads import single_threaded_blas
 from multiway._data.columns import to_host
-from multiway._estimators.pipelines import unwrap
-from multiway._estimators.prefixed import IntervalPipeline, Prefixed
+from multiway._estimators.pipelines import IntervalPipeline, Prefixed, unwrap
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway._evaluation.held_out import Contender
 from multiway._evaluation.judge import Judge

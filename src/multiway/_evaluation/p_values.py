@@ -35,8 +35,8 @@ from multiway._evaluation.shuffling import (
     at_least,
     ignores_labels,
 )
-from multiway._fitting.blend.model import BlendSettings, CentredData
-from multiway._fitting.blend.screening import first_grid
+from multiway._fitting.blend.candidates import first_grid
+from multiway._fitting.blend.model import Blend, CentredData
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import DataTerm
@@ -186,7 +186,7 @@ def _kernels(X: Samples, device: str | None) -> Iterator[Floats]:
     # Made-up targets ensure that nothing here depends on which labelling is the true one.
     observed = Observations.read(X, np.arange(len(X)), REGRESSION)
     term = DataTerm(REGRESSION.default_loss)
-    centred = CentredData(observed, BlendSettings(term=term, tol=1.0, max_iter=1, device=device))
+    centred = CentredData(observed, Blend(term=term, tol=1.0, max_iter=1, device=device))
     grids = (first_grid(scaling, centred.covariances, centred.mode_sets) for scaling in SCALINGS)
     for geometry in dict.fromkeys(itertools.chain(*grids)):
         yield centred.X.kernel(centred.covariances.steps(geometry))

@@ -7,25 +7,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 
-from multiway._base.parameters import AlphaGrid, check_count, check_option, check_positive
+from multiway._base.parameters import AlphaGrid, check_alpha, check_count
 from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import warn
 from multiway._data.samples import Samples
 from multiway._design.base import Design
 from multiway._design.choice import factor_design
-from multiway._fitting.convex import as_trial
-from multiway._fitting.fit import Fit
+from multiway._fitting.fit import Fit, Model
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Trial
-from multiway._fitting.search import Tuning, search
-from multiway._fitting.targets import DataTerm
+from multiway._fitting.search import Path, Tuning, as_trial, search
 from multiway._fitting.training import TrainingData
 from multiway._objective.factors.base import Family
 from multiway._objective.factors.cp import CP
@@ -36,7 +34,6 @@ from multiway._solvers.result import Solution
 
 Rank: TypeAlias = int | Sequence[int]
 
-MAX_ITER = 1000
 # The default alpha, as a share of the one at which the strongest term just pays for its penalty.
 _DEFAULT_SHARES = {"regression": 0.004, "classification": 0.04}
 _SOLVERS: dict[str, path.Minimiser] = {
@@ -65,7 +62,7 @@ class Structure(ABC):
 
     @abstractmethod
     def attributes(self, centre: Floats, factors: list[Floats]) -> dict[str, Any]:
-        """Return the fields of a `Fit` from a normal form, with the modes of size 1 put back."""
+        """Return details of a `Fit` from a normal form, with the modes of size 1 put back."""
 
     def working_bytes(self, n_samples: int) -> float:
         """Return the solver's memory at its peak: tensors, partials, and a Gauss-Newton matrix."""
@@ -113,23 +110,42 @@ class TuckerStructure(Structure):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FactorSettings:
-    """The parameters that hold for every rank and alpha of a fit."""
+class FactorModel(Model):
+    """Coefficients that are a product of factors."""
 
-    structure: type[Structure]
-    term: DataTerm
-    solver: str = "auto"
-    tol: float = 1e-6
-    max_iter: int = MAX_ITER
+    solvers = _SOLVERS
+    structure: ClassVar[type[Structure]]
+
+    rank: Rank = 2
+    alpha: float | None = None
     n_init: int = 0
     random_state: object = None
-    device: str | None = None
 
     def __post_init__(self) -> None:
-        check_option("solver", self.solver, _SOLVERS)
-        check_positive("tol", self.tol)
-        check_count("max_iter", self.max_iter)
+        super().__post_init__()
         check_count("n_init", self.n_init, least=0)
+
+    def fit(self, observed: Observations) -> Fit:
+        """Fit at `rank` and `alpha`; by default, at an alpha that is taken from the data."""
+        alpha = None if self.alpha is None else check_alpha(self.alpha)
+        (one_rank,) = self.paths(observed, [self.rank])
+        alpha = alpha or _DEFAULT_SHARES[observed.task.name] * one_rank.natural_alpha()
+        fit = one_rank.fit(alpha)
+        if one_rank.data.whole.has_signal and not fit.coef.any():
+            warn(
+                f"All coefficients are zero: no term pays for alpha={alpha:.4g}. Try alphas "
+                f"below {min(alpha, one_rank.natural_alpha()):.4g}, or cross-validate."
+            )
+        return fit
+
+    def search(self, observed: Observations, ranks: Any, grid: AlphaGrid, tuning: Tuning) -> Fit:
+        """Choose the rank and alpha, and fit them."""
+        candidates = list(ranks) if np.iterable(ranks) else []
+        if not candidates:
+            raise ValueError(f"ranks must be a sequence of candidates; got {ranks!r}.")
+        paths = self.paths(observed, candidates, effective_n_jobs(tuning.n_jobs))
+        alphas = grid.values(paths[0].natural_alpha)
+        return search(paths, [alphas] * len(paths), paths[0].data.folds(tuning.cv), tuning)
 
     def paths(
         self, observed: Observations, ranks: Sequence[Rank], n_jobs: int = 1
@@ -147,59 +163,25 @@ class FactorSettings:
         return factor_design(X, weights, self.device, n_jobs * most)
 
 
-@dataclass(frozen=True)
-class FactorModel:
-    """One rank at one alpha; by default, at one that is taken from the data."""
-
-    settings: FactorSettings
-    rank: Rank
-    alpha: float | None = None
-
-    def fit(self, observed: Observations) -> Fit:
-        (one_rank,) = self.settings.paths(observed, [self.rank])
-        alpha = self.alpha or _DEFAULT_SHARES[observed.task.name] * one_rank.natural_alpha()
-        fit = one_rank.fit(alpha)
-        if one_rank.data.whole.has_signal and not fit.coef.any():
-            warn(
-                f"All coefficients are zero: no term pays for alpha={alpha:.4g}. Try alphas "
-                f"below {min(alpha, one_rank.natural_alpha()):.4g}, or cross-validate."
-            )
-        return fit
+class CPModel(FactorModel):
+    structure = CPStructure
 
 
-@dataclass(frozen=True)
-class FactorSearch:
-    """Chooses the rank and alpha."""
-
-    settings: FactorSettings
-    tuning: Tuning
-    grid: AlphaGrid
-    ranks: Sequence[Rank]
-
-    def fit(self, observed: Observations) -> Fit:
-        tuning = self.tuning
-        ranks = list(self.ranks) if np.iterable(self.ranks) else []
-        if not ranks:
-            raise ValueError(f"ranks must be a sequence of candidates; got {self.ranks!r}.")
-        paths = self.settings.paths(observed, ranks, effective_n_jobs(tuning.n_jobs))
-        grid = self.grid.values(paths[0].natural_alpha)
-        return search(paths, [grid] * len(paths), paths[0].data.folds(tuning.cv), tuning).fit
+class TuckerModel(FactorModel):
+    structure = TuckerStructure
 
 
-@dataclass(frozen=True)
-class FactorPath:
+class FactorPath(Path):
     """One family and rank on one data set."""
 
-    settings: FactorSettings
-    structure: Structure
-    data: TrainingData
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return {"rank": self.structure.rank}
-
-    def batch_size(self, n_problems: int, n_jobs: int) -> int:
-        return 1
+    def __init__(self, model: FactorModel, structure: Structure, data: TrainingData) -> None:
+        self.model, self.structure, self.data = model, structure, data
+        self.params = {"rank": structure.rank}
+        self._options: dict[str, Any] = {
+            "minimise": _SOLVERS[model.solver],
+            "tol": model.tol,
+            "max_iter": model.max_iter,
+        }
 
     def natural_alpha(self) -> float:
         """Return the scale of the default alpha and the top of grids: above it, W nears zero."""
@@ -210,20 +192,15 @@ class FactorPath:
 
     def fit(self, alpha: float) -> Fit:
         """Fit all the samples from the data's starts and `n_init` random ones; keep the best."""
-        data, settings, family = self.data, self.settings, self.structure.family
-        drawn = {"n_init": settings.n_init, "rng": check_random_state(settings.random_state)}
+        data, model, family = self.data, self.model, self.structure.family
+        drawn = {"n_init": model.n_init, "rng": check_random_state(model.random_state)}
         solution = path.solve(
             data.whole, family, alpha, first=self._first, **drawn, **self._options
         )
         self.warn_unconverged([as_trial(solution)])
         data.warn_if_degenerate()
-        return Fit(
-            **vars(data.linear_fit(solution.coef[0, ...], solution.offsets[0, ...])),
-            **self.structure.attributes(*family.normal_form(solution.factors)),
-            alpha=alpha,
-            objective=float(solution.objective[0]),
-            n_iter=solution.n_iter,
-        )
+        factors = self.structure.attributes(*family.normal_form(solution.factors))
+        return self.as_fit(solution, alpha).adding(**factors)
 
     def warn_unconverged(self, trials: Sequence[Trial]) -> None:
         """Report the fits, if any, that ran out of iterations."""
@@ -231,20 +208,11 @@ class FactorPath:
         if gaps:
             which = "The solver" if len(trials) == 1 else f"{len(gaps)} of {len(trials)} fits"
             warn(
-                f"{which} reached max_iter={self.settings.max_iter} before stationarity, with a "
-                f"relative gap of {max(gaps):.2e} in the objective (tol={self.settings.tol:g}). "
+                f"{which} reached max_iter={self.model.max_iter} before stationarity, with a "
+                f"relative gap of {max(gaps):.2e} in the objective (tol={self.model.tol:g}). "
                 "The best model so far is kept; raise max_iter, tol or alpha.",
                 ConvergenceWarning,
             )
-
-    @property
-    def _options(self) -> dict[str, Any]:
-        settings = self.settings
-        return {
-            "minimise": _SOLVERS[settings.solver],
-            "tol": settings.tol,
-            "max_iter": settings.max_iter,
-        }
 
     @cached_property
     def _first(self) -> starts.RankOneTerm | None:

@@ -1,23 +1,21 @@
-"""What every fit and every search returns."""
+"""What is fitted, and what every fit and every search returns."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
-from multiway._base.types import Floats, Shape, Values
+from multiway._base.parameters import check_count, check_option, check_positive
+from multiway._base.types import Floats, Shape
 from multiway._data.covariates import Levels
 from multiway._fitting.observations import Observations
-
-
-class Model(Protocol):
-    """Checked parameters, without data. Those that are left open are chosen in `fit`."""
-
-    def fit(self, observed: Observations) -> Fit: ...
+from multiway._fitting.targets import DataTerm
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearFit:
+class Fit:
     """A linear predictor in the user's units; one output has no axis of its own."""
 
     coef: Floats
@@ -25,56 +23,36 @@ class LinearFit:
     covariate_coef: Floats
     covariate_levels: Levels
     sample_shape: Shape
-    target_shape: Shape | None = None
-    classes: Values | None = None
-    delta: Floats | float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What only some fits have, such as `classes`, `alpha` or `ranks`. `LinearModel` lists them."""
+
+    def adding(self, **details: Any) -> Fit:
+        """Return the fit with more details. None marks one that does not apply."""
+        given = {name: value for name, value in details.items() if value is not None}
+        return replace(self, details={**self.details, **given})
 
     def attributes(self) -> dict[str, Any]:
-        """Return the fields that apply, under the names that estimators give them."""
-        return {f"{name}_": value for name, value in vars(self).items() if value is not None}
+        """Return the predictor and the details, under the names that estimators give them."""
+        predictor = {name: value for name, value in vars(self).items() if name != "details"}
+        return {f"{name}_": value for name, value in {**predictor, **self.details}.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fit(LinearFit):
-    """A predictor with the account of its fit. None marks what does not apply."""
+class Model(ABC):
+    """The parameters of one family of models, named as its estimators name them."""
 
-    n_iter: int
+    solvers: ClassVar[Collection[str]] = ("auto",)
 
-    # One penalty at one weight
-    alpha: float | None = None
-    objective: float | None = None
+    term: DataTerm
+    tol: float = 1e-4
+    max_iter: int
+    solver: str = "auto"
+    device: str | None = None
 
-    # Trace norms
-    dual_gap: float | None = None
-    ranks: Shape | None = None
-    output_ranks: Shape | None = None
-    components: Floats | None = None
-    component_ranks: Shape | None = None
+    def __post_init__(self) -> None:
+        check_option("solver", self.solver, self.solvers)
+        check_positive("tol", self.tol)
+        check_count("max_iter", self.max_iter)
 
-    # The default model
-    blend: list[dict[str, Any]] | None = None
-    rank_limits: Shape | None = None
-    description: str | None = None
-
-    # Factors
-    factors: list[Floats] | None = None
-    weights: Floats | None = None
-    core: Floats | None = None
-
-    # Searches
-    cv_results: dict[str, Any] | None = None
-    best_score: float | None = None
-    norm: str | int | None = None
-    l1_ratio: float | None = None
-    ridge: float | None = None
-    rank: int | Shape | None = None
-    held_out_errors: Floats | None = None
-    n_held_out_groups: int | None = None
-
-    def summary(self) -> str:
-        """Return the line with which a verbose fit ends."""
-        if self.description is not None:
-            return self.description
-        gap = "" if self.dual_gap is None else f", duality gap {self.dual_gap:.2g}"
-        reached = f"objective {self.objective:.6g}{gap}"
-        return f"alpha={self.alpha:.4g}: {reached} after {self.n_iter} iterations"
+    @abstractmethod
+    def fit(self, observed: Observations) -> Fit: ...

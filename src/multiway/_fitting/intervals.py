@@ -28,22 +28,22 @@ def judged_rows(fold: Fold, n_outputs: int) -> Indices:
     return fold.validation[:: math.ceil(len(fold.validation) / most)]
 
 
-def error_fields(
+def held_out_errors(
     data: TrainingData, rows: Sequence[Indices], z: Sequence[Floats]
 ) -> dict[str, Any]:
-    """Return the fields of a `Fit` from each fold's `(outputs, rows)` held-out linear predictor.
+    """Return details of a `Fit` from each fold's `(outputs, rows)` held-out linear predictor.
 
     The errors become quantiles of equal weight, as many as the effective number of samples.
     Without weights or repeats, those are the sorted errors themselves. Classes have none.
     """
     if data.observed.task.has_classes:
         return {}
-    held, targets, loss = np.concatenate(rows), data.targets, data.term.loss
-    shifted = np.concatenate(z, axis=1) + targets.shift @ data.columns[:, held]
+    held, loss = np.concatenate(rows), data.term.loss
+    shifted = np.concatenate(z, axis=1) + data.shift @ data.columns[:, held]
     with np.errstate(over="ignore"):
         predicted = _stabilised(loss.inverse_link(shifted.T), loss)
-    errors = np.abs(_stabilised(targets.y[held].reshape(len(held), -1), loss) - predicted)
-    weights = targets.weights[held] / targets.weights[held].sum()
+    errors = np.abs(_stabilised(data.observed.y[held].reshape(len(held), -1), loss) - predicted)
+    weights = data.weights[held] / data.weights[held].sum()
     count = min(round(effective_count(held, weights)), _MOST_ERRORS)
     shares = (np.arange(count) + 0.5) / count
     quantiles = np.quantile(errors, shares, axis=0, method="inverted_cdf", weights=weights)

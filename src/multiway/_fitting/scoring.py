@@ -17,17 +17,14 @@ from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import warn
 from multiway._data.covariates import Columns
-from multiway._fitting.fit import LinearFit
+from multiway._fitting.fit import Fit
 from multiway._fitting.resampling import Fold
-from multiway._fitting.targets import Targets
 from multiway._fitting.task import TASKS
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
-from multiway._objective.problem import Problem
-from multiway._solvers.result import Solution
 
 Scoring: TypeAlias = str | Callable[..., float] | None
-AsEstimator: TypeAlias = Callable[[LinearFit, Columns], object]
+AsEstimator: TypeAlias = Callable[[Fit, Columns], object]
 """Returns an estimator that predicts as a fit does, for samples with these covariates."""
 _REMEDY = "Choose another scoring or, if it needs positive predictions, the Poisson loss."
 
@@ -67,7 +64,7 @@ class Scorer:
     """
 
     def __init__(self, scoring: Scoring, data: TrainingData, as_estimator: AsEstimator) -> None:
-        self._scorer = check_scoring(scoring, data.term.loss, data.targets.y)
+        self._scorer = check_scoring(scoring, data.term.loss, data.observed.y)
         self._data, self._as_estimator = data, as_estimator
         self._weights = data.observed.info.sample_weight
         # scikit-learn's own scorers only hand X on to the model, so its samples need not be read.
@@ -76,39 +73,28 @@ class Scorer:
             warn("scoring takes no sample_weight, so validation scores are unweighted.")
             self._weights = None
 
-    def __call__(
-        self, problem: Problem, solution: Solution, member: int, fold: Fold, targets: Targets
-    ) -> float:
-        def linear() -> LinearFit:
-            coef, offsets = solution.coef[member, ...], solution.offsets[member, ...]
-            return self._data.linear_fit(coef, offsets, targets)
-
-        return self.score(solution.z[member, ...], linear, fold, targets)
-
-    def score(
-        self, z: Array, linear: Callable[[], LinearFit], fold: Fold, targets: Targets
-    ) -> float:
+    def __call__(self, z: Array, fit: Callable[[], Fit], fold: Fold) -> float:
         """Score a fit by its `(outputs, n_samples)` predictor or, if need be, as an estimator."""
         data, rows = self._data, fold.validation
         if self._scorer is None:
-            loss = targets.loss
+            loss = data.loss
             if data.has_several_units:
                 units = asarray_like(_relative(data.target_spreads), loss.target)
                 loss, z = loss.in_units(units), z / units
             losses = to_numpy(loss.value(z[None, ...]))[0, 0]
-            return -float(np.average(losses[rows], weights=targets.weights[rows]))
+            return -float(np.average(losses[rows], weights=data.weights[rows]))
         extra = {} if self._weights is None else {"sample_weight": self._weights[rows]}
         if self._is_sklearns:
-            shifted = np.transpose(to_numpy(z) + targets.shift @ data.columns)[rows]
-            link = Link(data.term.loss, targets.classes)
+            shifted = np.transpose(to_numpy(z) + data.shift @ data.columns)[rows]
+            link = Link(data.term.loss, data.classes)
             try:
-                return float(self._scorer(link, _squeezed(shifted), targets.y[rows], **extra))
+                return float(self._scorer(link, _squeezed(shifted), data.observed.y[rows], **extra))
             except ValueError as error:
                 error.args = (f"The scoring failed on held-out predictions. {error} {_REMEDY}",)
                 raise
         held = data.observed.take(rows)
-        model = self._as_estimator(linear(), held.info.covariates.columns)
-        return float(self._scorer(model, held.X.unwrapped(), targets.y[rows], **extra))
+        model = self._as_estimator(fit(), held.info.covariates.columns)
+        return float(self._scorer(model, held.X.unwrapped(), data.observed.y[rows], **extra))
 
     def _takes_weights(self, data: TrainingData) -> bool:
         assert self._scorer is not None
@@ -119,7 +105,7 @@ class Scorer:
             )
         # Such a scorer accepts any keyword, and only its metric may not.
         try:
-            _try_scorer(self._scorer, data.term.loss, data.targets.y, sample_weight=self._weights)
+            _try_scorer(self._scorer, data.term.loss, data.observed.y, sample_weight=self._weights)
         except TypeError:
             return False
         return True

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
@@ -16,10 +18,9 @@ from multiway._base.progress import Progress
 from multiway._base.types import Floats
 from multiway._base.warnings import AlphaGridWarning, warn
 from multiway._fitting.fit import Fit
-from multiway._fitting.intervals import error_fields, judged_rows
+from multiway._fitting.intervals import held_out_errors, judged_rows
 from multiway._fitting.resampling import Fold, Folds, Trial, resample, scores_of
 from multiway._fitting.scoring import AsEstimator, Scorer, Scoring
-from multiway._fitting.targets import Targets
 from multiway._fitting.training import TrainingData
 from multiway._objective.problem import Problem
 from multiway._solvers.result import Solution
@@ -36,74 +37,74 @@ class Tuning:
     as_estimator: AsEstimator
 
 
-class Path(Protocol):
+class Path(ABC):
     """One penalty or one rank on one data set, at any alpha."""
 
-    @property
-    def data(self) -> TrainingData: ...
+    is_certified: ClassVar[bool] = False
+    """Whether the gaps of its solutions are duality gaps, which `cv_results` then shows."""
+    data: TrainingData
+    params: dict[str, Any]
+    """What tells it from the others in a search, by the names of the estimators' parameters."""
 
-    @property
-    def params(self) -> dict[str, Any]:
-        """What tells it from the others in a search, by the names of fields of a `Fit`."""
-
+    @abstractmethod
     def solve(self, problem: Problem, alphas: Sequence[float]) -> Iterator[Solution]: ...
 
+    @abstractmethod
     def fit(self, alpha: float) -> Fit:
         """Fit all the samples."""
 
+    @abstractmethod
     def warn_unconverged(self, trials: Sequence[Trial]) -> None: ...
 
     def batch_size(self, n_problems: int, n_jobs: int) -> int:
         """Return how many of the problems each job should advance together."""
+        return 1
+
+    def as_fit(self, solution: Solution, alpha: float) -> Fit:
+        """Return the solution of the whole problem in the user's terms."""
+        fit = self.data.linear_fit(solution.coef[0, ...], solution.offsets[0, ...])
+        objective = float(solution.objective[0])
+        return fit.adding(alpha=alpha, objective=objective, n_iter=solution.n_iter)
+
+
+def as_trial(solution: Solution) -> Trial:
+    """Return how a lone problem's solver ended, without a score."""
+    return Trial(np.nan, float(solution.shortfall[0]), bool(solution.converged[0]))
 
 
 @dataclass(frozen=True)
-class PathSweep:
+class _PathSweep:
     """A path at given alphas, as a sweep for `resample`."""
 
     path: Path
     alphas: list[float]
-    scorer: Callable[[Problem, Solution, int, Fold, Targets], float]
-    keeps_z: bool = False
+    scorer: Scorer
 
     def __len__(self) -> int:
         return len(self.alphas)
 
     def trials(self, folds: Sequence[Fold]) -> Iterator[list[Trial]]:
-        problem, targets = self.path.data.on_folds(folds)
-        for solution in self.path.solve(problem, self.alphas):
-            shortfalls, converged = to_numpy(solution.shortfall), to_numpy(solution.converged)
-            trials = [
-                Trial(
-                    self.scorer(problem, solution, k, fold, targets[k]), shortfalls[k], converged[k]
-                )
-                for k, fold in enumerate(folds)
-            ]
-            if self.keeps_z:
-                trials = [
-                    replace(trial, z=z[:, judged_rows(fold, len(z))])
-                    for trial, z, fold in zip(trials, to_numpy(solution.z), folds, strict=True)
-                ]
-            yield trials
+        for solution in self.path.solve(self.path.data.on_folds(folds), self.alphas):
+            yield list(self._scored(solution, folds))
 
-
-class SearchResult(NamedTuple):
-    """The best candidate's fit to all the samples, with `cv_results` and the like filled in."""
-
-    fit: Fit
-    trials: list[list[Trial]]
-    """A row for each candidate, with its trial on each fold."""
+    def _scored(self, solution: Solution, folds: Sequence[Fold]) -> Iterator[Trial]:
+        data = self.path.data
+        shortfalls, converged = to_numpy(solution.shortfall), to_numpy(solution.converged)
+        for k, fold in enumerate(folds):
+            fit = partial(data.linear_fit, solution.coef[k, ...], solution.offsets[k, ...])
+            z, kept = solution.z[k, ...], None
+            if not data.observed.task.has_classes:
+                kept = to_numpy(z)[:, judged_rows(fold, data.n_outputs)]
+            yield Trial(self.scorer(z, fit, fold), shortfalls[k], converged[k], z=kept)
 
 
 def search(
     paths: Sequence[Path], grids: Sequence[list[float]], folds: Folds, tuning: Tuning
-) -> SearchResult:
+) -> Fit:
     """Score every path at each alpha of its grid, and fit the best. The grids are equally long."""
     data, usable = paths[0].data, folds.usable
     scorer = Scorer(tuning.scoring, data, tuning.as_estimator)
-    pairs = zip(paths, grids, strict=True)
-    has_intervals = not data.observed.task.has_classes
-    sweeps = [PathSweep(path, grid, scorer, has_intervals) for path, grid in pairs]
+    sweeps = [_PathSweep(path, grid, scorer) for path, grid in zip(paths, grids, strict=True)]
     params = [sweep.path.params | {"alpha": alpha} for sweep in sweeps for alpha in sweep.alphas]
     n_jobs = effective_n_jobs(tuning.n_jobs)
     size = paths[0].batch_size(len(usable), n_jobs)
@@ -126,35 +127,35 @@ def search(
 
     scores = defined_scores(scores_of(rows), tuning.scoring)
     table = results_table(params, scores_of(rows), scores, folds)
+    if paths[0].is_certified:
+        table["max_relative_gap"] = np.array([max(t.shortfall for t in row) for row in rows])
     best = int(table["rank_test_score"].argmin())
     chosen = sweeps[best // len(grids[0])]
     fit = chosen.path.fit(params[best]["alpha"])
     chosen.path.warn_unconverged([trial for row in rows for trial in row])
-    _warn_at_grid_end(fit, chosen.alphas)
+    _warn_at_grid_end(fit, params[best]["alpha"], chosen.alphas)
     validated = [judged_rows(fold, data.n_outputs) for fold in usable]
     z = [trial.z for trial in rows[best] if trial.z is not None]
-    fit = replace(
-        fit,
+    return fit.adding(
         cv_results=table,
         best_score=float(table["mean_test_score"][best]),
         **chosen.path.params,
-        **error_fields(data, validated, z),
+        **held_out_errors(data, validated, z),
     )
-    return SearchResult(fit, rows)
 
 
-def _warn_at_grid_end(fit: Fit, grid: Sequence[float]) -> None:
+def _warn_at_grid_end(fit: Fit, alpha: float, grid: Sequence[float]) -> None:
     """Say so if the chosen alpha is at an end of the grid, or leaves no coefficients."""
-    best = f"The best alpha, {fit.alpha:.4g}, is at the"
+    best = f"The best alpha, {alpha:.4g}, is at the"
     low, high = min(grid), max(grid)
     if not fit.coef.any():
         message = (
             f"{best} large end of the grid and all coefficients are zero: no candidate "
             "predicted better than a constant."
         )
-    elif low < high == fit.alpha:
+    elif low < high == alpha:
         message = f"{best} large end of the grid; try larger alphas."
-    elif high > low == fit.alpha:
+    elif high > low == alpha:
         message = (
             f"{best} small end of the grid. A smaller eps or smaller alphas may score higher. "
             "Nearly separable classes and noiseless targets reach the end of any grid, and "

@@ -24,19 +24,6 @@ _NEGATIVE = "a negative value, which loss='poisson' cannot take"
 
 
 @dataclass(frozen=True)
-class Targets:
-    """What is predicted, and how much each sample counts."""
-
-    y: Values
-    loss: Loss
-    weights: Floats
-    """Sample weights times class weights, summing to one."""
-    classes: Values | None
-    shift: Floats
-    """`(outputs, n_terms)`: the unpenalised terms that were taken from y, to protect precision."""
-
-
-@dataclass(frozen=True)
 class DataTerm:
     """The checked parameters that say how a model is compared with the data."""
 
@@ -81,15 +68,16 @@ class DataTerm:
         """Return the loss of y as it is, and its classes."""
         return self.loss.encode(self.task.encode(y), weights, self.delta), self.task.classes(y)
 
-    def targets(self, y: Values, weights: Floats, columns: Floats) -> Targets:
-        """Return the targets, less what the unpenalised columns explain where the loss allows.
+    def shifted_loss(self, y: Values, weights: Floats, columns: Floats) -> tuple[Loss, Floats]:
+        """Return the loss of y less the effects of the unpenalised columns, and those effects.
 
-        A large mean or covariate effect would otherwise set the scale of all rounding.
+        A large mean or covariate effect would otherwise set the scale of all rounding. The effects
+        are `(outputs, n_columns)`, and zero if the loss allows no shift.
         """
-        loss, classes = self.encode(y, weights)
+        loss, _ = self.encode(y, weights)
         shift = np.zeros((loss.n_outputs, len(columns)))
         if not loss.is_shift_invariant:
-            return Targets(y, loss, weights, classes, shift)
+            return loss, shift
         values = loss.target[0]
         if self.fit_intercept:
             # Subtract one value before averaging, so that a constant target centres to exactly 0.
@@ -107,7 +95,7 @@ class DataTerm:
             left = unpenalised.remove(loss.target - null.z)
             is_rounding = left**2 @ weights <= _ROUNDING**2 * (values**2 @ weights)
             loss = loss.shifted(np.asarray(np.where(is_rounding[..., None], loss.target, null.z)))
-        return Targets(y, loss, weights, classes, shift)
+        return loss, shift
 
 
 def class_factors(y: Values, weights: Floats, class_weight: ClassWeight) -> Floats:

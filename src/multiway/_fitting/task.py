@@ -29,7 +29,10 @@ _FEW_VALUES = 10
 
 
 class Task(ABC):
-    """One kind of target. Each subclass has one instance, which `TASKS` lists."""
+    """One kind of target. Each subclass has one instance, which `TASKS` lists.
+
+    The methods that have a body serve every task without classes.
+    """
 
     name: ClassVar[str]
     """As users write it, and as `Loss.task` has it."""
@@ -44,24 +47,23 @@ class Task(ABC):
     def check(self, y: Values) -> Values:
         """Return the user's targets in this task's form, or say what is wrong with them."""
 
-    @abstractmethod
     def classes(self, y: Values) -> Values | None:
-        """Return the sorted classes of y, or None if the task has no classes."""
+        """Return the sorted classes of y, if the task has classes."""
+        return None
 
-    @abstractmethod
-    def check_learnable(self, y: Values) -> None:
-        """Refuse training targets to which no model can be fitted."""
+    def check_learnable(self, y: Values) -> None:  # noqa: B027
+        """Refuse training targets to which no model can be fitted. A constant number can be."""
 
-    @abstractmethod
     def encode(self, y: Values) -> Floats:
         """Return `(n_rows, n_samples)` for `Loss.encode`: a row for each target or class."""
+        return np.ascontiguousarray(self.columns(y).T)
 
-    @abstractmethod
     def columns(self, y: Values, classes: Values | None = None) -> Floats:
         """Return y as numbers, `(n_samples, n_outputs)`, with one column for two classes.
 
         `classes` are those of y unless given, as they must be for a part that may lack some.
         """
+        return y.reshape(len(y), -1)
 
     def n_outputs(self, y: Values) -> int:
         """Return how many linear predictors a model of y has."""
@@ -74,17 +76,17 @@ class Task(ABC):
         Axis 0 lists the guesses, each of which is shaped like `y[0]`.
         """
 
-    @abstractmethod
     def splitter(self, n_folds: int, y: Values, *, has_groups: bool) -> Any:
         """Return the scikit-learn splitter that a number of folds stands for."""
+        return GroupKFold(n_folds) if has_groups else KFold(max(2, min(n_folds, len(y))))
 
-    @abstractmethod
     def check_splitter(self, cv: Any, y: Values) -> Any:
         """Return the user's splitter or splits as a splitter."""
+        return check_cv(cv)
 
-    @abstractmethod
     def lacking(self, y: Values, training_parts: Sequence[Values]) -> str | None:
         """Name what these training targets lack of y, if that makes their folds unusable."""
+        return None
 
     @abstractmethod
     def scoring_advice(self, y: Values) -> str:
@@ -96,9 +98,6 @@ class Task(ABC):
 
     def __reduce__(self) -> str:
         # Pickled by its global name, so that `is` holds in other processes too.
-        return self.name.upper()
-
-    def __repr__(self) -> str:
         return self.name.upper()
 
 
@@ -185,29 +184,8 @@ class Regression(Task):
         refuse_where(~np.isfinite(numbers), "y", "NaN or infinity")
         return numbers
 
-    def classes(self, y: Values) -> None:
-        return None
-
-    def check_learnable(self, y: Values) -> None:
-        """Accept any numbers: even a constant can be fitted."""
-
-    def encode(self, y: Values) -> Floats:
-        return np.ascontiguousarray(self.columns(y).T)
-
-    def columns(self, y: Values, classes: Values | None = None) -> Floats:
-        return y.reshape(len(y), -1)
-
     def best_constants(self, y: Values) -> Floats:
         return np.asarray(y.mean(axis=0, keepdims=True))
-
-    def splitter(self, n_folds: int, y: Values, *, has_groups: bool) -> Any:
-        return GroupKFold(n_folds) if has_groups else KFold(max(2, min(n_folds, len(y))))
-
-    def check_splitter(self, cv: Any, y: Values) -> Any:
-        return check_cv(cv)
-
-    def lacking(self, y: Values, training_parts: Sequence[Values]) -> None:
-        return None
 
     def scoring_advice(self, y: Values) -> str:
         return "numbers; use one such as r2 or neg_mean_absolute_error"

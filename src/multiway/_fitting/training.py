@@ -10,18 +10,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from multiway._algebra.arrays import Array, asarray_like, to_numpy
-from multiway._base.types import Floats, Values
+from multiway._base.types import Floats
 from multiway._base.warnings import UnevenTargetsWarning, warn
 from multiway._data.covariates import Basis
 from multiway._data.magnitudes import warn_if_types_differ
 from multiway._data.samples import Samples
 from multiway._design.base import Design
 from multiway._design.unpenalised import Unpenalised
-from multiway._fitting.fit import LinearFit
+from multiway._fitting.fit import Fit
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Folds, make_folds
-from multiway._fitting.targets import DataTerm, Targets
-from multiway._objective.losses import stacked
+from multiway._fitting.targets import DataTerm
 from multiway._objective.problem import Problem
 
 DesignFactory: TypeAlias = Callable[[Samples, Floats | None, int], Design]
@@ -43,36 +42,35 @@ class TrainingData:
         self._given, self._rows = observed, np.flatnonzero(weights)
         if len(self._rows) < len(weights):
             observed, weights = observed.take(self._rows), weights[self._rows]
-        self.observed, self.term = observed, term
+        self.observed, self.term, self.classes = observed, term, observed.task.classes(observed.y)
+        self.weights = weights
+        """Sample weights times class weights, summing to one."""
         self._basis = Basis.of(observed.info.covariates.encoded, weights, centre=term.fit_intercept)
         intercept = np.full(len(weights), float(term.fit_intercept))
         self.columns = np.vstack([intercept, self._basis.columns])
         """The unpenalised columns, as in `Unpenalised`."""
-        targets, X = term.targets(observed.y, weights, self.columns), observed.X
-        centring = targets.weights if self.term.fit_intercept else None
+        loss, self.shift = term.shifted_loss(observed.y, weights, self.columns)
+        self.n_outputs = loss.n_outputs
+        centring = weights if term.fit_intercept else None
         with np.errstate(over="ignore", invalid="ignore"):
-            self.design = design(X, centring, targets.loss.n_outputs)
+            self.design = design(observed.X, centring, loss.n_outputs)
         if not to_numpy(self.design.squared_norms).max() < _LARGEST_SQUARE:
             self._given.X.require_finite()
             raise ValueError(
                 "X has entries too large to square in float64; divide it by a constant."
             )
-        self.targets = self._placed(targets)
-        self.whole = self._problem(targets.weights[None], [self.targets])
+        self.loss = loss.to_device_of(self.design.centre)
+        self.whole = self._problem(weights[None])
         placed = asarray_like(weights, self.design.centre)
         self.entry_variances = to_numpy(self.design.entry_variances(placed))
         self.unevenness = self._unevenness()
         """The entries' largest spread over their lower quartile, or 0 if that is harmless."""
 
-    @property
-    def n_outputs(self) -> int:
-        return self.targets.loss.n_outputs
-
     @cached_property
     def target_spreads(self) -> Floats:
         """`(outputs, 1)`: the root mean square of the residuals without X; zero for a constant."""
         residual = to_numpy(self.whole.smooth.null.residual)[0]
-        return np.asarray(np.sqrt(residual**2 @ self.targets.weights[:, None]))
+        return np.asarray(np.sqrt(residual**2 @ self.weights[:, None]))
 
     @property
     def has_several_units(self) -> bool:
@@ -82,39 +80,23 @@ class TrainingData:
     @property
     def covariates_diverge(self) -> bool:
         """Whether the covariates' coefficients have no finite optimum, as if they split classes."""
-        if not (self.observed.info.covariates.encoded.size and self.targets.loss.unbounded_offsets):
+        if not (self.observed.info.covariates.encoded.size and self.loss.unbounded_offsets):
             return False
         return bool(self.whole.smooth.null.drift[0] > 0.1)
 
     def folds(self, cv: object) -> Folds:
         return make_folds(cv, self._given, self._rows)
 
-    def on_folds(self, folds: Sequence[Fold]) -> tuple[Problem, list[Targets]]:
-        """Return a batch with one problem for each fold, and each one's targets."""
-        labellings = {id(fold.y): fold.y for fold in folds}
-        known = {key: self._relabelled(y) for key, y in labellings.items()}
-        targets = [known[id(fold.y)] for fold in folds]
-        weights = [
-            fold.weights(target.weights) for fold, target in zip(folds, targets, strict=True)
-        ]
-        problem = self._problem(np.stack(weights), targets if len(known) > 1 else targets[:1])
+    def on_folds(self, folds: Sequence[Fold]) -> Problem:
+        """Return a batch with one problem for each fold."""
+        problem = self._problem(np.stack([fold.weights(self.weights) for fold in folds]))
         # A fold's fit is only scored, so float32 will do, unless uneven entries make it diverge.
-        return replace(problem, may_round=not self.unevenness), targets
+        return replace(problem, may_round=not self.unevenness)
 
-    def _relabelled(self, y: Values | None) -> Targets:
-        if y is None:
-            return self.targets
-        weights = self.term.weights(replace(self.observed, y=y))
-        return self._placed(self.term.targets(y, weights, self.columns))
-
-    def _placed(self, targets: Targets) -> Targets:
-        return replace(targets, loss=targets.loss.to_device_of(self.design.centre))
-
-    def _problem(self, weights: Floats, targets: Sequence[Targets]) -> Problem:
+    def _problem(self, weights: Floats) -> Problem:
         normalised = (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
         arrays = (asarray_like(array, self.design.centre) for array in (normalised, self.columns))
-        loss = stacked([target.loss for target in targets]) if len(targets) > 1 else targets[0].loss
-        return Problem(self.design, loss, Unpenalised(*arrays))
+        return Problem(self.design, self.loss, Unpenalised(*arrays))
 
     def _unevenness(self) -> float:
         spreads = np.sqrt(self.entry_variances)
@@ -131,7 +113,7 @@ class TrainingData:
         adjusted = bool(self.observed.info.covariates.encoded.size)
         self._basis.warn_if_deficient(self.observed.info.covariates.levels)
         if self.covariates_diverge:
-            cause = self.targets.loss.unbounded_offsets
+            cause = self.loss.unbounded_offsets
             warn(
                 f"The covariates {cause}: their coefficients have no finite optimum, and those "
                 "samples teach nothing about X."
@@ -164,26 +146,27 @@ class TrainingData:
                 UnevenTargetsWarning,
             )
 
-    def linear_fit(self, coef: Array, offsets: Array, targets: Targets | None = None) -> LinearFit:
+    def linear_fit(self, coef: Array, offsets: Array) -> Fit:
         """Undo the centring of one problem's coefficients and `(outputs, terms)` offsets."""
-        targets, offsets = targets or self.targets, offsets[None, ...]
+        offsets = offsets[None, ...]
         # Adding one effect to every class changes no probability, so the least is reported.
         curvature = self.whole.loss.curvature(self.whole.null.residual)
-        effects = to_numpy(curvature.identifiable(offsets[:, :, 1:]))[0] + targets.shift[:, 1:]
+        effects = to_numpy(curvature.identifiable(offsets[:, :, 1:]))[0] + self.shift[:, 1:]
         effects = effects @ self._basis.mixing.T
-        intercept = to_numpy(offsets)[0, :, 0] + targets.shift[:, 0] - effects @ self._basis.mean
+        intercept = to_numpy(offsets)[0, :, 0] + self.shift[:, 0] - effects @ self._basis.mean
         centre = to_numpy(self.design.centre).ravel()
         intercept -= to_numpy(coef).reshape(self.n_outputs, -1) @ centre
-        delta: Any = targets.loss.scale
+        delta: Any = self.loss.scale
         several = self.n_outputs > 1
-        return LinearFit(
+        return Fit(
             coef=self.user_tensor(coef),
             intercept=intercept if several else intercept[0],
             covariate_coef=effects if several else effects[0],
             covariate_levels=self.observed.info.covariates.levels,
             sample_shape=self.design.sample_shape,
+        ).adding(
             target_shape=self.observed.target_shape or None,
-            classes=targets.classes,
+            classes=self.classes,
             delta=delta if several or delta is None else float(delta[0]),
         )
 

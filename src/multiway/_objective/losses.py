@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import ClassVar, Protocol, Self
 
 from multiway._algebra.arrays import Array, Namespace, asarray_like, namespace, ratio
@@ -173,14 +173,6 @@ class Loss(ABC):
 
     def _entropy(self, p: Array) -> Array:
         return -p * self.xp.log(self.xp.maximum(p, _TINY))
-
-
-def stacked(losses: Sequence[Loss]) -> Loss:
-    """Return one batch of losses of one kind, each with its own targets."""
-    batch = copy.copy(losses[0])
-    for name in vars(batch):
-        setattr(batch, name, batch.xp.concat([getattr(loss, name) for loss in losses]))
-    return batch
 
 
 class Envelope:

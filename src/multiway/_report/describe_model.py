@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from multiway._base.names import listed, split_names
 from multiway._data.axes import Axis, describe, mode_names
 from multiway._estimators.pipelines import fitted_ranks, unwrap
-from multiway._fitting.blend import account
+from multiway._fitting.blend import members
 from multiway._report.record import (
     DefaultModelSummary,
     Effect,
@@ -78,7 +78,7 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
     if hasattr(estimator, "blend_"):
         blend = chosen("blend")
         description = (
-            account.describe(blend, names) if is_of_ridges(blend) else chosen("description")
+            members.describe(blend, names) if is_of_ridges(blend) else chosen("description")
         )
         return DefaultModelSummary(**common, family="default", description=description, blend=blend)
     common |= {name: chosen(name) for name in ("alpha", "objective")}

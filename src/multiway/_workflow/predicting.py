@@ -16,7 +16,7 @@ from multiway._base.types import Indices, Values
 from multiway._base.warnings import noted, warn
 from multiway._data.covariates import Columns
 from multiway._data.wrapping import wrap_like
-from multiway._estimators.intervals import check_intervals
+from multiway._estimators.linear import check_intervals
 from multiway._estimators.pipelines import reads_in_place, unwrap
 from multiway._report.record import PredictionRecord
 from multiway._report.spreadsheets import check_table_name, write_table

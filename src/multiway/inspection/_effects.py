@@ -19,7 +19,7 @@ from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel, chosen_model, observations_for
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
 from multiway._evaluation.intervals import jackknife, quantile
-from multiway._fitting.convex import ConvexSettings
+from multiway._fitting.convex import ConvexModel
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import make_folds
 from multiway._fitting.targets import DataTerm
@@ -104,7 +104,7 @@ def covariate_effects(
     everything = np.arange(len(y))
     effect, slope = effects(everything)
     summarised = replace(observed, X=wrap(summary), y=y)
-    settings = ConvexSettings(term=DataTerm(LOSSES[regression.loss]))
+    settings = ConvexModel(term=DataTerm(LOSSES[regression.loss]))
     if settings.prepare(summarised).covariates_diverge:
         # An infinite effect shows as wherever the solver stopped. That is nearly the same in every
         # refit, so the jackknife would give it a narrow interval.

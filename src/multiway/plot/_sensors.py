@@ -11,7 +11,7 @@ import numpy as np
 
 from multiway._base.types import Floats
 from multiway._data.axes import Axis, is_channel
-from multiway._data.from_mne import standard_montage
+from multiway._data.labelled import standard_montage
 
 LEAST_SENSORS = 3
 # One map shows one type. Planar gradiometers come last, since a pair of them has no sign.

@@ -15,7 +15,7 @@ from multiway._data.axes import Axes, match
 from multiway._data.columns import to_host
 from multiway._data.labelled import Labelling, labelled, split_tensor
 from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
-from multiway._estimators.prefixed import prefixed
+from multiway._estimators.pipelines import prefixed
 from multiway.preprocessing._transformer import TensorTransformer
 
 

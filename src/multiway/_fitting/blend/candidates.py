@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,11 @@ from multiway._base.parallel import run_tasks
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Indices
 from multiway._data import blocks
-from multiway._fitting.blend.held_out import HeldOut
 from multiway._fitting.blend.members import Member, TunedMember
 from multiway._fitting.blend.model import CentredData
-from multiway._fitting.blend.screening import Screening, first_grid
-from multiway._fitting.blend.target import Method
+from multiway._fitting.blend.target import HeldOut, Method
 from multiway._solvers.priors.features import ClosedForm, Expansion, feature_maker
-from multiway._solvers.priors.geometry import Geometry
+from multiway._solvers.priors.geometry import SCALINGS, Geometry, ModeCovariances
 
 # Geometries are screened on as many samples as `blocks.LARGE` holds, but within these bounds.
 _SCREENED_SAMPLES = (100, 600)
@@ -27,6 +26,10 @@ _MOST_STEPS = 25
 _PROMISING = 0.1
 # It then goes on for as long as each step saves this share.
 _LEAST_GAIN = 0.02
+_LADDERS = {
+    "smoothing": (0.0, 0.7, 1.5, 4.0, 10.0, 30.0),
+    "whitening": (-1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0),
+}
 
 
 @dataclass(frozen=True)
@@ -173,3 +176,87 @@ class Exploration:
             np.array([p.offsets for p in predictors]),
             np.array([p.z for p in predictors]),
         )
+
+
+def first_grid(
+    scaling: str, covariances: ModeCovariances, sets: Sequence[tuple[int, ...]]
+) -> list[Geometry]:
+    """Return geometries that treat all modes alike. The last has every setting that applies.
+
+    Whitening may pay only together with smoothing, which single steps would miss.
+    """
+    smoothed = {mode for modes in sets if any(map(covariances.is_ordered, modes)) for mode in modes}
+    ordered = [mode in smoothed for mode in range(len(covariances.shape))]
+    varied = [mode in covariances.modes for mode in range(len(covariances.shape))]
+    return [
+        Geometry(scaling, tuple(power * v for v in varied), tuple(by * o for o in ordered))
+        # With one mode, whitening would only repeat what ridge regression does itself.
+        for power in ((0.0, 0.5, 1.0) if len(covariances.modes) > 1 else (0.0,))
+        for by in (0.0, 1.5, 4.0)
+    ]
+
+
+class Screening:
+    """Climbs from the plain geometry, and keeps the held-out loss of each that it tries.
+
+    `tune` returns the loss of a geometry, and is also given the best so far, to start from. The
+    modes of one set are treated alike.
+    """
+
+    def __init__(
+        self,
+        tune: Callable[[Geometry, Geometry], float],
+        covariances: ModeCovariances,
+        mode_sets: Sequence[tuple[int, ...]],
+        n_clusters: int,
+    ) -> None:
+        self._tune, self._covariances, self._sets = tune, covariances, mode_sets
+        self._order = len(covariances.shape)
+        self.losses: dict[Geometry, float] = {}
+        self._best = Geometry.plain(self._order)
+        # A step must gain more where the evidence is thin.
+        self._least_gain = 1 / max(n_clusters, 20)
+
+    def climb(self) -> Geometry:
+        """Return the best geometry that was found."""
+        covariances, order = self._covariances, self._order
+        self._try(*(Geometry.plain(order, scaling) for scaling in SCALINGS))
+        grid = first_grid(self._best.scaling, covariances, self._sets)
+        self._try(*grid)
+        for modes in self._sets:
+            if grid[-1].whitening[modes[0]]:
+                self._walk("whitening", modes)
+            if grid[-1].smoothing[modes[0]]:
+                self._walk("smoothing", modes)
+        self._try(*(self._best._replace(scaling=other) for other in SCALINGS))
+        return self._best
+
+    def _walk(self, name: str, modes: tuple[int, ...]) -> None:
+        """Go up or else down the ladder of one setting, for as long as the loss falls."""
+        ladder, values = _LADDERS[name], getattr(self._best, name)
+        start, origin = ladder.index(values[modes[0]]), self._best
+        for rungs in (ladder[start + 1 :], ladder[:start][::-1]):
+            last = self.losses[origin]
+            for rung in rungs:
+                setting = tuple(
+                    rung if mode in modes else value for mode, value in enumerate(values)
+                )
+                changed: dict[str, Any] = {name: setting}
+                geometry = origin._replace(**changed)
+                self._try(geometry)
+                if self.losses[geometry] >= last:
+                    break
+                last = self.losses[geometry]
+            if self._best != origin:
+                return
+
+    def _try(self, *geometries: Geometry) -> None:
+        for geometry in geometries:
+            if geometry not in self.losses:
+                self.losses[geometry] = self._tune(geometry, self._best)
+        best = min(geometries, key=self._penalised)
+        if self._penalised(best) < (1 - 1e-9) * self._penalised(self._best):
+            self._best = best
+
+    def _penalised(self, geometry: Geometry) -> float:
+        return self.losses[geometry] * (1 + self._least_gain) ** geometry.n_changes(self._sets)

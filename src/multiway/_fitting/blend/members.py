@@ -1,20 +1,19 @@
-"""One member of a blend: tuning it on the folds, and fitting it again to all the samples."""
+"""The members of a blend: their choices, in rows and in words, and tuning them on the folds."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from multiway._base.types import Floats
-from multiway._fitting.blend.held_out import HeldOut
-from multiway._fitting.blend.target import Method, Target
+from multiway._fitting.blend.target import HeldOut, Method, Target
 from multiway._solvers.priors import newton
 from multiway._solvers.priors.features import ClosedForm, Features
-from multiway._solvers.priors.geometry import Geometry
+from multiway._solvers.priors.geometry import SCALINGS, Geometry
 from multiway._solvers.priors.newton import RidgeFit
 
 FLAT = "flat"
@@ -26,6 +25,10 @@ _SETTLED = 1e-3
 _ROUGH = 30
 # A fit that keeps over this share of a constant's loss is a poor guide to the next fit's alpha.
 _LITTLE_LEARNT = 0.9
+_PRIORS = {
+    "low_rank": "reweighted towards low rank",
+    "sparse_low_rank": "reweighted towards low rank and few entries",
+}
 
 
 @dataclass(frozen=True)
@@ -73,14 +76,6 @@ class Member:
         modes = tuple(row["mode_whitening"]), tuple(row["mode_smoothing"])
         geometry, alphas = Geometry(row["scaling"], *modes), tuple(map(tuple, row["alphas"]))
         return cls(geometry, row["prior"], Method(row["method"]), alphas, row["gain"])
-
-
-class Predictor(NamedTuple):
-    """The coefficients that give `z` from one fold's features."""
-
-    beta: Floats
-    offsets: Floats
-    z: Floats
 
 
 @dataclass(frozen=True)
@@ -203,12 +198,12 @@ class Fitter:
         penalty = scale * alpha.reshape(-1, 1)
         return newton.minimise(features, loss, penalty, start, self.tol, self.max_iter)
 
-    def predictor(self, features: Features, method: Method, fit: RidgeFit) -> Predictor:
-        """Return what a fit predicts, before its gain."""
+    def predictor(self, features: Features, method: Method, fit: RidgeFit) -> RidgeFit:
+        """Return the coefficients and offsets that give `z`, before the gain."""
         matrix, constant = self.target.head(method, features.weights[None], fit.z)
         offsets = matrix @ fit.offsets
         offsets[:, :1] += constant
-        return Predictor(matrix @ fit.beta, offsets, matrix @ fit.z + constant)
+        return RidgeFit(matrix @ fit.beta, offsets, matrix @ fit.z + constant)
 
 
 def _least_squares(
@@ -245,3 +240,29 @@ def _by_output(fits: Sequence[RidgeFit]) -> RidgeFit:
         for name in ("beta", "offsets", "z")
     )
     return RidgeFit(beta, offsets, z, max(f.n_iter for f in fits), all(f.converged for f in fits))
+
+
+def describe(rows: Sequence[dict[str, Any]], mode_names: Sequence[str] = ()) -> str:
+    """Say what most of the weight of `blend_` does: each setting is its weighted median."""
+    members, weights = [Member.of(row) for row in rows], [row["weight"] for row in rows]
+
+    def median(values: list[Any]) -> Any:
+        return np.quantile(values, 0.5, axis=0, method="inverted_cdf", weights=weights).tolist()
+
+    geometry = Geometry(
+        SCALINGS[median([SCALINGS.index(member.geometry.scaling) for member in members])],
+        median([member.geometry.whitening for member in members]),
+        median([member.geometry.smoothing for member in members]),
+    )
+    phrases = geometry.phrases(mode_names) or ["samples as given"]
+    if median([int(member.prior in _PRIORS) for member in members]):
+        shares = {
+            name: sum(row["weight"] for row in rows if row["prior"] == name) for name in _PRIORS
+        }
+        phrases.append(_PRIORS[max(shares, key=shares.__getitem__)])
+    return ", ".join(phrases)
+
+
+def describe_ranks(ranks: Sequence[int]) -> str:
+    *others, last = map(str, ranks)
+    return f"ranks {', '.join(others)} and {last}" if others else f"rank {last}"

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from multiway._base import memory
-from multiway._base.parameters import check_count, check_positive
 from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Floats, Indices, Shape
 from multiway._base.warnings import warn
@@ -22,14 +21,12 @@ from multiway._design.layout import find_layout
 from multiway._design.mapped import mapped_design, working_bytes
 from multiway._design.streamed import StreamedDesign
 from multiway._design.unpenalised import Unpenalised
-from multiway._fitting.blend.account import describe, describe_ranks
-from multiway._fitting.blend.members import Fitter, Member
+from multiway._fitting.blend.members import Fitter, Member, describe, describe_ranks
 from multiway._fitting.blend.target import Method, Target
 from multiway._fitting.blend.truncation import Truncation, multilinear_rank
-from multiway._fitting.fit import Fit, LinearFit
+from multiway._fitting.fit import Fit, Model
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import effective_count
-from multiway._fitting.targets import DataTerm
 from multiway._fitting.training import TrainingData
 from multiway._solvers.priors.features import MOST_DECOMPOSED, FeatureMaker, Features, feature_maker
 from multiway._solvers.priors.geometry import Geometry, ModeCovariances
@@ -48,27 +45,13 @@ _DOMINATED = 1e-4
 _LEAST_ALPHA = 1e-8
 
 
-@dataclass(frozen=True, kw_only=True)
-class BlendSettings:
-    """The parameters that hold for every member."""
-
-    term: DataTerm
-    tol: float
-    max_iter: int
-    device: str | None
-
-    def __post_init__(self) -> None:
-        check_positive("tol", self.tol)
-        check_count("max_iter", self.max_iter)
-
-
 class CentredData:
     """The training data as all members see them: centred, near unit size, and measured."""
 
-    def __init__(self, observed: Observations, settings: BlendSettings) -> None:
-        self.settings = settings
-        self.data = data = TrainingData(observed, settings.term, self._make_design)
-        self.whole, weights = data.whole.unpenalised, data.targets.weights
+    def __init__(self, observed: Observations, model: Model) -> None:
+        self._device = model.device
+        self.data = data = TrainingData(observed, model.term, self._make_design)
+        self.whole, weights = data.whole.unpenalised, data.weights
         variances = data.entry_variances.reshape(self._design.sample_shape)
         # Centring leaves a constant entry with rounding errors, which must not get a coefficient.
         varies = variances > (1e-13 * self._design.centre) ** 2
@@ -94,19 +77,19 @@ class CentredData:
         self.covariances = ModeCovariances(variances * self.factors**2, pilot)
         target = Target.of(data, effective_count(self.copies, weights))
         least_alpha = _LEAST_ALPHA * min(1.0, evenness / _DOMINATED)
-        self.fitter = Fitter(target, settings.tol, settings.max_iter, least_alpha)
+        self.fitter = Fitter(target, model.tol, model.max_iter, least_alpha)
 
     def _make_design(self, X: Samples, weights: Floats | None, n_outputs: int) -> StreamedDesign:
         working = working_bytes(X.shape) + 4.0 * _TENSORS * n_outputs * (X.size / len(X) + len(X))
         remedy = "Use smaller samples, by cropping or averaging, or fewer classes or targets."
         memory.require(working, f"Fitting X of shape {X.shape}", remedy)
-        self._design = StreamedDesign(placed(X, self.settings.device, working), weights)
+        self._design = StreamedDesign(placed(X, self._device, working), weights)
         return self._design
 
     @cached_property
     def copies(self) -> Indices:
         """A number for each distinct sample. A repeated one adds weight, but no evidence."""
-        loss = self.data.targets.loss
+        loss = self.data.loss
         # Samples count as equal if their length, one random projection and their targets are.
         lengths = self._design.squared_norms
         direction = np.random.default_rng(0).normal(size=(1, *self.X.shape[1:]))
@@ -136,7 +119,7 @@ class CentredData:
 
     def linear_fit(
         self, coef: Floats, offsets: Floats, gain: float, unpenalised: Unpenalised
-    ) -> LinearFit:
+    ) -> Fit:
         """Convert coefficients and offsets that give `z` to the user's units."""
         target = self.fitter.target
         coef = gain * coef.astype(np.float64) * self.factors
@@ -151,23 +134,23 @@ def _evenness(samples: Floats) -> float:
     return float(np.median(squares) / (squares[0] or 1.0))
 
 
-@dataclass(frozen=True)
-class Blend:
-    """The weighted mean of members, cut to `ranks`. `rows` are as in `blend_`."""
+@dataclass(frozen=True, kw_only=True)
+class Blend(Model):
+    """The weighted mean of members, cut to `rank_limits`. Before the search it has neither."""
 
-    settings: BlendSettings
-    rows: Sequence[dict[str, Any]]
-    ranks: Shape
+    blend: Sequence[dict[str, Any]] = ()
+    """A row for each member, as in `blend_`."""
+    rank_limits: Shape = ()
 
     def fit(self, observed: Observations) -> Fit:
-        return self.fit_centred(CentredData(observed, self.settings))
+        return self.fit_centred(CentredData(observed, self))
 
     def fit_centred(self, centred: CentredData) -> Fit:
         fitter, target = centred.fitter, centred.fitter.target
         coef = np.zeros((len(target.units), *centred.X.shape[1:]))
         offsets, unconverged = np.zeros_like(target.null_offsets), 0
         rows: list[dict[str, Any]] = []
-        for row, (member, features, fit) in zip(self.rows, self._fits(centred), strict=True):
+        for row, (member, features, fit) in zip(self.blend, self._fits(centred), strict=True):
             predictor, share = fitter.predictor(features, member.method, fit), row["weight"]
             coef += share * member.gain * features.expansion(predictor.beta).tensors()
             offsets += share * member.gain * predictor.offsets
@@ -176,27 +159,27 @@ class Blend:
         if unconverged and centred.data.whole.has_signal:
             warn(
                 f"{unconverged} of the blend's {len(rows)} members did not converge within "
-                f"max_iter={self.settings.max_iter}. The best fits so far are kept; raise "
+                f"max_iter={self.max_iter}. The best fits so far are kept; raise "
                 "max_iter or tol.",
                 ConvergenceWarning,
             )
         centred.data.warn_if_degenerate(is_scaled=True)
-        coef = Truncation(coef, centred.covariances)(self.ranks) * centred.data.whole.has_signal
+        coef = Truncation(coef, centred.covariances)(self.rank_limits)
+        coef *= centred.data.whole.has_signal
         linear = centred.linear_fit(coef, offsets, 1.0, centred.whole)
         ranks = multilinear_rank(coef * (centred.factors > 0), centred.covariances)
         names = mode_names(centred.data.observed.X.labelling.axes or ())
-        return Fit(
-            **vars(linear),
+        return linear.adding(
             n_iter=rows[0]["n_iter"],
             blend=rows,
-            rank_limits=self.ranks,
+            rank_limits=self.rank_limits,
             ranks=ranks,
             description=f"{describe(rows, names)}; {describe_ranks(ranks)}",
         )
 
     def _fits(self, centred: CentredData) -> list[tuple[Member, Features, RidgeFit]]:
         """Fit each member. Those that begin alike share their first steps."""
-        members, fits = [Member.of(row) for row in self.rows], {}
+        members, fits = [Member.of(row) for row in self.blend], {}
         for geometry in dict.fromkeys(member.geometry for member in members):
             steps = _SharedSteps(centred, geometry)
             for member in (member for member in members if member.geometry == geometry):

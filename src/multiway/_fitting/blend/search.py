@@ -13,7 +13,7 @@ most 64 leading components, and smoothed by a banded solve.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -24,12 +24,12 @@ from multiway._base.progress import Progress
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import NoSignalWarning, warn
 from multiway._fitting.blend.candidates import Candidate, Exploration
-from multiway._fitting.blend.held_out import HeldOut
 from multiway._fitting.blend.members import FLAT
-from multiway._fitting.blend.model import Blend, BlendSettings, CentredData
+from multiway._fitting.blend.model import Blend, CentredData
+from multiway._fitting.blend.target import HeldOut
 from multiway._fitting.blend.truncation import Truncation, full_ranks, smallest_ranks
-from multiway._fitting.fit import Fit, LinearFit
-from multiway._fitting.intervals import error_fields
+from multiway._fitting.fit import Fit
+from multiway._fitting.intervals import held_out_errors
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 from multiway._fitting.scoring import Scorer
@@ -52,45 +52,39 @@ _LEAST_CHANCE = 0.1
 _NEGLIGIBLE = 0.01
 
 
-@dataclass(frozen=True)
-class BlendSearch:
-    """The default model, with every choice still open."""
+def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
+    """Make every choice of the default model, and fit it."""
+    centred = CentredData(observed, model)
+    scorer = Scorer(tuning.scoring, centred.data, tuning.as_estimator)
+    folds = centred.data.folds(tuning.cv)
+    folds = folds._replace(usable=_enough(folds.usable, centred.X.shape[0]))
+    held = _held_out(centred, folds.usable)
+    with Progress(None, "Folds", show=tuning.verbose) as progress:
+        candidates = Exploration(centred, held, progress).candidates(tuning.n_jobs)
 
-    settings: BlendSettings
-    tuning: Tuning
-
-    def fit(self, observed: Observations) -> Fit:
-        centred, tuning = CentredData(observed, self.settings), self.tuning
-        scorer = Scorer(tuning.scoring, centred.data, tuning.as_estimator)
-        folds = centred.data.folds(tuning.cv)
-        folds = folds._replace(usable=_enough(folds.usable, centred.X.shape[0]))
-        held = _held_out(centred, folds.usable)
-        with Progress(None, "Folds", show=tuning.verbose) as progress:
-            candidates = Exploration(centred, held, progress).candidates(tuning.n_jobs)
-
-        by_fold = np.array([_scores(candidate, centred, held, scorer) for candidate in candidates])
-        scores = defined_scores(by_fold, tuning.scoring)
-        means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
-        untuned = np.array([candidate.is_untuned for candidate in candidates])
-        chances = 1.0 * ~untuned
-        if tuning.scoring is not None:
-            chances[~untuned] = _chances(scores[~untuned], means[~untuned])
-        weights = _weights(candidates, chances, held.n_effective, centred.mode_sets)
-        if untuned.any():
-            weights = (1 - _UNTUNED_SHARE) * weights + _UNTUNED_SHARE * untuned / untuned.sum()
-        kept = [index for index in np.argsort(-means, kind="stable") if weights[index]]
-        ranks, gain, z = _cut([(float(weights[k]), candidates[k]) for k in kept], centred, held)
-        members = [candidate.member for candidate in candidates]
-        rows = [
-            replace(members[k], gain=gain * members[k].gain).as_row()
-            | {"score": float(means[k]), "weight": float(weights[k])}
-            for k in kept
-        ]
-        fit = Blend(self.settings, rows, ranks).fit_centred(centred)
-        table = results_table([member.as_params() for member in members], by_fold, scores, folds)
-        validated = [fold.validation for fold in held.folds]
-        errors = error_fields(centred.data, validated, [held.target.units * z])
-        return replace(fit, cv_results=table, best_score=rows[0]["score"], **errors)
+    by_fold = np.array([_scores(candidate, centred, held, scorer) for candidate in candidates])
+    scores = defined_scores(by_fold, tuning.scoring)
+    means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
+    untuned = np.array([candidate.is_untuned for candidate in candidates])
+    chances = 1.0 * ~untuned
+    if tuning.scoring is not None:
+        chances[~untuned] = _chances(scores[~untuned], means[~untuned])
+    weights = _weights(candidates, chances, held.n_effective, centred.mode_sets)
+    if untuned.any():
+        weights = (1 - _UNTUNED_SHARE) * weights + _UNTUNED_SHARE * untuned / untuned.sum()
+    kept = [index for index in np.argsort(-means, kind="stable") if weights[index]]
+    ranks, gain, z = _cut([(float(weights[k]), candidates[k]) for k in kept], centred, held)
+    members = [candidate.member for candidate in candidates]
+    rows = [
+        replace(members[k], gain=gain * members[k].gain).as_row()
+        | {"score": float(means[k]), "weight": float(weights[k])}
+        for k in kept
+    ]
+    fit = replace(model, blend=rows, rank_limits=ranks).fit_centred(centred)
+    table = results_table([member.as_params() for member in members], by_fold, scores, folds)
+    validated = [fold.validation for fold in held.folds]
+    errors = held_out_errors(centred.data, validated, [held.target.units * z])
+    return fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)
 
 
 def _enough(folds: list[Fold], n_samples: int) -> list[Fold]:
@@ -118,12 +112,12 @@ def _scores(
 ) -> list[float]:
     target, gain = held.target, candidate.member.gain
 
-    def linear(k: int) -> LinearFit:
+    def linear(k: int) -> Fit:
         coef = candidate.coefs[k].tensors()
         return centred.linear_fit(coef, candidate.offsets[k], gain, held.training[k])
 
-    z, targets = target.units * (target.base + gain * candidate.z), centred.data.targets
-    return [scorer.score(z[k], partial(linear, k), f, targets) for k, f in enumerate(held.folds)]
+    z = target.units * (target.base + gain * candidate.z)
+    return [scorer(z[k], partial(linear, k), fold) for k, fold in enumerate(held.folds)]
 
 
 def _chances(scores: Floats, means: Floats) -> Floats:

@@ -12,7 +12,7 @@ from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import find_labels, label_key
-from multiway._data.from_mne import brain_channels, standard_montage
+from multiway._data.labelled import brain_channels, standard_montage
 from multiway.io._eeg.account import Account
 from multiway.io._eeg.settings import Layout, filter_edges
 from multiway.io._formats.files import InputError

@@ -14,7 +14,7 @@ from multiway._base.names import split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis
-from multiway._data.from_mne import channel_axis
+from multiway._data.labelled import channel_axis
 from multiway.io._eeg import channels, trials
 from multiway.io._eeg.account import Account
 from multiway.io._eeg.channels import is_projected, prepare

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from multiway._base.extras import require
 from multiway._data.axes import Arrangement, Axes, Axis
-from multiway._data.from_nibabel import affine_axes
+from multiway._data.labelled import affine_axes
 from multiway.io._atomic import atomic_path
 from multiway.io._formats.files import InputError, suffix, without_suffix
 from multiway.io._formats.stored import Stored

@@ -18,8 +18,7 @@ from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis
-from multiway._data.from_mne import brain_channels, channel_axis
-from multiway._data.labelled import is_list_from
+from multiway._data.labelled import brain_channels, channel_axis, is_list_from
 from multiway.io._formats.cells import cell_from
 from multiway.io._formats.files import (
     InputError,

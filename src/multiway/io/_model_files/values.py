@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 
 from multiway._data.axes import Axis
 from multiway._data.columns import to_host
-from multiway._estimators.prefixed import IntervalPipeline, Prefixed, chained
+from multiway._estimators.pipelines import IntervalPipeline, Prefixed, chained
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _DESCRIBED = ("cv", "scoring", "device")

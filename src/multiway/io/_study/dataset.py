@@ -19,7 +19,7 @@ from multiway._data.axes import Axes
 from multiway._data.covariates import Columns, find_levels
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.samples import Samples
-from multiway._estimators.prefixed import prefixed
+from multiway._estimators.pipelines import prefixed
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher
 from multiway.io._formats.text_matrix import check_target_is_apart

@@ -10,7 +10,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from multiway._fitting.blend.account import describe_ranks
+from multiway._fitting.blend.members import describe_ranks
 from multiway._fitting.blend.truncation import full_ranks
 from multiway.io._model_files.values import SavedEstimator
 
