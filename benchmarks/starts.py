@@ -8,7 +8,7 @@ from benchmarks.problems import alcohol, eeg, sugar
 from multiway._data.wrapping import wrap
 from multiway._estimators.linear import model_of
 from multiway._fitting.observations import Observations
-from multiway._objective.factors.surface import Surface
+from multiway._objective.surface import Surface
 from multiway._solvers.factored import damped_newton, starts
 
 PROBLEMS = {make.__name__: make for make in (sugar, alcohol, eeg)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.peers.common import convex_model
 from multiway._objective.certificate import certify
-from multiway._solvers.convex.incumbent import Incumbent
+from multiway._solvers.result import Incumbent
 
 
 def path(problem, norm, alphas, tol):

@@ -16,7 +16,7 @@ from multiway._base.types import Floats
 from multiway._base.warnings import warn
 from multiway._data.columns import to_host
 from multiway._objective.named_norms import FIRST_MODE, ModeWeights, build_penalty, check_norm
-from multiway._objective.trace_norms import Overlapped, TraceNorm
+from multiway._objective.penalties import Overlapped, TraceNorm
 from multiway._solvers.convex.norm_values import (
     Bounds,
     latent_norm,

@@ -24,7 +24,7 @@ from multiway._objective.named_norms import (
     build_penalty,
     check_norm,
 )
-from multiway._objective.trace_norms import Overlapped
+from multiway._objective.penalties import Overlapped
 from multiway.norms import _certified, _dual_norm_bounds
 
 __all__ = ["excess_risk_bound", "rademacher_complexity", "recommend_norm"]

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from multiway._algebra import inverses
 from multiway._data import blocks
 from multiway._design import ridge
 from tests.scale_cases import MODELS, SIZES, assert_same_fit
@@ -23,13 +22,13 @@ def test_the_same_certified_fit(name, size, monkeypatch):
 
 
 def test_the_subspace_stays_bounded_and_the_solution_settles(monkeypatch):
-    monkeypatch.setattr(inverses, "KRYLOV_MEMORY", 20)
+    monkeypatch.setattr(ridge, "KRYLOV_MEMORY", 20)
     rng = np.random.default_rng(0)
     factor = rng.normal(size=(100, 100)) / np.arange(1, 101)
     gram, rows, gain = factor @ factor.T, rng.normal(size=(2, 1, 100)), np.array([1.0, 5.0])
-    inverse = inverses.KrylovInverse()
+    inverse = ridge.KrylovInverse()
     for _ in range(10):
         found = inverse(rows, gain, lambda rows: rows @ gram)
     assert inverse._basis.shape[1] <= 20
-    exact = inverses.SpectralInverse(gram[None])(rows, gain, None)
+    exact = ridge.SpectralInverse(gram[None])(rows, gain, None)
     np.testing.assert_allclose(found, exact, atol=1e-5)

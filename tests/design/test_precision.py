@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 from multiway import CPClassifier, CPRegressor, TuckerRegressor
 from multiway._design.streamed import StreamedDesign
-from multiway._objective.factors.base import contract_last, contract_middle
+from multiway._objective.factors import contract_last, contract_middle
 from tests.helpers import assert_close
 
 

@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from multiway._objective.classification_losses import Logistic, Multinomial
-from multiway._objective.regression_losses import Huber, Poisson, Squared
+from multiway._objective.named_losses import Huber, Logistic, Multinomial, Poisson, Squared
 
 KINDS = [Squared, Huber, Poisson, Logistic, Multinomial]
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from multiway._estimators.linear import model_of
-from multiway._objective.factors.surface import Surface
+from multiway._objective.surface import Surface
 from multiway._solvers.factored.damped_newton import Descent
 from tests import oracle
 from tests.helpers import assert_close, estimator, every_pair, observations

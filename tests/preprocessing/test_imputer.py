@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import multiway
 from multiway._data.samples import Samples
-from multiway._solvers.gaps import covariance
+from multiway._solvers import gaps as gap_model
 from multiway.inspection import activation_pattern
 from multiway.preprocessing import TensorImputer, TensorScaler
 from tests.helpers import real_data
@@ -52,15 +52,15 @@ def test_scattered_gaps_are_filled_and_the_rest_is_untouched(shape):
 
 @pytest.mark.parametrize("longest", [4, 100])
 def test_the_fill_is_the_conditional_mean(longest, monkeypatch):
-    monkeypatch.setattr(covariance, "LONGEST_MODE", longest)
-    monkeypatch.setattr(covariance, "RANK", 3)
+    monkeypatch.setattr(gap_model, "LONGEST_MODE", longest)
+    monkeypatch.setattr(gap_model, "RANK", 3)
     _, holed = smooth(shape=(7, 3, 6))
     model = TensorImputer().fit(holed)
     factors = []
     for vectors, values in zip(model.eigenvectors_, model.eigenvalues_, strict=True):
         leading = vectors * (values[: vectors.shape[1]] - values[-1]) @ vectors.T
         factors.append(leading + values[-1] * np.eye(len(vectors)))
-    full = reduce(np.kron, factors) + covariance._NOISE * np.eye(126)
+    full = reduce(np.kron, factors) + gap_model._NOISE * np.eye(126)
     z, found = (
         ((own - model.mean_) / model.scale_).ravel()
         for own in (holed[0], model.transform(holed)[0])

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from multiway._solvers.convex import splitting
-from multiway._solvers.convex.incumbent import Incumbent
 from multiway._solvers.convex.iteration import Iteration
+from multiway._solvers.result import Incumbent
 from tests import helpers, oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")

@@ -19,16 +19,16 @@ from multiway._base import memory
 from multiway._base.types import Indices
 from multiway._data import blocks
 from multiway._data.device import free_bytes
-from multiway._design.base import RidgeSystem
+from multiway._design.base import Design
 from multiway._design.layout import find_layout
-from multiway._design.ridge import problem_bytes, ridge_system
+from multiway._design.ridge import problem_bytes
 from multiway._design.unpenalised import Unpenalised
 
 # Up to this many vectors, one pass each beats a matrix product, which first repacks X.
 _FEW_VECTORS = 5
 
 
-class DenseDesign:
+class DenseDesign(Design):
     """A centred float64 copy of X and, if X is large, a float32 one for the iterations.
 
     `centre_weights` sum to one; without them X is not centred.
@@ -36,13 +36,10 @@ class DenseDesign:
 
     def __init__(self, X: Array, centre_weights: Array | None = None) -> None:
         xp = namespace(X)
-        self.n_samples: int = X.shape[0]
-        self.sample_shape: tuple[int, ...] = tuple(X.shape[1:])
+        self.n_samples = X.shape[0]
+        self.sample_shape = tuple(X.shape[1:])
         self.layout = find_layout(X)
-        self.mirror = self.layout.mirror
-        matrix = xp.empty(
-            (self.n_samples, self.layout.n_columns), dtype=xp.float64, device=X.device
-        )
+        matrix = xp.empty((X.shape[0], self.layout.n_columns), dtype=xp.float64, device=X.device)
         for rows in row_blocks(self.n_samples, math.prod(self.sample_shape)):
             block = xp.astype(X[rows, ...], xp.float64, copy=False)
             matrix[rows, :] = self.layout.pack(block[None, ...])[0, ...]
@@ -56,7 +53,7 @@ class DenseDesign:
             centre += mean
         self.matrix = matrix
         self.squared_norms = xp.vecdot(matrix, matrix)
-        self.is_portable = self.lends_rows = on_host(X)
+        self.in_memory = on_host(X)
         self.centre = self.layout.unpack(centre[None, None, :])[0, 0, ...]
 
     def batch_size(self, n_problems: int, n_outputs: int, n_jobs: int) -> int:
@@ -82,22 +79,12 @@ class DenseDesign:
             squares += weights[rows] @ self.matrix[rows, :] ** 2
         return squares
 
-    def forward(self, coef: Array) -> Array:
-        return _times(self.layout.pack(coef), self.matrix.mT)
-
-    def adjoint(self, values: Array) -> Array:
-        return self.layout.unpack(_times(values, self.matrix))
-
-    def ridge_system(self, unpenalised: Unpenalised, profile: Array | None = None) -> RidgeSystem:
-        return ridge_system(self, unpenalised, profile)
-
     def sample_gram(self, roots: Array | None) -> Array:
         if roots is None:
             return self.kernel[None, ...]
         kernel = zeros((roots.shape[0], self.n_samples, self.n_samples), self.matrix)
-        for columns in row_blocks(
-            self.layout.n_columns, self.n_samples * roots.shape[0], blocks.CACHE
-        ):
+        column_size = self.n_samples * roots.shape[0]
+        for columns in row_blocks(self.layout.n_columns, column_size, blocks.CACHE):
             block = self.matrix[:, columns] * roots[:, :, columns]
             kernel += block @ block.mT
         return kernel
@@ -119,6 +106,7 @@ class DenseDesign:
         return self.layout.unpack(self.matrix[None, chosen])[0, ...]
 
     def row_factor(self) -> Array:
+        """Return F with `F F' = X X'` and at most as many columns as rows."""
         if self.n_samples > self.layout.n_columns:
             return self.matrix
         xp = namespace(self.matrix)
@@ -135,8 +123,8 @@ class DenseDesign:
         # A smaller X stays in cache, where converting the vectors would cost more than it saves.
         return math.prod(self.matrix.shape) >= 2 * blocks.CACHE
 
-    def rough_product(self, vectors: Array, *, transposed: bool) -> Array:
-        if vectors.dtype == self.matrix.dtype and not self.is_rough:
+    def product(self, vectors: Array, *, transposed: bool, rough: bool = False) -> Array:
+        if not rough or (vectors.dtype == self.matrix.dtype and not self.is_rough):
             return _times(vectors, self.matrix.mT if transposed else self.matrix)
         matrix, scale = self._single
         multiply = partial(_times, matrix=matrix.mT if transposed else matrix)

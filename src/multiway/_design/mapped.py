@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,40 +22,8 @@ _COPIES = 5
 # With more entries in all, products with X take most of the time, and float32 halves it.
 _MOST_IN_DOUBLE = 50_000
 
-
-class MappedDesign(ABC):
-    """Its methods take and return `(n_vectors, n_samples)` values and tensors like the samples."""
-
-    shape: Shape
-    dtype: np.dtype[Any]
-
-    @abstractmethod
-    def take(self, rows: Indices) -> MappedDesign:
-        """Return some of the samples."""
-
-    @abstractmethod
-    def rows(self, chosen: Indices) -> Floats:
-        """Return some of the samples as an array."""
-
-    @abstractmethod
-    def forward(self, coef: Floats) -> Floats:
-        """Return each tensor's inner product with each sample, in float64."""
-
-    @abstractmethod
-    def adjoint(self, values: Floats) -> Floats:
-        """Return, for each row of values, the sum of the samples times their values."""
-
-    @abstractmethod
-    def kernel(self, steps: Sequence[Step]) -> Floats:
-        """Return the inner products of the samples after further steps, in float64."""
-
-    def for_iterations(self) -> MappedDesign:
-        """Return the same samples for a solver that multiplies them often, and only roughly."""
-        return self
-
-    @property
-    def n_entries(self) -> int:
-        return math.prod(self.shape[1:])
+MappedDesign: TypeAlias = "HeldDesign | _Streamed"
+"""Its methods take and return `(n_vectors, n_samples)` values and tensors like the samples."""
 
 
 def mapped_design(
@@ -78,28 +45,38 @@ def working_bytes(shape: Shape) -> float:
     return 8.0 * _COPIES * min(math.prod(shape), max(blocks.PANEL // 4, math.prod(shape[1:])))
 
 
-class HeldDesign(MappedDesign):
+class HeldDesign:
     """Samples in memory, as they are."""
 
     def __init__(self, array: Floats) -> None:
         self._array, self.shape, self.dtype = array, array.shape, array.dtype
         self._flat = array.reshape(len(array), -1)
+        self.n_entries = self._flat.shape[1]
 
     def take(self, rows: Indices) -> MappedDesign:
+        """Return some of the samples."""
         return HeldDesign(self._array[rows])
 
+    def for_iterations(self) -> MappedDesign:
+        """Return the same samples for a solver that multiplies them often, and only roughly."""
+        return self
+
     def rows(self, chosen: Indices) -> Floats:
+        """Return some of the samples as an array."""
         return self._array[chosen]
 
     def forward(self, coef: Floats) -> Floats:
+        """Return each tensor's inner product with each sample, in float64."""
         rows = coef.reshape(len(coef), -1).astype(self.dtype, copy=False)
         return np.asarray(matmul(rows, self._flat.T), np.float64)
 
     def adjoint(self, values: Floats) -> Floats:
+        """Return, for each row of values, the sum of the samples times their values."""
         sums = matmul(values.astype(self.dtype, copy=False), self._flat)
         return sums.reshape(-1, *self.shape[1:])
 
     def kernel(self, steps: Sequence[Step]) -> Floats:
+        """Return the inner products of the samples after further steps, in float64."""
         flat = self._after(steps).reshape(self._flat.shape)
         return matmul(flat, flat.T).astype(np.float64, copy=False)
 
@@ -114,7 +91,7 @@ class HeldDesign(MappedDesign):
 
 
 @dataclass
-class _Streamed(MappedDesign):
+class _Streamed:
     """The steps are applied to coefficients, so that X is only ever multiplied, where it lies."""
 
     design: StreamedDesign
@@ -125,6 +102,7 @@ class _Streamed(MappedDesign):
 
     def __post_init__(self) -> None:
         self.shape = self.design.samples.shape
+        self.n_entries = math.prod(self.shape[1:])
 
     def held_if_small(self) -> MappedDesign:
         samples = self.design.samples

@@ -14,9 +14,9 @@ from multiway._base import memory
 from multiway._base.types import Indices
 from multiway._data import blocks, products
 from multiway._data.samples import Samples
-from multiway._design.base import RidgeSystem
+from multiway._design.base import Design
 from multiway._design.layout import FlatLayout
-from multiway._design.ridge import problem_bytes, ridge_system
+from multiway._design.ridge import problem_bytes
 from multiway._design.unpenalised import Unpenalised
 
 # Products are in float32 only if the mean is at most this many times the spread, because centring
@@ -26,19 +26,17 @@ _MOST_OFFSET = 30.0
 _NEGLIGIBLE = 1e-12
 
 
-class StreamedDesign:
+class StreamedDesign(Design):
     """The user's own samples, converted tile by tile and centred after each product.
 
     `centre_weights` sum to one; without them X is not centred.
     """
 
-    mirror: tuple[int, int] | None = None
-
     def __init__(self, X: Samples, centre_weights: Array | None = None) -> None:
         self.samples = X.contiguous()
-        self.is_portable = self.lends_rows = X.in_memory
+        self.in_memory = X.in_memory
         self.n_samples = len(X)
-        self.sample_shape: tuple[int, ...] = X.shape[1:]
+        self.sample_shape = X.shape[1:]
         self.layout = FlatLayout(self.sample_shape)
         self._centre = np.zeros(self.layout.n_columns)
         if centre_weights is not None:
@@ -55,15 +53,13 @@ class StreamedDesign:
     def entry_variances(self, weights: Array) -> Array:
         return self.samples.total(products.squared_deviations, weights, self._centre)
 
-    def forward(self, coef: Array, *, rough: bool = False) -> Array:
-        return self._product(self.layout.pack(coef), transposed=True, rough=rough)
-
-    def adjoint(self, values: Array, *, rough: bool = False) -> Array:
-        return self.layout.unpack(self._product(values, transposed=False, rough=rough))
-
     def contract(
         self, linear_map: Callable[..., list[Array]], by: Sequence[Array], *, rough: bool = False
     ) -> list[Array]:
+        """Join `linear_map(samples, by)` along axis 0, over blocks of flat samples.
+
+        Result k is linear in each matrix of `by` but the k-th. A `rough` pass is in float32.
+        """
         work = partial(products.mapped, linear_map)
         if rough:
             sizes = [float(np.linalg.norm(matrix)) or 1.0 for matrix in by]
@@ -88,14 +84,8 @@ class StreamedDesign:
         other.squared_norms = self.squared_norms[rows]
         return other
 
-    def ridge_system(self, unpenalised: Unpenalised, profile: Array | None = None) -> RidgeSystem:
-        return ridge_system(self, unpenalised, profile)
-
     def rows(self, chosen: Indices) -> Array:
         return self.samples.take(chosen).loaded() - self.centre
-
-    def rough_product(self, vectors: Array, *, transposed: bool) -> Array:
-        return self._product(vectors, transposed=transposed, rough=self.is_rough)
 
     def sample_gram(self, roots: Array | None) -> Array | None:
         kernels = [self._kernel]
@@ -106,8 +96,8 @@ class StreamedDesign:
     def entry_gram(self, unpenalised: Unpenalised) -> Array:
         weights, columns = unpenalised.weights, unpenalised.columns
         gram = self.samples.total(products.gram, weights[:, 0], self._centre)
-        moments = self._product(weights * columns, transposed=False, rough=False)
-        explained = self._product(unpenalised.estimator.mT, transposed=False, rough=False)
+        moments = self.product(weights * columns, transposed=False)
+        explained = self.product(unpenalised.estimator.mT, transposed=False)
         gram -= moments.mT @ explained
         return gram
 
@@ -128,11 +118,12 @@ class StreamedDesign:
 
     @property
     def contracts_roughly(self) -> bool:
+        """Whether passes in float32 suit X, and save time."""
         # A smaller X stays in cache, where converting it costs next to nothing.
         large = self.samples.size >= 2 * blocks.CACHE
         return large and self.is_rough and np.can_cast(self.samples.dtype, np.float32)
 
-    def _product(self, vectors: Array, *, transposed: bool, rough: bool) -> Array:
+    def product(self, vectors: Array, *, transposed: bool, rough: bool = False) -> Array:
         def multiply(vectors: Array) -> Array:
             rows = vectors.reshape(-1, vectors.shape[2])
             if transposed:
@@ -141,6 +132,7 @@ class StreamedDesign:
                 product = self.samples.total(products.adjoint, rows)
             return product.reshape(*vectors.shape[:2], -1)
 
+        rough = rough and self.is_rough
         product = in_single_precision(multiply, vectors) if rough else multiply(vectors)
         if transposed:
             return product - (vectors @ self._centre)[..., None]

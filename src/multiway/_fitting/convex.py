@@ -39,8 +39,7 @@ from multiway._objective.named_norms import (
 from multiway._objective.problem import Problem
 from multiway._objective.sparse import with_l1
 from multiway._solvers.convex import dual_admm, splitting
-from multiway._solvers.convex.incumbent import Incumbent, PathSolver
-from multiway._solvers.result import Solution
+from multiway._solvers.result import Incumbent, PathSolver, Solution
 
 MAX_ITER = 5000
 # The default alpha, as a share of `alpha_max`.

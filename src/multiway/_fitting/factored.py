@@ -25,9 +25,7 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Trial
 from multiway._fitting.search import Path, Tuning, as_trial, search
 from multiway._fitting.training import TrainingData
-from multiway._objective.factors.base import Family
-from multiway._objective.factors.cp import CP
-from multiway._objective.factors.tucker import Tucker
+from multiway._objective.factors import CP, Family, Tucker
 from multiway._objective.problem import Problem
 from multiway._solvers.factored import alternating, damped_newton, path, starts
 from multiway._solvers.result import Solution

@@ -120,7 +120,7 @@ def search(
             usable,
             batch_size=size,
             n_jobs=n_jobs if len(sweeps) > 1 or size < len(usable) else 1,
-            portable=data.design.is_portable,
+            portable=data.design.in_memory,
             may_be_short=True,
             progress=progress,
         )

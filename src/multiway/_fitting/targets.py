@@ -16,7 +16,7 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.task import TASKS, Task
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import check_loss
-from multiway._objective.offsets import fit_offsets
+from multiway._objective.problem import fit_offsets
 
 ClassWeight = dict[Any, float] | str | None
 _ROUNDING = 1e-14

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 from multiway._algebra.arrays import Array, each, inner, namespace, ratio
 from multiway._algebra.symmetry import symmetric_part
-from multiway._objective.offsets import repair
 from multiway._objective.penalties import Estimate, Penalty
-from multiway._objective.problem import Problem
+from multiway._objective.problem import Problem, repair
 
 
 @dataclass(frozen=True)
@@ -45,27 +44,15 @@ def certify(
     `z`, `residual` and `multipliers` are a solver's guesses at the optimal predictor and dual
     variables. Bad guesses widen the gap, but never make it invalid.
     """
+    xp, coef = namespace(z), estimate.coef
     loss, unpenalised, ridge = problem.loss, problem.unpenalised, problem.ridge_weight
-    products = problem.design.forward(estimate.coef)
+    products = problem.design.forward(coef)
     offsets = unpenalised.coefficients(z - products)
     z = products + unpenalised.predict(offsets)
-    ridge_term = ridge / 2 * inner(estimate.coef, estimate.coef)
+    ridge_term = ridge / 2 * inner(coef, coef)
     objective = problem.mean(loss.value(z)) + alpha * estimate.norm + ridge_term
-    dual = _bound(problem, penalty, alpha, estimate.coef, residual, multipliers)
-    return Certificate(estimate, offsets, z, objective, *dual)
 
-
-def _bound(
-    problem: Problem,
-    penalty: Penalty,
-    alpha: float,
-    coef: Array,
-    residual: Array,
-    multipliers: Sequence[Array],
-) -> tuple[Array, Array, Array, Array]:
-    """Return the repaired residuals, their gradient, its dual norms, and the lower bound."""
-    xp, loss, ridge = namespace(coef), problem.loss, problem.ridge_weight
-    residual, valid = repair(loss, problem.unpenalised, residual, problem.null.size)
+    residual, valid = repair(loss, unpenalised, residual, problem.null.size)
     gradient = problem.gradient(residual)
     net = gradient
     if problem.ridge:
@@ -84,4 +71,5 @@ def _bound(
         bound = bound - scale**2 * ridge / 2 * inner(coef, coef)
         left = gradient - each(scale, gradient) * net
         bound = xp.maximum(bound, dual(residual) - ratio(inner(left, left), 2 * ridge, math.inf))
-    return residual, gradient, dual_norms, xp.where(valid, bound, 0.0)
+    bound = xp.where(valid, bound, 0.0)
+    return Certificate(estimate, offsets, z, objective, residual, gradient, dual_norms, bound)

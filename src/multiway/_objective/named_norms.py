@@ -11,8 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from multiway._base.types import Shape
-from multiway._objective.penalties import Penalty, Term
-from multiway._objective.trace_norms import Latent, Overlapped, TraceNorm
+from multiway._objective.penalties import Latent, Overlapped, Penalty, Term, TraceNorm
 
 ModeWeights: TypeAlias = Sequence[float | None] | None
 

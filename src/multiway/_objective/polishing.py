@@ -4,7 +4,7 @@ A trace norm's constraint binds on a *face*: the leading singular vectors of its
 tensor that equals the multiplier there exceeds the constraint only by the square of their
 difference, and any other by the difference itself. Scaling residuals into the feasible set costs
 the lower bound that excess, so after one Newton step onto the faces the gap closes several times
-sooner.
+sooner. It is for NumPy alone.
 """
 
 from __future__ import annotations
@@ -15,14 +15,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from multiway._algebra.arrays import Array, cast_like, each, in_double, namespace, ratio
+from multiway._algebra.arrays import Array, cast_like, each, in_double, ratio
 from multiway._algebra.spectral import Shrunk
-from multiway._algebra.tensors import fold, is_tall, unfold, unfold_wide
+from multiway._algebra.tensors import is_tall, unfold, unfold_wide
 from multiway._base.types import Indices
 from multiway._data import blocks
 from multiway._design.unpenalised import Unpenalised
-from multiway._objective.offsets import repair
-from multiway._objective.problem import Problem
+from multiway._objective.problem import Problem, repair
 
 # Singular values above this share of the largest may soon bind, so they count too.
 _NEARLY_BINDING = 0.9
@@ -53,44 +52,33 @@ class Face:
     values: Array
 
     @classmethod
-    def of(cls, multiplier: Array, axis: int, shrunk: Shrunk | None = None) -> Face:
-        """`shrunk`, the proximal map that left this multiplier, has its vectors at hand."""
-        xp, matrix = namespace(multiplier), unfold_wide(multiplier, axis)
-        if shrunk is None:
-            squares, vectors = xp.linalg.eigh(in_double(matrix @ matrix.mT))
-        else:
-            squares, vectors = (shrunk.values * (1 - shrunk.kept)) ** 2, shrunk.vectors
+    def of(cls, multiplier: Array, shrunk: Shrunk) -> Face:
+        """Take the vectors from `shrunk`, the proximal map that left this multiplier."""
+        matrix = unfold_wide(multiplier, shrunk.axis)
+        squares = (shrunk.values * (1 - shrunk.kept)) ** 2
         is_near = squares >= _NEARLY_BINDING**2 * squares[:, -1:]
-        rank = int(xp.max(xp.sum(xp.astype(is_near & (squares > 1e-200), xp.float64), axis=1)))
-        short = cast_like(vectors[:, :, -max(rank, 1) :].mT, matrix)
+        rank = max(1, np.count_nonzero(is_near & (squares > 1e-200), axis=1).max())
+        short = cast_like(shrunk.vectors[:, :, -rank:].mT, matrix)
         long = short @ matrix
-        values = xp.sqrt(xp.vecdot(long, long))
+        values = np.sqrt(np.vecdot(long, long))
         long = long * ratio(1.0, values)[:, :, None]
-        return cls(
-            axis, *((long, short) if is_tall(multiplier.shape, axis) else (short, long)), values
-        )
+        left, right = (long, short) if is_tall(multiplier.shape, shrunk.axis) else (short, long)
+        return cls(shrunk.axis, left, right, values)
 
     @property
     def n_equations(self) -> int:
         return math.comb(self.values.shape[1] + 1, 2)
 
-    def coordinates(self, tensor: Array) -> Array:
-        """Return the symmetric matrix whose eigenvalues the tensor adds to the singular values."""
-        square = self.left @ unfold(tensor, self.axis) @ self.right.mT
-        return (square + square.mT) / 2
-
-    def projection(self, tensor: Array) -> Array:
-        """Return the part of a tensor that has those coordinates."""
-        return fold(self.left.mT @ (self.coordinates(tensor) @ self.right), self.axis, tensor.shape)
-
     def excess(self, tensor: Array) -> Array:
-        """Return by how much a tensor misses the multiplier, for each equation. For NumPy alone."""
+        """Return by how much a tensor misses the multiplier, for each equation."""
         first, second = np.triu_indices(self.values.shape[1])
-        reached = self.coordinates(tensor)[:, first, second]
+        # The eigenvalues of its symmetric part are what the tensor has for singular values.
+        square = self.left @ unfold(tensor, self.axis) @ self.right.mT
+        reached = (square[:, first, second] + square[:, second, first]) / 2
         return np.asarray(reached - self.values[:, first] * (first == second))
 
     def features(self, samples: Array, n_axes: int) -> Array:
-        """Return what a unit residual adds to each equation. For NumPy alone.
+        """Return what a unit residual adds to each equation.
 
         The result is `(batch, equations, outputs, samples)`. The coefficients have `n_axes`.
         """
@@ -118,7 +106,7 @@ class Polisher:
     def pays(self, faces: Sequence[Face]) -> bool:
         """Tell whether these faces can be met, and in less time than iterations would take."""
         problem, size = self._problem, self._size
-        if not faces or min(face.axis for face in faces) <= len(problem.output_shape):
+        if min(face.axis for face in faces) <= len(problem.output_shape):
             return False
         batch, n_outputs, n_samples = problem.null.z.shape
         count, moved = sum(face.n_equations for face in faces), self._n_moved(faces)
@@ -172,7 +160,7 @@ class Polisher:
             self._held = None  # so that two sets of samples are never held at once
             samples = np.empty((len(rows), *self._problem.design.sample_shape), like.dtype)
             for block in blocks.sample_blocks(samples.shape):
-                samples[block] = self._problem.solvable.rows(rows[block])
+                samples[block] = self._problem.design.rows(rows[block])
             self._held = rows, samples, part
         return cast_like(self._held[1], like), self._held[2]
 

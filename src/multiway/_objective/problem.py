@@ -5,22 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
-from multiway._algebra.arrays import Array, each, inner, length, namespace
+from multiway._algebra.arrays import Array, Flags, each, flat, inner, length, namespace, select
 from multiway._base.types import Shape
-from multiway._design.base import ContractibleDesign, Design, RidgeDesign
+from multiway._design.base import Design
 from multiway._design.unpenalised import Unpenalised
-from multiway._objective.losses import Loss
-from multiway._objective.offsets import OffsetFit, fit_offsets
+from multiway._objective.losses import Envelope, Loss, Smooth
 
-
-@dataclass(frozen=True)
-class NullFit(OffsetFit):
-    """The best fit with zero coefficients."""
-
-    gradient: Array
-    """`Problem.gradient` of the residuals."""
+_ORTHOGONAL = 1e-14
+_MAX_REPAIRS = 8
+_STATIONARY = 1e-12
+_MAX_STEPS = 60
+_MAX_BISECTIONS = 60
+_ENVELOPE_WIDTHS = (1.0, 0.3, 0.1, 0.03, 0.01, *[1e-3] * 3, *[1e-4] * 8)
 
 
 @dataclass(frozen=True)
@@ -49,26 +46,17 @@ class Problem:
     @property
     def mirror(self) -> tuple[int, int] | None:
         """Two axes of the coefficients in which every sample is symmetric."""
-        modes, first = self.design.mirror, 1 + len(self.output_shape)
+        modes, first = self.design.layout.mirror, 1 + len(self.output_shape)
         return None if modes is None else (first + modes[0], first + modes[1])
 
     @property
     def _mean_square(self) -> Array:
-        return self.mean(
-            self.design.squared_norms * namespace(self.weights).ones_like(self.weights)
-        )
+        ones = namespace(self.weights).ones_like(self.weights)
+        return self.mean(self.design.squared_norms * ones)
 
     @property
     def weights(self) -> Array:
         return self.unpenalised.weights
-
-    @property
-    def solvable(self) -> RidgeDesign:
-        return cast(RidgeDesign, self.design)
-
-    @property
-    def contractible(self) -> ContractibleDesign:
-        return cast(ContractibleDesign, self.design)
 
     @property
     def smooth(self) -> Problem:
@@ -107,3 +95,118 @@ class Problem:
     def null(self) -> NullFit:
         fit = fit_offsets(self.loss, self.unpenalised)
         return NullFit(**vars(fit), gradient=self.gradient(fit.residual))
+
+
+@dataclass(frozen=True)
+class OffsetFit:
+    """A fit of the unpenalised terms alone."""
+
+    offsets: Array
+    """Their coefficients, `(batch, outputs, n_terms)`."""
+    z: Array
+    residual: Array
+    """Orthogonal to the unpenalised columns."""
+    objective: Array
+    bound: Array
+    """No choice of the offsets does better."""
+    curvature: Array
+    """The loss's mean second derivative; always positive."""
+    size: Array
+    """The length of the residuals that a constant leaves."""
+    baseline: Array
+    """The objective of that constant."""
+    drift: Array
+    """How far another Newton step would move a prediction: about one if no optimum exists."""
+
+
+@dataclass(frozen=True)
+class NullFit(OffsetFit):
+    """The best fit with zero coefficients."""
+
+    gradient: Array
+    """`Problem.gradient` of the residuals."""
+
+
+def fit_offsets(loss: Loss, unpenalised: Unpenalised) -> OffsetFit:
+    """Minimise the loss by Newton's method; if it has kinks, within a method of multipliers."""
+    weights, xp = unpenalised.weights, loss.xp
+    offsets = unpenalised.coefficients(loss.constant_fit(weights) * xp.ones_like(weights))
+    z = unpenalised.predict(offsets)
+    residual, baseline = loss.residual(z), inner(weights, loss.value(z))
+    size, usual = unpenalised.length(residual), inner(weights, loss.typical_curvature(residual))
+    residual = xp.zeros_like(residual)
+    for width in (None,) if loss.is_smooth else _ENVELOPE_WIDTHS:
+        smooth: Smooth = loss if width is None else Envelope(loss, residual, width)
+        offsets, drift = _newton(smooth, unpenalised, offsets, size)
+        z = unpenalised.predict(offsets)
+        residual, valid = repair(loss, unpenalised, smooth.residual(z), size)
+        objective = inner(weights, loss.value(z))
+        bound = xp.where(valid, inner(weights, loss.dual_value(loss.clip(residual))), 0.0)
+        if xp.all(objective - bound <= _STATIONARY * objective):
+            break
+    curvature = xp.maximum(inner(weights, loss.typical_curvature(residual)), 1e-6 * usual)
+    curvature = xp.where(curvature > 0, curvature, 1.0)
+    return OffsetFit(offsets, z, residual, objective, bound, curvature, size, baseline, drift)
+
+
+def repair(
+    loss: Loss, unpenalised: Unpenalised, residual: Array, size: Array
+) -> tuple[Array, Flags]:
+    """Make residuals orthogonal to the columns, and tell whether they stayed in their domain.
+
+    `size` is the length of typical residuals, which sets the scale of rounding.
+    """
+    xp = loss.xp
+    residual = loss.clip(residual)
+    for attempt in range(_MAX_REPAIRS + 1):
+        moments = unpenalised.moments(residual)
+        valid = _largest(moments) <= _ORTHOGONAL * (unpenalised.length(residual) + 1e-2 * size)
+        if xp.all(valid):
+            return residual, valid
+        if attempt < _MAX_REPAIRS:
+            slack = loss.slack(residual)
+            change = unpenalised.predict(slack.newton_step(unpenalised, moments, least=False))
+            residual = select(valid, residual, loss.clip(residual - slack.times(change)))
+    return select(valid, residual, unpenalised.remove(residual)), valid
+
+
+def _newton(
+    loss: Smooth, unpenalised: Unpenalised, offsets: Array, size: Array
+) -> tuple[Array, Array]:
+    xp = namespace(offsets)
+    for _ in range(_MAX_STEPS):
+        z = unpenalised.predict(offsets)
+        residual = loss.residual(z)
+        moments = unpenalised.moments(residual)
+        step = loss.curvature(residual).without_flats().newton_step(unpenalised, moments)
+        move = unpenalised.predict(step)
+        active = _largest(moments) > _STATIONARY * size
+        if not xp.any(active):
+            break
+        share = _line_search(loss, z, move, unpenalised.weights, active)
+        offsets = offsets + each(share, step) * step
+    return offsets, _largest(xp.where(unpenalised.weights > 0, move, 0.0))
+
+
+def _line_search(loss: Smooth, z: Array, move: Array, weights: Array, active: Flags) -> Array:
+    """Return how much of the move to take. Slopes stay precise where values no longer differ."""
+    xp = namespace(z)
+
+    def fall(share: Array) -> Array:
+        return inner(weights * move, loss.residual(z + each(share, move) * move))
+
+    share = high = xp.astype(active, z.dtype)
+    low = xp.zeros_like(share)
+    enough = 1e-3 * fall(low)
+    for _ in range(_MAX_BISECTIONS):
+        slope = fall(share)
+        low, high = xp.where(slope >= 0, share, low), xp.where(slope >= 0, high, share)
+        is_done = (low == high) | ((slope >= 0) & (slope <= enough))
+        if xp.all(is_done):
+            break
+        share = xp.where(is_done, share, (low + high) / 2)
+    return low
+
+
+def _largest(values: Array) -> Array:
+    return namespace(values).max(abs(flat(values)), axis=1)

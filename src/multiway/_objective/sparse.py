@@ -18,9 +18,7 @@ from multiway._algebra.arrays import (
     ratio,
 )
 from multiway._algebra.spectral import NO_SPECTRUM, Shrunk
-from multiway._objective.penalties import Estimate, Penalty, Term
-from multiway._objective.polishing import Face
-from multiway._objective.trace_norms import Latent, TraceNorm
+from multiway._objective.penalties import Estimate, Latent, Penalty, Term, TraceNorm
 
 # An l1 term takes over part of the trace norm's multipliers, which would lengthen its steps.
 _SHORTER_STEPS = 0.3
@@ -74,17 +72,13 @@ class L1Term(Term):
 class Lasso(Latent):
     """The l1 term alone."""
 
+    has_faces = False
+
     l1: L1Term = field(kw_only=True)
 
     def estimate(self, blocks: Sequence[Shrunk]) -> Estimate:
         coef = blocks[0].tensor
         return Estimate(coef, self.terms[0].value(coef), {blocks[0].axis: coef})
-
-    def faces(self, blocks: Sequence[Shrunk], multipliers: Sequence[Array]) -> list[Face]:
-        return []
-
-    def for_symmetric_samples(self, axes: tuple[int, int] | None) -> Self:
-        return self
 
     def profile(self, blocks: Sequence[Array], multipliers: Sequence[Array]) -> Array | None:
         return self.l1.profile(blocks[0], multipliers[0])
@@ -98,13 +92,13 @@ class Sparse(Penalty):
     norm: TraceNorm = field(kw_only=True)
 
     @classmethod
-    def of(cls, l1: L1Term, norm: TraceNorm) -> Sparse:
+    def of(cls, l1: L1Term, norm: TraceNorm) -> Self:
         return cls((l1, *norm.terms), l1=l1, norm=norm)
 
     def for_symmetric_samples(self, axes: tuple[int, int] | None) -> Penalty:
         return self.of(self.l1, self.norm.for_symmetric_samples(axes))
 
-    def working_set(self, dual_norms: Array, held: Sequence[Term] = ()) -> Penalty:
+    def working_set(self, dual_norms: Array, held: Sequence[Term] = ()) -> Self:
         return self.of(self.l1, self.norm.working_set(dual_norms[1:, :], held[1:]))
 
     def gain(self, steps: Sequence[Array]) -> Array:
@@ -140,9 +134,8 @@ class Sparse(Penalty):
         edge = (1 - 1e-9) * self.l1.dual_norm(multipliers[0])
         inside = self.l1.clip(multipliers[0], edge) == multipliers[0]
         l1_part = xp.where(inside, self.l1.clip(multipliers[0] + missing, limit), l1_part)
-        return xp.concat(
-            [limit[None, :], self.norm.dual_norms(gradient - l1_part, multipliers[1:], aim)]
-        )
+        others = self.norm.dual_norms(gradient - l1_part, multipliers[1:], aim)
+        return xp.concat([limit[None, :], others])
 
     def estimate(self, blocks: Sequence[Shrunk]) -> Estimate:
         coef = self.norm.symmetrise(blocks[0].tensor)
@@ -153,10 +146,8 @@ class Sparse(Penalty):
 
     def steps(self, blocks: Sequence[Array], multipliers: Sequence[Array]) -> list[Array]:
         l1_step = ratio(length(blocks[0]), length(multipliers[0]))
-        return [
-            l1_step,
-            *[_SHORTER_STEPS * s for s in self.norm.steps(blocks[1:], multipliers[1:])],
-        ]
+        others = self.norm.steps(blocks[1:], multipliers[1:])
+        return [l1_step, *[_SHORTER_STEPS * step for step in others]]
 
     def profile(self, blocks: Sequence[Array], multipliers: Sequence[Array]) -> Array | None:
         factors = self.l1.profile(blocks[0], multipliers[0])

@@ -14,7 +14,7 @@ from multiway._base.types import Floats
 from multiway._data.axes import Axis
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import fitted_ranks, has_component
-from multiway._objective.factors.base import leading_signs
+from multiway._objective.factors import leading_signs
 from multiway.inspection._model import final_estimator, model_axes, with_output_axis
 
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._base.types import Floats
 from multiway._estimators.pipelines import has_component
-from multiway._objective.factors.base import leading_signs
+from multiway._objective.factors import leading_signs
 from multiway.inspection._export import entries_of, mirrored_modes, stacked
 from multiway.inspection._model import final_estimator
 from multiway.inspection._spectra import mode_spectra, output_component_ranks

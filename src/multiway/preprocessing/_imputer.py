@@ -21,8 +21,7 @@ from multiway._data import blocks
 from multiway._data.local import MappedSamples
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, as_given, wrap_for_fit, wrap_like
-from multiway._solvers.gaps.covariance import ModeCovariance
-from multiway._solvers.gaps.model import GapModel, fit_gap_model
+from multiway._solvers.gaps import GapModel, ModeCovariance, fit_gap_model
 from multiway.preprocessing._transformer import TensorTransformer
 
 

@@ -15,7 +15,7 @@ from multiway._fitting.resampling import Fold, effective_count
 from multiway._fitting.task import Task
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
-from multiway._objective.regression_losses import Squared
+from multiway._objective.named_losses import Squared
 from multiway._solvers.priors.discriminant import discriminant
 
 _MOST_NEWTON_STEPS = 15

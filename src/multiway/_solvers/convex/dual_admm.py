@@ -14,19 +14,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from multiway._algebra.arrays import Array
+from multiway._design.dense import DenseDesign
 from multiway._objective.certificate import certify
-from multiway._objective.curvature import Curvature
-from multiway._objective.losses import Loss
+from multiway._objective.losses import Curvature, Loss
 from multiway._objective.penalties import Penalty
 from multiway._objective.problem import Problem
 from multiway._solvers.conjugate_gradients import conjugate_gradients
-from multiway._solvers.convex.incumbent import Incumbent
-from multiway._solvers.result import Solution
+from multiway._solvers.result import Incumbent, Solution
 
 _CHECK_EVERY = 10
 
@@ -97,7 +97,7 @@ class _Span:
 
     def __init__(self, problem: Problem) -> None:
         self._unpenalised = unpenalised = problem.unpenalised
-        factor = unpenalised.remove(problem.solvable.row_factor().T)[0].T
+        factor = unpenalised.remove(cast(DenseDesign, problem.design).row_factor().T)[0].T
         rows = factor * np.sqrt(problem.weights[0].T)
         variances, axes = np.linalg.eigh(rows.T @ rows)
         varying = variances > 1e-14 * variances[-1]

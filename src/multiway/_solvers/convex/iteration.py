@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from multiway._algebra.arrays import Array, each, flat, in_double, length, namespace, ratio
 from multiway._algebra.spectral import Shrunk
-from multiway._design.base import RidgeSystem
+from multiway._design.ridge import RidgeSystem, ridge_system
 from multiway._objective.penalties import Penalty
 from multiway._objective.problem import Problem
 
@@ -27,38 +27,11 @@ class Point:
     z: Array
     residual: Array
 
-    @classmethod
-    def null(cls, problem: Problem, penalty: Penalty) -> Point:
-        """Return the solution at `alpha_max`."""
-        null = problem.null
-        zero = namespace(null.gradient).zeros_like(null.gradient)
-        return cls([zero] * len(penalty.terms), penalty.split(null.gradient), null.z, null.residual)
-
     def widened(self, n_blocks: int) -> Point:
         """Append latent blocks of zeros. At the optimum, all share one multiplier."""
         more = n_blocks - len(self.blocks)
         blocks = self.blocks + more * [namespace(self.z).zeros_like(self.blocks[0])]
         return Point(blocks, self.multipliers + more * self.multipliers[-1:], self.z, self.residual)
-
-    def extrapolate(self, before: Point, reach: float, decays: tuple[float, float]) -> Point:
-        """Go on in a line from `before`, by `reach` times the way between them.
-
-        Dual variables shrink with alpha, so they are first multiplied by `decays`: the new alpha
-        over this point's, and over that of `before`.
-        """
-
-        def primal(now: Array, then: Array) -> Array:
-            return (1 + reach) * now - reach * then
-
-        def dual(now: Array, then: Array) -> Array:
-            return ((1 + reach) * decays[0]) * now - (reach * decays[1]) * then
-
-        return Point(
-            list(map(primal, self.blocks, before.blocks)),
-            list(map(dual, self.multipliers, before.multipliers)),
-            primal(self.z, before.z),
-            dual(self.residual, before.residual),
-        )
 
 
 @dataclass(frozen=True)
@@ -198,7 +171,7 @@ class Iteration:
         if not steps.uniform:
             profile = None if steps.profile is None else self._shortened_gain
             stiffened = problem.unpenalised.times(steps.stiffness)
-            self._system = problem.solvable.ridge_system(stiffened, profile)
+            self._system = ridge_system(problem.design, stiffened, profile)
         self.anchor_at(anchor)
 
     def anchor_at(self, anchor: Anchor) -> None:

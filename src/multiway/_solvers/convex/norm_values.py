@@ -22,8 +22,7 @@ from multiway._algebra.arrays import (
     ratio,
     zeros,
 )
-from multiway._objective.penalties import Estimate
-from multiway._objective.trace_norms import TraceNorm
+from multiway._objective.penalties import Estimate, TraceNorm
 from multiway._solvers.convex.anderson import Anderson
 
 _CHECK_EVERY = 5

@@ -37,14 +37,14 @@ from dataclasses import replace
 from multiway._algebra.arrays import Array, in_double, length, namespace, on_host, ratio
 from multiway._algebra.spectral import Shrunk
 from multiway._data import blocks
+from multiway._design.ridge import ridge_system
 from multiway._objective.certificate import Certificate, certify
 from multiway._objective.penalties import Penalty
-from multiway._objective.polishing import Polisher
+from multiway._objective.polishing import Face, Polisher
 from multiway._objective.problem import Problem
 from multiway._solvers.convex.anderson import Anderson
-from multiway._solvers.convex.incumbent import Incumbent
 from multiway._solvers.convex.iteration import Anchor, Iteration, Point, Steps
-from multiway._solvers.result import Solution
+from multiway._solvers.result import Incumbent, Solution
 
 # Polishing can fail, so from this iteration on the plain bound is taken too.
 _UNPOLISHED_TOO = 20
@@ -112,7 +112,20 @@ def _predict(trail: list[tuple[float, Point]], alpha: float) -> Point:
         return trail[0][1]
     (earlier, before), (last, point) = trail
     reach = min(1.0, math.log(last / alpha) / math.log(earlier / last)) if earlier > last else 0.0
-    return point.extrapolate(before, reach, (alpha / last, alpha / earlier))
+
+    def primal(now: Array, then: Array) -> Array:
+        return (1 + reach) * now - reach * then
+
+    def dual(now: Array, then: Array) -> Array:
+        # Dual variables shrink with alpha, so they are first scaled to the new one.
+        return ((1 + reach) * (alpha / last)) * now - (reach * (alpha / earlier)) * then
+
+    return Point(
+        list(map(primal, point.blocks, before.blocks)),
+        list(map(dual, point.multipliers, before.multipliers)),
+        primal(point.z, before.z),
+        dual(point.residual, before.residual),
+    )
 
 
 def _suits_single(problem: Problem) -> bool:
@@ -136,7 +149,7 @@ class _Splitting:
         self._xp = namespace(null.z)
         self._problem = problem
         self._whole_penalty = penalty
-        self._system = problem.solvable.ridge_system(problem.unpenalised)
+        self._system = ridge_system(problem.design, problem.unpenalised)
         self._alpha_max = float(self._xp.max(dual_norms))
         self._longest_move = _DIVERGED * self._xp.sqrt(ratio(null.baseline, null.objective, 1.0))
         self._is_single = tol >= _LEAST_SINGLE_TOL and _suits_single(problem)
@@ -145,7 +158,9 @@ class _Splitting:
         side = min(null.z.shape[2], math.prod(problem.design.sample_shape))
         self._slow_from = max(_SLOW, side // _SIDE_PER_ITERATION)
         self._count = itertools.count()
-        self._polisher = Polisher(problem) if problem.solvable.lends_rows else None
+        self._polisher = (
+            Polisher(problem) if penalty.has_faces and problem.design.in_memory else None
+        )
 
     @property
     def last_alpha(self) -> float:
@@ -165,12 +180,13 @@ class _Splitting:
 
     def _start(self, penalty: Penalty) -> Point:
         """Begin at the null fit, and return it."""
-        null, point = self._problem.null, Point.null(self._problem, penalty)
+        null = self._problem.null
+        zero = self._xp.zeros_like(null.gradient)
+        multipliers = penalty.split(null.gradient)
+        point = Point([zero] * len(multipliers), multipliers, null.z, null.residual)
         self._trail = [(self._alpha_max, point)]
         self._work_on(penalty)
-        self._anchor = Anchor(
-            self._xp.zeros_like(null.gradient), null.z, null.residual, null.gradient
-        )
+        self._anchor = Anchor(zero, null.z, null.residual, null.gradient)
         self._schedule = _Schedule(null.objective)
         return point
 
@@ -273,7 +289,7 @@ class _Splitting:
 
         is_polished = False
         if self._polisher is not None:
-            faces = self._penalty.faces(self._shrunk, point.multipliers)
+            faces = list(map(Face.of, point.multipliers, self._shrunk))
             is_polished = self._polisher.pays(faces)
             if is_polished:
                 if n_iter >= _UNPOLISHED_TOO:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from multiway._objective.factors.surface import Tangent
+from multiway._objective.surface import Tangent
 from multiway._solvers.factored.damped_newton import Descent
 
 _BLOCK_MAX_ITER = 200

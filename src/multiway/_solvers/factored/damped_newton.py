@@ -18,9 +18,8 @@ from scipy.linalg import cho_factor, cho_solve
 
 from multiway._algebra.arrays import Flags
 from multiway._base.types import Floats
-from multiway._objective.curvature import Curvature
-from multiway._objective.factors.surface import Tangent
-from multiway._objective.losses import Envelope, Smooth
+from multiway._objective.losses import Curvature, Envelope, Smooth
+from multiway._objective.surface import Tangent
 from multiway._solvers.conjugate_gradients import conjugate_gradients
 
 _FIRST_DAMPING = 1e-2

@@ -9,9 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from multiway._objective.factors.base import Family, Random
-from multiway._objective.factors.surface import Surface, Tangent
+from multiway._objective.factors import Family, Random
 from multiway._objective.problem import Problem
+from multiway._objective.surface import Surface, Tangent
 from multiway._solvers.factored import starts
 from multiway._solvers.result import Solution
 
@@ -52,7 +52,7 @@ def solve(
 ) -> Solution:
     """Fit from the data's own starts and from `n_init` random ones, and keep the best."""
     if not problem.has_signal:
-        return _null_solution(problem)
+        return Solution.null(problem)
     first = first or starts.first_term(problem, family)
     surface = Surface(family, problem, alpha, natural_alpha(problem, family, first))
     best = minimise(starts.grown(surface, first), tol=tol, max_iter=max_iter)
@@ -77,7 +77,7 @@ def solve_path(
 ) -> Iterator[Solution]:
     """Fit at decreasing alphas, each from the terms that the last one left alive."""
     if not problem.has_signal:
-        yield from [_null_solution(problem)] * len(alphas)
+        yield from [Solution.null(problem)] * len(alphas)
         return
     first, point = starts.first_term(problem, family), None
     unit = natural_alpha(problem, family, first)
@@ -87,25 +87,10 @@ def solve_path(
         yield _solution(point, n_iter, shortfall, tol)
 
 
-def _null_solution(problem: Problem) -> Solution:
-    null = problem.null
-    return Solution(
-        coef=np.zeros_like(null.gradient),
-        components={},
-        rank_floor=np.zeros(1),
-        offsets=null.offsets,
-        z=null.z,
-        objective=null.objective,
-        gap=np.zeros(1),
-        converged=np.ones(1, bool),
-        n_iter=0,
-    )
-
-
 def _solution(point: Tangent, n_iter: int, shortfall: float, tol: float) -> Solution:
     """Return the fit at a point, or zero coefficients if they are as good."""
     surface, objective = point.surface, np.array([point.objective()])
-    solution = _null_solution(surface.problem)
+    solution = Solution.null(surface.problem)
     if objective < (1 - 1e-12) * solution.objective:
         solution = replace(
             solution,

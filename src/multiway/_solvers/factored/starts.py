@@ -10,10 +10,9 @@ import numpy as np
 
 from multiway._algebra.tensors import unfold
 from multiway._base.types import Floats
-from multiway._objective.factors.base import Factors, Family, Random
-from multiway._objective.factors.cp import CP
-from multiway._objective.factors.surface import Surface, Tangent
+from multiway._objective.factors import CP, Factors, Family, Random
 from multiway._objective.problem import Problem
+from multiway._objective.surface import Surface, Tangent
 from multiway._solvers.conjugate_gradients import conjugate_gradients
 from multiway._solvers.factored import damped_newton
 

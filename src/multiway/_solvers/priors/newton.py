@@ -9,8 +9,7 @@ from functools import partial
 import numpy as np
 
 from multiway._base.types import Floats
-from multiway._objective.curvature import Curvature
-from multiway._objective.losses import Envelope, Loss, Smooth
+from multiway._objective.losses import Curvature, Envelope, Loss, Smooth
 from multiway._solvers.conjugate_gradients import conjugate_gradients
 from multiway._solvers.priors.features import (
     SLIGHT,

@@ -6,12 +6,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from multiway._algebra.arrays import Flags
 from multiway._base.types import Floats
-from multiway._objective.factors.base import Factors, Family
+from multiway._design.streamed import StreamedDesign
+from multiway._objective.factors import Factors, Family
 from multiway._objective.problem import Problem
 
 
@@ -28,8 +30,7 @@ class Surface:
     @cached_property
     def columns(self) -> Floats:
         """The unpenalised columns, scaled so that their coefficients have the factors' units."""
-        columns: Floats = self.problem.unpenalised.columns * self.column_scale
-        return columns
+        return self.problem.unpenalised.columns * self.column_scale
 
     @cached_property
     def column_scale(self) -> float:
@@ -46,34 +47,30 @@ class Surface:
 
         If it may be `rough`, the pass is in float32 where that suits X.
         """
-        design = self.problem.contractible
+        design = cast(StreamedDesign, self.problem.design)
         rough = rough and len(factors.modes) > 1 and design.contracts_roughly
         partials = design.contract(self.family.partials, factors.modes, rough=rough)
         return Tangent(self, factors, offsets, partials, rough)
 
 
+@dataclass(eq=False)
 class Tangent:
     """The predictor at one point, and its Jacobian in a flat vector `x` of all parameters.
 
     Predictors and residuals are `(1, outputs, n_samples)`, as everywhere.
     """
 
-    def __init__(
-        self,
-        surface: Surface,
-        factors: Factors,
-        offsets: Floats,
-        partials: list[Floats],
-        is_rough: bool,
-    ) -> None:
-        self.surface = surface
-        self.factors = factors
-        self.offsets = offsets
-        self.partials = partials
-        self.is_rough = is_rough
-        """Whether X was read in float32, as it then is for the points that follow from this one."""
+    surface: Surface
+    factors: Factors
+    offsets: Floats
+    partials: list[Floats]
+    is_rough: bool
+    """Whether X was read in float32, as it then is for the points that follow from this one."""
+
+    def __post_init__(self) -> None:
+        surface, factors, offsets = self.surface, self.factors, self.offsets
         self._family = family = surface.family
-        self.features = family.features(partials[0], 0, factors.modes[0], factors)
+        self.features = family.features(self.partials[0], 0, factors.modes[0], factors)
         self.z: Floats = (factors.head @ self.features.T + offsets @ surface.columns)[None]
         self.x = np.concatenate([factors.ravel(), offsets.ravel()])
         sizes = [matrix.size for matrix in factors.modes] + [factors.head.size, offsets.size]
@@ -151,7 +148,7 @@ class Tangent:
         gradient is a polynomial that costs no pass over X, so central differences give the product.
         """
         family, problem = self._family, self.surface.problem
-        dual = problem.contractible.adjoint(problem.weights * residual, rough=self.is_rough)
+        dual = problem.design.adjoint(problem.weights * residual, rough=self.is_rough)
         dual = dual.reshape(family.n_outputs, -1)
         identity = np.eye(family.n_outputs)
 

@@ -1,1 +1,0 @@
-"""CP and Tucker coefficients: their algebra, their derivatives and their normal forms."""
