@@ -7,7 +7,7 @@ from scipy.io import savemat
 from multiway.io import read_dataset
 from multiway.io._arrays.samples import load_samples
 from multiway.io._tables.reading import read_labels
-from multiway.io._tables.vectors import matrix_columns
+from multiway.io._tables.table import matrix_columns
 from tests.helpers import real_data
 from tests.io.formats.test_variables import cells, matlab
 
@@ -179,7 +179,7 @@ def test_columns_of_a_matrix(save, tmp_path):
 def test_a_matrix_stands_for_its_columns(tmp_path):
     np.savez(tmp_path / "a.npz", y=X[:, :2, 0].T, age=np.arange(6))
     table = read_labels(tmp_path / "a.npz", n_rows=6, wanted=["Y", "age"])
-    assert (matrix_columns(table, "Y"), matrix_columns(table, "age")) == (["y[1]", "y[2]"], ["age"])
+    assert (matrix_columns(table, "Y"), matrix_columns(table, "age")) == (["y[1]", "y[2]"], [])
     np.testing.assert_array_equal(table.numbers("y[2]"), X[:, 1, 0])
 
 

@@ -10,7 +10,7 @@ import pytest
 from multiway.io import read_tensor
 from multiway.io._arrays.samples import load_samples
 from multiway.io._formats.nifti import write_nifti
-from multiway.io._tables.vectors import read_vectors
+from multiway.io._tables.reading import read_vectors
 from tests.helpers import real_data
 
 AFFINE = np.array([[-2.0, 0, 0, 10], [0, 3, 0.5, -4], [0, 0, 4, 1], [0, 0, 0, 1]])

@@ -1,6 +1,7 @@
 """HDF5, netCDF and Zarr: dimensions, packed and missing values, and links."""
 
 import pickle
+import sys
 
 import h5py
 import numpy as np
@@ -152,3 +153,14 @@ def test_a_data_set_that_was_copied_without_its_scales(tmp_path):
     samples = load_samples(tmp_path / "b.h5")
     np.testing.assert_array_equal(samples.X, VALUES)
     assert samples.axes is None
+
+
+def test_only_packed_values_need_xarray(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xarray", None)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["plain"], file["packed"] = np.eye(2), np.eye(2)
+        file["plain"].attrs["_FillValue"] = np.nan
+        file["packed"].attrs["scale_factor"] = 0.5
+    np.testing.assert_array_equal(read_tensor(tmp_path / "a.h5", variable="plain"), np.eye(2))
+    with pytest.raises(ImportError, match=r"a.h5 needs xarray.*multiway\[xarray\]"):
+        read_tensor(tmp_path / "a.h5", variable="packed")

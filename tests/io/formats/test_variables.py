@@ -18,7 +18,7 @@ import zarr
 from multiway.io import read_tensor
 from multiway.io._arrays.samples import load_samples
 from multiway.io._formats.files import check_size
-from multiway.io._tables.vectors import read_vectors
+from multiway.io._tables.reading import read_vectors
 
 X = np.arange(3 * 4 * 7, dtype=np.float32).reshape(3, 1, 4, 7)
 CLASSES = {"float64": "double", "float32": "single", "bool": "logical"}

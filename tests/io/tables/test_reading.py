@@ -214,7 +214,7 @@ def test_measurements_with_a_gap_are_numeric_and_codes_are_not(read):
 
 
 def test_size_limit(read, monkeypatch):
-    monkeypatch.setattr("multiway.io._formats.cells.MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr("multiway.io._formats.rows.MAX_TABLE_BYTES", 10)
     with pytest.raises(ValueError, match=r"bytes, above the limit of 10"):
         read(CLEAN)
 

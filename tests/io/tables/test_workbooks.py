@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from multiway.io import read_table
-from multiway.io._formats import workbooks
 from multiway.io._tables.reading import read_labels
 
 openpyxl = pytest.importorskip("openpyxl")
@@ -70,7 +69,7 @@ def test_a_truncated_workbook(write):
 
 @pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_UNPACKED_BYTES"])
 def test_size_limits(write, monkeypatch, limit):
-    monkeypatch.setattr(workbooks, limit, 5)
+    monkeypatch.setattr(f"multiway.io._formats.rows.{limit}", 5)
     with pytest.raises(ValueError, match=r"labels.xlsx unpacks to .* limit of 5"):
         read_table(write(data=ROWS))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +12,7 @@ from multiway._base.names import first_few
 from multiway._base.types import Shape
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes
+from multiway.io._arrays.mode_labels import NamedAxis
 from multiway.io._arrays.mode_order import arrangement, pair_modes
 from multiway.io._formats.files import InputError
 from multiway.io._formats.stored import Stored, distinct, list_arrays
@@ -23,65 +25,67 @@ _DOTS = str.maketrans("/{", "..")
 _SAMPLE_NAME = re.compile(r"(sample|trial|epoch|subject|participant|obs|observation|volume)s?")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hints:
-    """What the caller knows of the samples; `None` in `shape` is an axis of any size."""
+    """What the caller says of the samples. The first four are as in `read_tensor`."""
 
-    axis: int | None = None
-    count: int | None = None
-    shape: tuple[int | None, ...] | None = None
-    fitted: Axes | None = None  # a model's axes; `shape` is in their order
+    variable: str | None = None
+    sample_axis: int | None = None
+    n_samples: int | None = None
+    sample_shape: Sequence[int | None] | None = None
+    fitted: Axes | None = None
+    """The axes of a model's input. The samples come back in their order, that of `sample_shape`."""
+    items: Sequence[NamedAxis] = ()
+    """Of --axes. With the names of `fitted` they are the fit's, whose vectors may be absent."""
+    unscaled: bool = False
+    """Whether to ignore `scale_factor` and `add_offset`, and keep 8 bits of 16-bit colour."""
+
+    def __post_init__(self) -> None:
+        if self.sample_shape is not None:
+            self.sample_shape = tuple(None if n is None else int(n) for n in self.sample_shape)
 
     def __bool__(self) -> bool:
-        return (self.axis, self.count, self.shape) != (None, None, None)
+        return (self.sample_axis, self.n_samples, self.sample_shape) != (None, None, None)
 
     def __str__(self) -> str:
-        text = "samples" if self.count is None else f"{self.count} samples"
-        if self.shape is not None:
-            text += f" of shape {self.shape}".replace("None", "any")
-        return text if self.axis is None else f"{text} along axis {self.axis}"
+        text = "samples" if self.n_samples is None else f"{self.n_samples} samples"
+        if self.sample_shape is not None:
+            text += f" of shape {self.sample_shape}".replace("None", "any")
+        return text if self.sample_axis is None else f"{text} along axis {self.sample_axis}"
 
-    def allow(self, count: int, shape: Shape) -> bool:
-        wanted = shape if self.shape is None else self.shape
-        return (
-            self.count in (None, count)
-            and len(wanted) == len(shape)
-            and all(size in (None, n) for size, n in zip(wanted, shape, strict=True))
-        )
+    def allow(self, n_samples: int, shape: Shape) -> bool:
+        wanted = shape if self.sample_shape is None else self.sample_shape
+        if self.n_samples not in (None, n_samples) or len(wanted) != len(shape):
+            return False
+        return all(size in (None, n) for size, n in zip(wanted, shape, strict=True))
 
     def axes(self, stored: Stored) -> list[int]:
         """Return the axes that could be the sample axis."""
-        fitting = [
-            k
-            for k in self.likeliest(stored)
-            if self.allow(stored.shape[k], self._arranged(stored, k)[0])
-        ]
-        named = [
-            k
-            for k in fitting
-            if stored.axes and _SAMPLE_NAME.fullmatch((stored.axes[k].name or "").casefold())
-        ]
+        shapes = {k: self._arranged(stored, k)[0] for k in self._likeliest(stored)}
+        fitting = [k for k in shapes if self.allow(stored.shape[k], shapes[k])]
+        names = [(axis.name or "").casefold() for axis in stored.axes or ()]
+        named = [k for k in fitting if names and _SAMPLE_NAME.fullmatch(names[k])]
         return named if len(named) == 1 else fitting
 
-    def likeliest(self, stored: Stored) -> list[int]:
+    def _likeliest(self, stored: Stored) -> list[int]:
         """Return the axes that leave the modes most like the model's, whatever their sizes."""
-        axes = range(len(stored.shape))
-        if self.axis is not None:
-            axes = axes[self.axis :][:1] if self.axis >= -len(axes) else range(0)
+        axes = list(range(len(stored.shape)))
+        if self.sample_axis is not None:
+            axes = [k for k in axes if self.sample_axis in (k, k - len(axes))]
         elif stored.stacked:
-            axes = range(1)
+            axes = [0]
         agreement = {k: self._arranged(stored, k)[1] for k in axes}
         return [k for k in axes if agreement[k] == max(agreement.values())]
 
     def is_one_sample(self, stored: Stored) -> bool:
         """MATLAB and NIfTI save a single sample without the last axis, of size 1."""
         shape, agreement = self._arranged(stored, None)
-        is_known = self.shape is not None or agreement > 0
+        is_known = self.sample_shape is not None or agreement > 0
         return is_known and not stored.stacked and self.allow(1, shape)
 
     def alike(self, stored: Stored) -> Axes | None:
         """Return the axes of the array's samples, if some names or labels are the model's."""
-        for axis in (*self.likeliest(stored), *([] if stored.stacked else [None])):
+        for axis in (*self._likeliest(stored), *([] if stored.stacked else [None])):
             if self._arranged(stored, axis)[1] and stored.axes:
                 return without(stored.axes, axis)
         return None
@@ -89,24 +93,34 @@ class Hints:
     def _arranged(self, stored: Stored, axis: int | None) -> tuple[Shape, float]:
         """Return a sample's shape in the model's order, and how well their axes agree."""
         shape = without(stored.shape, axis)
-        if self.fitted is None or stored.axes is None or len(shape) != len(self.fitted):
+        if not self.fitted or stored.axes is None or len(shape) != len(self.fitted):
             return shape, 0.0
         modes, agreement = pair_modes(self.fitted, without(stored.axes, axis))
         return tuple(shape[mode] for mode in modes), agreement
+
+
+def on_scale(stored: Stored, hints: Hints) -> Stored:
+    if not hints.unscaled or stored.unscaled is None:
+        return stored
+    warn(
+        "The model was fitted by a release that ignored scale_factor and add_offset, and kept "
+        "8 bits of 16-bit colour, so the samples are read in that way. That is right only if "
+        "they are stored just as those of the fit were; to be sure, fit the model again."
+    )
+    raw = stored.unscaled
+    return replace(raw, axes=stored.axes, facts=stored.facts, data_files=stored.data_files)
 
 
 def without(items: tuple[Item, ...], axis: int | None) -> tuple[Item, ...]:
     return items if axis is None else items[:axis] + items[axis + 1 :]
 
 
-def choose_variable(
-    path: Path, variables: dict[str, Stored], variable: str | None, hints: Hints
-) -> str:
+def choose_variable(path: Path, variables: dict[str, Stored], hints: Hints) -> str:
     """Return the array that is named, or else the only one of the highest order that fits."""
-    variables = _named(path, variables, variable)
+    variables = _named(path, variables, hints.variable)
     usable = distinct({name: s for name, s in variables.items() if s.is_real and s.size})
     # A vector beside anything larger is labels, even when it alone fits the number of samples.
-    wants_vectors = hints.shape is not None and sum(n != 1 for n in hints.shape) <= 1
+    wants_vectors = hints.sample_shape is not None and sum(n != 1 for n in hints.sample_shape) <= 1
     if any(s.order > 1 for s in variables.values()) and not wants_vectors:
         usable = {name: s for name, s in usable.items() if s.order > 1}
     if not usable:
@@ -145,9 +159,11 @@ def choose_axis(where: str, stored: Stored, hints: Hints) -> tuple[int | None, s
     if not hints and (len(axes) != 1 or not stored.axes):
         return stored.usual_axis, "the default"
     if len(axes) == 1:
-        if hints.axis is None and len(hints.axes(replace(stored, axes=None))) != 1:
+        if hints.sample_axis is None and len(hints.axes(replace(stored, axes=None))) != 1:
             return axes[0], "by the file's own axes"
-        return axes[0], "as given" if hints.axis is not None else f"the only one to give {hints}"
+        return axes[
+            0
+        ], "as given" if hints.sample_axis is not None else f"the only one to give {hints}"
     if axes:
         raise InputError(
             f"{where} has shape {shape}, so each of the axes {first_few(axes)} would give {hints}. "
@@ -160,10 +176,10 @@ def choose_axis(where: str, stored: Stored, hints: Hints) -> tuple[int | None, s
         # This raises an error that names the labels that differ, which helps more than two shapes.
         arrangement(hints.fitted, alike, "the model", where)
     remedy = "Check that there is one label for each sample."
-    if hints.shape is not None:
+    if hints.sample_shape is not None:
         remedy = "Save the samples with the same modes, in the same order."
-    if hints.axis is not None:
-        others = replace(hints, axis=None).axes(stored)
+    if hints.sample_axis is not None:
+        others = replace(hints, sample_axis=None).axes(stored)
         remedy = f"Set {_AXIS} to one of {first_few(others)}." if others else remedy
     held = f"{shape[0]} samples of shape {shape[1:]}" if stored.stacked else f"shape {shape}"
     raise InputError(f"{where} has {held}, so it does not hold {hints}. {remedy}")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import glob
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -16,49 +16,26 @@ import numpy as np
 from multiway._base.names import first_few
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis, describe
-from multiway.io._arrays.choosing import Hints, choose_variable
+from multiway.io._arrays.choosing import Hints, choose_variable, on_scale
+from multiway.io._arrays.mode_labels import Neighbours, find_vector, name_axes
 from multiway.io._arrays.mode_order import arrangement
-from multiway.io._arrays.named_axes import NamedAxis, find_vector, name_axes
-from multiway.io._arrays.neighbours import Neighbours
 from multiway.io._formats.files import (
     InputError,
     check_size,
     is_folder,
     natural_key,
     suffix,
+    unread_kind,
     without_suffix,
 )
 from multiway.io._formats.nifti import is_sidecar
 from multiway.io._formats.stored import Stored
-from multiway.io._formats.unsupported import unread_kind
 from multiway.io._formats.variables import FORMATS, TEXT_SUFFIXES, open_variables
 
 _DECIMAL = r"(?<!\d\.)\d+\.\d+(?!\.?\d)"
 
 
-@dataclass(frozen=True)
-class Reader:
-    """How each file is read, whether it holds all the samples or one."""
-
-    items: tuple[NamedAxis, ...] = ()
-    unscaled: bool = False
-
-    def on_scale(self, stored: Stored) -> Stored:
-        if not self.unscaled or stored.unscaled is None:
-            return stored
-        warn(
-            "The model was fitted by a release that ignored scale_factor and add_offset, and kept "
-            "8 bits of 16-bit colour, so the samples are read in that way. That is right only if "
-            "they are stored just as those of the fit were; to be sure, fit the model again."
-        )
-        return replace(
-            stored.unscaled, axes=stored.axes, facts=stored.facts, data_files=stored.data_files
-        )
-
-
-def read_folder(
-    folder: Path, names: Sequence[str] | None, variable: str | None, hints: Hints, reader: Reader
-) -> Stored:
+def read_folder(folder: Path, names: Sequence[str] | None, hints: Hints) -> Stored:
     """Read the samples that `names` name, in that order, or else all in natural order.
 
     A name is relative to the folder, at any depth. Samples that have axes are put in the order of
@@ -68,24 +45,24 @@ def read_folder(
         entries, notes = _samples_in(folder), ["Took the samples in natural order of their names."]
     else:
         entries, notes = _match(folder, [str(name).strip() for name in names])
-    samples: list[Stored] = []
+    of_file = Hints(variable=hints.variable, items=hints.items, unscaled=hints.unscaled)
+    samples: dict[Path, Stored] = {}
     for entry in entries:
-        sample = _read_sample(entry, variable, reader)
-        samples.append(sample)
+        samples[entry] = (_read_clip if is_folder(entry) else _read_file)(entry, of_file)
+        shape, first_shape = samples[entry].shape, samples[entries[0]].shape
         if len(samples) == 1:
-            check_size(folder, (len(entries), *sample.shape), sample.dtype)
-        if len(sample.shape) != len(samples[0].shape):
+            check_size(folder, (len(entries), *shape), samples[entry].dtype)
+        if len(shape) != len(first_shape):
             raise InputError(
-                f"{entry} has shape {sample.shape}, but {entries[0].name} has {samples[0].shape}. "
+                f"{entry} has shape {shape}, but {entries[0].name} has {first_shape}. "
                 "Save all samples with the same number of axes."
             )
     if is_folder(entries[0]):
         notes.append("Stacked each folder's frames along the last axis, in natural order.")
-    samples, axes, own_notes = _aligned(entries, samples, hints)
-    notes += own_notes
-    facts = _shared_facts(entries, samples, notes)
+    axes = _align(samples, Hints(sample_shape=hints.sample_shape), notes)
+    facts = _shared_facts(samples, notes)
     facts["names"] = tuple(entry.relative_to(folder).as_posix() for entry in entries)
-    arrays = [sample.read() for sample in samples]
+    arrays = [sample.read() for sample in samples.values()]
     return Stored(
         (len(arrays), *map(max, zip(*(array.shape for array in arrays), strict=True))),
         arrays[0].dtype,
@@ -94,7 +71,7 @@ def read_folder(
         facts=facts,
         notes=tuple(notes),
         axes=axes and (Axis(), *axes),
-        beside=samples[0].beside,
+        beside=samples[entries[0]].beside,
     )
 
 
@@ -131,7 +108,11 @@ def _match(folder: Path, names: list[str]) -> tuple[list[Path], list[str]]:
     paths = [p.with_name(_stem(p)) if p.parent in parents and is_sidecar(p) else p for p in paths]
     candidates = [[path] if path in exact else by_stem[path] for path in paths]
     entries = [entry for matches in candidates for entry in matches]
-    extra = _extra(folder, present, entries, parents)
+    # Text that no row names could be a sample only if some samples are text.
+    ignored = set(TEXT_SUFFIXES) - set(map(suffix, entries)) if entries else set()
+    taken = {*entries, *parents, *(above for parent in parents for above in parent.parents)}
+    unused = (p for p in present if p not in taken and suffix(p) not in ignored)
+    extra = [path.relative_to(folder).as_posix() for path in unused]
     missing = [repr(name) for name, matches in zip(names, candidates, strict=True) if not matches]
     if missing:
         lost = paths[candidates.index([])]
@@ -165,166 +146,132 @@ def _match(folder: Path, names: list[str]) -> tuple[list[Path], list[str]]:
     return entries, notes
 
 
-def _extra(
-    folder: Path, present: Iterable[Path], used: list[Path], parents: set[Path]
-) -> list[str]:
-    """Return what could be a sample and is not named; text only if some samples are text."""
-    ignored = set(TEXT_SUFFIXES) - {suffix(entry) for entry in used} if used else set()
-    taken = {*used, *parents, *(above for parent in parents for above in parent.parents)}
-    unused = (p for p in present if p not in taken and suffix(p) not in ignored)
-    return [path.relative_to(folder).as_posix() for path in unused]
-
-
-def _read_file(path: Path, variable: str | None, reader: Reader) -> Stored:
+def _read_file(path: Path, hints: Hints) -> Stored:
     """Return the file's array in memory, with its axes, and the vectors that --axes names."""
     with open_variables(path) as variables:
-        name = choose_variable(path, variables, variable, Hints())
+        name = choose_variable(path, variables, hints)
         neighbours = Neighbours(path, variables, name)
-        stored = reader.on_scale(neighbours.described())
-        axes, notes = neighbours.by_length(stored.axes, stored.shape, advise=not reader.items)
-        vectors = {item.source: find_vector(variables, item.source) for item in reader.items}
-        beside = {
-            key: Stored.of(vector.load(path)) for key, vector in vectors.items() if key and vector
-        }
+        stored = on_scale(neighbours.described(), hints)
+        axes = neighbours.by_length(stored.axes, stored.shape, advise=not hints.items)
+        vectors = {item.source: find_vector(variables, item.source) for item in hints.items}
+        beside = {key: Stored.of(v.load(path)) for key, v in vectors.items() if key and v}
         values = Stored.of(np.asarray(stored.load(path)))
-    if beside and len(reader.items) == len(stored.shape):
-        inside = [i if i.source in beside else replace(i, source=None) for i in reader.items]
+    if beside and len(hints.items) == len(stored.shape):
+        inside = [i if i.source in beside else replace(i, source=None) for i in hints.items]
         axes = name_axes(path, inside, axes, stored.shape, beside, again=True)[0]
     # Channels that are matched by their names need not come in one order.
     facts = {k: v for k, v in stored.facts.items() if k != "ch_names" or k in variables[name].facts}
-    notes = [*stored.notes, *notes]
-    return replace(
-        values, axes=axes, facts=facts, notes=tuple(notes), whole=stored.whole, beside=beside
-    )
+    values = replace(values, whole=stored.whole, bits=stored.bits, beside=beside)
+    return replace(values, axes=axes, facts=facts, notes=(*stored.notes, *neighbours.notes))
 
 
-def _read_sample(path: Path, variable: str | None, reader: Reader) -> Stored:
-    if not is_folder(path):
-        return _read_file(path, variable, reader)
-    files = _in_time_order(_samples_in(path))
+def _read_clip(path: Path, hints: Hints) -> Stored:
+    files, notes = _in_time_order(_samples_in(path)), list[str]()
     inner = [file.name for file in files if is_folder(file)]
     if inner:
         raise InputError(
             f"{path} holds folders, not frames. Name each sample by its path in the label table, "
             f"such as {path.name}/{inner[0]}."
         )
-    frames = [_read_file(file, variable, replace(reader, items=())) for file in files]
-    frames, axes, notes = _aligned(files, frames, Hints())
-    for file, frame in zip(files, frames, strict=True):
-        if frame.shape != frames[0].shape:
+    frames = {file: _read_file(file, replace(hints, items=())) for file in files}
+    axes, first = _align(frames, Hints(), notes), frames[files[0]]
+    for file, frame in frames.items():
+        if frame.shape != first.shape:
             raise InputError(
-                f"{file} has shape {frame.shape}, but {files[0].name} has {frames[0].shape}. "
+                f"{file} has shape {frame.shape}, but {files[0].name} has {first.shape}. "
                 "Keep only frames of one size in a sample's folder."
             )
-    clip = Stored.of(np.stack([frame.read() for frame in frames], axis=-1))
-    facts = {key: frames[0].facts[key] for key in ("bits",) if key in frames[0].facts}
-    return replace(clip, axes=axes and (*axes, Axis()), notes=tuple(notes), facts=facts)
+    clip = Stored.of(np.stack([frame.read() for frame in frames.values()], axis=-1))
+    return replace(clip, axes=axes and (*axes, Axis()), notes=tuple(notes), bits=first.bits)
 
 
-def _shared_facts(entries: list[Path], samples: list[Stored], notes: list[str]) -> dict[str, Any]:
-    shared = dict(samples[0].facts)
-    for entry, sample in zip(entries, samples, strict=True):
+def _shared_facts(samples: dict[Path, Stored], notes: list[str]) -> dict[str, Any]:
+    first = next(iter(samples))
+    shared = dict(samples[first].facts)
+    for entry, sample in samples.items():
         for key, what in ("ch_names", "channels"), ("sfreq", "sampling rate"):
             if sample.facts.get(key) != shared.get(key):
                 raise InputError(
-                    f"{entry} differs from {entries[0].name} in its {what}. Save all recordings "
+                    f"{entry} differs from {first.name} in its {what}. Save all recordings "
                     "with the same channels, in the same order, at the same rate."
                 )
         if "space" in shared and "space" not in sample.facts:
             del shared["space"]
             notes.append(
-                f"{entry.name} is not in the space of {entries[0].name}, so voxels may not "
+                f"{entry.name} is not in the space of {first.name}, so voxels may not "
                 "correspond, and no map can be written."
             )
     return shared
 
 
-def _aligned(
-    paths: Sequence[Path], samples: list[Stored], hints: Hints
-) -> tuple[list[Stored], Axes | None, list[str]]:
-    """Return the samples in the order of the first that has axes, those axes, and all notes."""
-    _check_depths(paths, samples)
-    samples = _with_one_reading(paths, samples, Hints(shape=hints.shape))
-    notes = list(dict.fromkeys(note for sample in samples for note in sample.notes))
-    first = next((k for k, sample in enumerate(samples) if sample.axes), None)
-    if first is None:
-        return samples, None, notes
-    axes, moved = _shared_axes(paths, samples, first), []
-    for index, (path, sample) in enumerate(zip(paths, samples, strict=True)):
-        if sample.axes is None or len(sample.axes) != len(axes):
-            continue
-        order = arrangement(axes, sample.axes, paths[first].name, str(path))
-        if not order.changes_nothing:
-            values = order.apply(sample.read()[np.newaxis])[0]
-            samples[index] = replace(Stored.of(values), facts=sample.facts, axes=axes)
-            moved.append(path.name)
-    if moved:
-        how = "orientation" if axes[0].direction is not None else "order of labels"
-        notes.append(
-            f"Put {len(moved)} in the {how} of {paths[first].name}: {first_few(moved, 4)}."
-        )
-    bare = [path.name for path, sample in zip(paths, samples, strict=True) if sample.axes is None]
-    if bare:
-        notes.append(
-            f"Took those without axes to be like {paths[first].name}: {first_few(bare, 4)}."
-        )
-    return samples, axes, notes
-
-
-def _check_depths(paths: Sequence[Path], samples: list[Stored]) -> None:
-    depths = {
-        sample.facts["bits"]: path
-        for path, sample in zip(paths, samples, strict=True)
-        if "bits" in sample.facts
-    }
+def _align(samples: dict[Path, Stored], hints: Hints, notes: list[str]) -> Axes | None:
+    """Put the samples in the order of the first that has axes, and return those axes."""
+    depths = {sample.bits: path for path, sample in samples.items() if sample.bits}
     if len(depths) > 1:
         (bits, path), (other_bits, other), *_ = depths.items()
         raise InputError(
             f"{other} has a bit depth of {other_bits}, but {path.name} has {bits}, so their values "
             "are on different scales. Save all images with one bit depth."
         )
+    if _margins_are_data(samples, hints):
+        samples.update({path: sample.whole for path, sample in samples.items() if sample.whole})
+    notes.extend(dict.fromkeys(note for sample in samples.values() for note in sample.notes))
+    labelled = {path: sample.axes for path, sample in samples.items() if sample.axes}
+    if not labelled:
+        return None
+    first, moved = next(iter(labelled)), []
+    axes = _shared_axes(first, list(labelled.values()))
+    for path, given in labelled.items():
+        order = arrangement(axes, given, first.name, str(path)) if len(given) == len(axes) else None
+        if order and not order.changes_nothing:
+            values = order.apply(samples[path].read()[np.newaxis])[0]
+            samples[path] = replace(Stored.of(values), facts=samples[path].facts, axes=axes)
+            moved.append(path.name)
+    if moved:
+        how = "orientation" if axes[0].direction is not None else "order of labels"
+        notes.append(f"Put {len(moved)} in the {how} of {first.name}: {first_few(moved, 4)}.")
+    bare = [path.name for path in samples if path not in labelled]
+    if bare:
+        notes.append(f"Took those without axes to be like {first.name}: {first_few(bare, 4)}.")
+    return axes
 
 
-def _with_one_reading(paths: Sequence[Path], samples: list[Stored], hints: Hints) -> list[Stored]:
-    """Undo the guess that margins of numbers are labels, unless every file bears it out."""
-    guessed = [sample for sample in samples if sample.whole and sample.axes]
+def _margins_are_data(samples: dict[Path, Stored], hints: Hints) -> bool:
+    """Tell whether the files contradict the guess that margins of numbers are labels."""
+    guessed = [(s.axes, s.shape, s.whole.shape) for s in samples.values() if s.whole and s.axes]
     if not guessed:
-        return samples
-    first, whole = guessed[0], guessed[0].whole
-    assert first.axes is not None
-    assert whole is not None
-    doubt = None
-    if any(sample.axes is None for sample in samples):
+        return False
+    axes, shape, whole_shape = guessed[0]
+    are_alike = all(all(map(_start_alike, axes, other)) for other, _, _ in guessed)
+    if any(sample.axes is None for sample in samples.values()):
         doubt = "the others have none"
-    elif not hints.allow(1, first.shape) and hints.allow(1, whole.shape):
-        doubt = f"the samples must have shape {hints.shape}"
-    elif any(axis.labels is None for axis in first.axes) and not all(
-        all(map(_start_alike, first.axes, sample.axes or ())) for sample in guessed
-    ):
+    elif not hints.allow(1, shape) and hints.allow(1, whole_shape):
+        doubt = f"the samples must have shape {hints.sample_shape}"
+    elif any(axis.labels is None for axis in axes) and not are_alike:
         doubt = "they differ between the files"
-    if doubt is None:
-        return samples
+    else:
+        return False
     if 2 * len(guessed) > len(samples):
         warn(
-            f"In {len(guessed)} files of {paths[0].parent} the first row or column looks like "
-            f"labels, such as wavelengths or times. It is kept as data, since {doubt}."
+            f"In {len(guessed)} files of {next(iter(samples)).parent} the first row or column looks"
+            f" like labels, such as wavelengths or times. It is kept as data, since {doubt}."
         )
-    return [sample.whole or sample for sample in samples]
+    return True
 
 
-def _shared_axes(paths: Sequence[Path], samples: list[Stored], first: int) -> Axes:
+def _shared_axes(first: Path, all_axes: list[Axes]) -> Axes:
     """Return the axes of the first sample, without labels that are each sample's own."""
-    axes = list(samples[first].axes or ())
-    others = [sample.axes for sample in samples if sample.axes and len(sample.axes) == len(axes)]
+    axes = list(all_axes[0])
+    others = [other for other in all_axes if len(other) == len(axes)]
     for mode, axis in enumerate(axes):
-        alike = [other[mode] for other in others if other[mode].name == axis.name]
         if axis.labels is None or axis.direction is not None:
             continue
+        alike = [other[mode] for other in others if other[mode].name == axis.name]
         odd = next((other for other in alike if not _start_alike(axis, other)), None)
         lengths = {len(other.labels) for other in alike if other.labels is not None}
-        if odd and axis.name == "time" and suffix(paths[first]) in TEXT_SUFFIXES:
+        if odd and axis.name == "time" and suffix(first) in TEXT_SUFFIXES:
             warn(
-                f"The files of {paths[first].parent} differ in their times ({describe(axis)}; "
+                f"The files of {first.parent} differ in their times ({describe(axis)}; "
                 f"{describe(odd)}), so their rows are matched by position."
             )
         elif odd or len(lengths) == 1 or not axis.is_numeric:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,53 +13,49 @@ from multiway._base.types import Shape, Values
 from multiway._data.axes import Axes
 from multiway.io._arrays.mode_order import arrangement, pair_modes
 from multiway.io._formats.files import InputError, existing
-from multiway.io._formats.nifti import same_space
 from multiway.io._formats.stored import Stored, distinct, list_arrays
 from multiway.io._formats.variables import open_variables
 
 MaskSource = str | os.PathLike[str] | Values
 
 
-def read_mask(
-    mask: MaskSource,
-    data: Path,
-    shape: Shape,
-    space: Mapping[str, Any] | None,
-    axes: Axes | None = None,
-) -> Values:
+def read_mask(mask: MaskSource, data: Path, shape: Shape, space: Any, axes: Axes | None) -> Values:
     """Return booleans of the sample's shape: true where the mask is neither zero nor NaN."""
     if isinstance(mask, str | os.PathLike):
-        path = existing(mask)
-        with open_variables(path) as variables:
-            stored = _only_match(f"The mask {path}", variables, data, shape, axes)
-            values = np.asarray(stored.load(path))
-        mask_axes = _comparable_axes(stored, axes)
-        is_placed = space is not None and "space" in stored.facts
-        is_alike = space and is_placed and same_space(space, stored.facts["space"])
-        if is_alike and _fits(stored, shape):
-            mask_axes = None
-        elif is_placed and mask_axes is None:
-            raise InputError(
-                f"The mask {path} is not in the space of {data}: their affines differ. "
-                "Resample the mask (--mask) to the images."
-            )
-        if axes and mask_axes:
-            # --axes may have renamed the samples' modes, so match other names by their labels.
-            names = {axis.name for axis in axes}
-            mask_axes = tuple(
-                axis if axis.name in names else replace(axis, name=None) for axis in mask_axes
-            )
-            order = arrangement(axes, mask_axes, str(data), f"the mask {path}")
-            values = order.apply(values.reshape(1, *stored.shape[: len(mask_axes)]))[0]
-            _only_match(f"The mask {path}", {"": Stored.of(values)}, data, shape)
+        what = f"The mask {existing(mask)}"
+        values = _from_file(Path(mask), data, shape, space, axes)
     else:
-        values = _only_match("The mask", {"": Stored.of(np.asarray(mask))}, data, shape).read()
+        what, values = "The mask", np.asarray(mask)
+    _only_match(what, {"": Stored.of(values)}, data, shape)
     inside: Values = (np.nan_to_num(values) != 0).reshape(shape)
     if not inside.any():
         raise InputError(
             f"The mask (--mask) keeps nothing of {data}. Give one that is not zero everywhere."
         )
     return inside
+
+
+def _from_file(path: Path, data: Path, shape: Shape, space: Any, axes: Axes | None) -> Values:
+    """Return the file's array, in the order of the samples' axes."""
+    with open_variables(path) as variables:
+        stored = _only_match(f"The mask {path}", variables, data, shape, axes)
+        values = np.asarray(stored.load(path))
+    mask_axes, mask_space = _comparable_axes(stored, axes), stored.facts.get("space")
+    if space and mask_space:
+        if np.allclose(space["affine"], mask_space["affine"], atol=1e-3) and _fits(stored, shape):
+            return values
+        if mask_axes is None:
+            raise InputError(
+                f"The mask {path} is not in the space of {data}: their affines differ. "
+                "Resample the mask (--mask) to the images."
+            )
+    if not (axes and mask_axes):
+        return values
+    # --axes may have renamed the samples' modes, so match other names by their labels.
+    names = {axis.name for axis in axes}
+    mask_axes = tuple(a if a.name in names else replace(a, name=None) for a in mask_axes)
+    order = arrangement(axes, mask_axes, str(data), f"the mask {path}")
+    return np.asarray(order.apply(values.reshape(1, *stored.shape[: len(mask_axes)]))[0])
 
 
 def _comparable_axes(stored: Stored, axes: Axes | None) -> Axes | None:

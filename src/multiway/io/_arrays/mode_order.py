@@ -37,15 +37,13 @@ def overlap(first: Axis, second: Axis) -> float:
     """Return the share of their labels that both have, or 0 if it is small enough for chance."""
     if first.labels is None or second.labels is None:
         return 0.0
-    ours, theirs = (
-        {
-            label_key(label) if isinstance(label, str) else f"{label:.6g}"
-            for label in labels.tolist()
-        }
-        for labels in (first.labels, second.labels)
-    )
+    ours, theirs = (set(map(_key, labels.tolist())) for labels in (first.labels, second.labels))
     share = len(ours & theirs) / max(1, len(ours | theirs))
     return share if share >= _LEAST_OVERLAP else 0.0
+
+
+def _key(label: str | float) -> str:
+    return label_key(label) if isinstance(label, str) else f"{label:.6g}"
 
 
 def arrangement(wanted: Axes, given: Axes, ours: str, theirs: str) -> Arrangement:

@@ -15,13 +15,12 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Arrangement, Axes, is_channel, sampling_rate
-from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, without
-from multiway.io._arrays.folders import Reader, read_folder
+from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, on_scale, without
+from multiway.io._arrays.folders import read_folder
 from multiway.io._arrays.in_place import FileSamples
 from multiway.io._arrays.masks import MaskSource, read_mask
+from multiway.io._arrays.mode_labels import Neighbours, name_axes, parse_axes
 from multiway.io._arrays.mode_order import arrangement, pair_modes
-from multiway.io._arrays.named_axes import NamedAxis, name_axes, parse_axes
-from multiway.io._arrays.neighbours import Neighbours
 from multiway.io._eeg.epocher import Epocher, list_epochs
 from multiway.io._formats.files import InputError, existing, is_folder, reading, suffix
 from multiway.io._formats.nifti import arranged_space
@@ -145,47 +144,37 @@ def read_tensor(
     >>> read_tensor("gait.mat", n_samples=50).shape  # samples first
     (50, 32, 22, 10)
     """
-    path, hints = existing(path), _hints(sample_axis, n_samples, sample_shape)
-    with _open(path, variable, hints, Reader()) as (name, stored):
-        samples = _read(path, name, stored, hints or Hints(axis=0))
-    return _uniform(path, samples)
+    path = existing(path)
+    hints = Hints(variable, sample_axis, n_samples, sample_shape)
+    with _open(path, hints) as (name, stored):
+        return _uniform(path, _read(path, name, stored, hints or Hints(sample_axis=0)))
 
 
 def load_samples(
     path: str | os.PathLike[str],
     *,
-    variable: str | None = None,
-    sample_axis: int | None = None,
-    n_samples: int | None = None,
-    sample_shape: Sequence[int | None] | None = None,
     names: Sequence[str] | None = None,
     mask: MaskSource | None = None,
     in_place: bool | None = False,
     axes: str | Sequence[str] | None = None,
-    fitted: Axes | None = None,
-    unscaled: bool = False,
+    **known: Any,
 ) -> LoadedSamples:
-    """Read samples as `read_tensor` does, and put them first even without a hint.
+    """Read samples as `read_tensor` does, and put them first even without any `known` hints.
 
-    Without a hint the sample axis is the last of a NIfTI image or a MATLAB tensor, and otherwise
-    the first. `names` are the entries of a folder, with or without their endings. `mask`,
-    `in_place` and `axes` are as in `read_dataset`.
-
-    `fitted` are the axes of a model's input: the samples come back in that order, which is also
-    that of `sample_shape`. Items of `axes` with the names of `fitted` count as those of the fit:
-    they follow the model's modes, and their vectors may be absent. `unscaled` ignores
-    `scale_factor` and `add_offset`, and keeps 8 bits of 16-bit colour.
+    The sample axis is then the last of a NIfTI image or a MATLAB tensor, and otherwise the first.
+    `names` are the entries of a folder, with or without their endings. `mask`, `in_place` and
+    `axes` are as in `read_dataset`.
     """
-    path, hints = existing(path), _hints(sample_axis, n_samples, sample_shape)
-    hints, reader = replace(hints, fitted=fitted or None), Reader(parse_axes(axes), unscaled)
-    with _open(path, variable, hints, reader, names) as (name, stored):
+    path, hints = existing(path), Hints(items=parse_axes(axes), **known)
+    with _open(path, hints, names) as (name, stored):
         if in_place and stored.opener is None:
             raise InputError(
                 f"{path} cannot be read in place (--in-place). Save the samples as one array in "
                 "a .npy, HDF5, Zarr or MATLAB 7.3 file."
             )
-        in_place = stored.is_large if in_place is None else in_place
-        samples = _read(path, name, stored, hints, in_place, reader.items)
+        samples = _read(
+            path, name, stored, hints, stored.is_large if in_place is None else in_place
+        )
     return masked(path, samples, mask)
 
 
@@ -204,103 +193,72 @@ def masked(path: Path, samples: LoadedSamples, mask: MaskSource | None) -> Loade
     return replace(samples, X=X, mask=inside, how=(*samples.how, note))
 
 
-def _hints(axis: int | None, count: int | None, shape: Sequence[int | None] | None) -> Hints:
-    sizes = None if shape is None else tuple(None if n is None else int(n) for n in shape)
-    return Hints(axis, count, sizes)
-
-
 @contextmanager
 def _open(
-    path: Path,
-    variable: str | None,
-    hints: Hints,
-    reader: Reader,
-    names: Sequence[str] | None = None,
+    path: Path, hints: Hints, names: Sequence[str] | None = None
 ) -> Iterator[tuple[str, Stored]]:
+    """Yield the name of the array that holds the samples, and that array."""
     if is_folder(path) and suffix(path) != ".zarr":
         with reading(path, "a folder of samples"):
-            yield "", read_folder(path, names, variable, hints, reader)
+            yield "", read_folder(path, names, hints)
     elif names is not None:
         raise InputError(f"{path} is not a folder of samples, so leave out their file names.")
     elif suffix(path) in EEG_SUFFIXES:
         variables = {"": list_epochs(path)}
-        yield choose_variable(path, variables, variable, hints), variables[""]
+        yield choose_variable(path, variables, hints), variables[""]
     else:
         with open_variables(path) as variables:
-            name = choose_variable(path, _with_axes(path, variables, hints), variable, hints)
-            stored = reader.on_scale(Neighbours(path, variables, name).described())
+            labelled = dict(variables)
+            # By their axes, a model knows its samples in any order of modes.
+            for name, stored in variables.items():
+                if hints.fitted and stored.is_real and stored.order > 1 and not stored.part:
+                    axes = Neighbours(path, variables, name).likely_axes(hints.sample_axis)
+                    labelled[name] = replace(stored, axes=axes)
+            name = choose_variable(path, labelled, hints)
+            stored = on_scale(Neighbours(path, variables, name).described(), hints)
             yield name, replace(_with_or_without_margins(path, stored, hints), beside=variables)
-
-
-def _with_axes(path: Path, variables: dict[str, Stored], hints: Hints) -> dict[str, Stored]:
-    """Give the arrays their axes, by which a model knows its samples in any order of modes."""
-    if hints.fitted is None:
-        return variables
-    described = dict(variables)
-    for name, stored in variables.items():
-        if stored.is_real and stored.order > 1 and not stored.part:
-            axes = Neighbours(path, variables, name).likely_axes(hints.axis)
-            described[name] = replace(stored, axes=axes)
-    return described
 
 
 def _with_or_without_margins(path: Path, stored: Stored, hints: Hints) -> Stored:
     """Put the guess that a matrix's first numbers are labels to the test of what is known."""
-    if stored.whole is None:
+    whole = stored.whole
+    if not whole or hints.alike(stored) or not (hints.axes(whole) or hints.is_one_sample(whole)):
         return stored
     guess = f"{path}: the first row or column looks like a header, such as wavelengths or times."
-    fits, whole_fits = (hints.axes(s) or hints.is_one_sample(s) for s in (stored, stored.whole))
-    if whole_fits and not fits and not hints.alike(stored):
-        warn(f"{guess} It is kept as data, since only then does the file hold {hints}.")
-        return stored.whole
-    if whole_fits and not hints.alike(stored):
+    if hints.axes(stored) or hints.is_one_sample(stored):
         warn(f"{guess} It is left out. If it is data, set variable (--variable) to {WHOLE!r}.")
-    return stored
+        return stored
+    warn(f"{guess} It is kept as data, since only then does the file hold {hints}.")
+    return whole
 
 
 def _read(
-    path: Path,
-    name: str,
-    stored: Stored,
-    hints: Hints,
-    in_place: bool = False,
-    items: Sequence[NamedAxis] = (),
+    path: Path, name: str, stored: Stored, hints: Hints, in_place: bool = False
 ) -> LoadedSamples:
-    where = f"{path} (variable {name})" if name else str(path)
+    where = _where(path, name)
     if not stored.shape:
         raise InputError(f"{where} is a single number. Save an array of samples.")
     neighbours = Neighbours(path, {**stored.beside, name: stored}, name)
-    whole = neighbours.likely_axes(hints.axis) if name and hints.fitted else stored.axes
-    axis, reason = choose_axis(where, replace(stored, axes=whole), hints)
-    shape, notes = without(stored.shape, axis), list(stored.notes)
-    axes = stored.axes and without(stored.axes, axis)
-    if name:
-        axes, by_length = neighbours.by_length(axes, shape, advise=not items)
-        notes += by_length
-    if name and hints.fitted and not items:
-        axes, by_model = neighbours.by_model(axes, shape, hints.fitted)
-        notes += by_model
-    axes, order = _arrange(path, where, stored, axes, shape, items, hints.fitted, notes)
+    likely = neighbours.likely_axes(hints.sample_axis) if name and hints.fitted else stored.axes
+    axis, reason = choose_axis(where, replace(stored, axes=likely), hints)
+    notes = list(stored.notes)
+    axes, order = _arrange(path, name, stored, axis, hints, notes)
     if axis is None:
         notes.append(f"Took it as a single sample, since {reason}.")
     elif not stored.stacked or axis != 0:
         notes.append(f"The sample axis is axis {axis} ({reason}).")
-    facts = _facts(stored, axis, axes, order, notes)
-    facts |= {"variable": name or None, "axes": axes}
+    facts = {**stored.facts, "variable": name or None, "axes": axes}
+    facts["ch_names"] = channels_of(axes) or facts.get("ch_names")
+    facts["space"] = _space(stored, axis, order, notes)
 
-    stays = in_place and stored.opener and axis is not None and len(stored.shape) > 1
-    if stays and all(entries is None for entries in order.orders):
-        assert stored.opener is not None
-        assert axis is not None
-        stored.check_size(path, loaded=False)
-        others, last = without(tuple(range(len(stored.shape))), axis), len(stored.shape) - 1
-        moved = [axis, *(others[mode] for mode in order.modes)]
-        X: Any = FileSamples(
-            path, stored.opener, [last - k if stored.reversed_axes else k for k in moved]
-        )
-        how = f"Opened {where}: shape {stored.shape}, {X.dtype}."
-        return LoadedSamples(X, (how, *notes), sample_axis=axis, in_place=True, **facts)
-    if stays:
+    if in_place and stored.opener and axis is not None and order.modes:
+        if all(entries is None for entries in order.orders):
+            stored.check_size(path, loaded=False)
+            places = tuple(range(len(stored.shape)))[:: -1 if stored.reversed_axes else 1]
+            moved = [places[axis], *(without(places, axis)[mode] for mode in order.modes)]
+            X: Any = FileSamples(path, stored.opener, moved)
+            how = f"Opened {where}: shape {stored.shape}, {X.dtype}."
+            return LoadedSamples(X, (how, *notes), sample_axis=axis, in_place=True, **facts)
         notes.append("Loaded the samples, since their entries cannot be reordered in place.")
     values = stored.load(path)
     values = stack(path, values) if isinstance(values, list) else values
@@ -321,30 +279,34 @@ def _read(
     return LoadedSamples(X, (how, *notes), sample_axis=axis, **facts)
 
 
+def _where(path: Path, name: str) -> str:
+    return f"{path} (variable {name})" if name else str(path)
+
+
 def _arrange(
-    path: Path,
-    where: str,
-    stored: Stored,
-    axes: Axes | None,
-    shape: Shape,
-    items: Sequence[NamedAxis],
-    fitted: Axes | None,
-    notes: list[str],
+    path: Path, name: str, stored: Stored, axis: int | None, hints: Hints, notes: list[str]
 ) -> tuple[Axes | None, Arrangement]:
     """Return the axes of the samples, and how to put them in the model's order if there is one."""
-    modes = tuple(range(len(shape)))
-    if items:
-        again = [item.name for item in items] == [axis.name for axis in fitted or ()]
+    shape, axes = without(stored.shape, axis), stored.axes and without(stored.axes, axis)
+    neighbours = Neighbours(path, {**stored.beside, name: stored}, name)
+    if name:
+        axes = neighbours.by_length(axes, shape, advise=not hints.items)
+    if name and hints.fitted and not hints.items:
+        axes = neighbours.by_model(axes, shape, hints.fitted)
+    notes += neighbours.notes
+    modes, fitted = tuple(range(len(shape))), hints.fitted
+    if hints.items:
+        again = [item.name for item in hints.items] == [axis.name for axis in fitted or ()]
         if again and fitted and axes and len(axes) == len(fitted):
             modes = pair_modes(fitted, axes)[0]
             axes, shape = tuple(axes[k] for k in modes), tuple(shape[k] for k in modes)
-        axes, named = name_axes(path, items, axes, shape, stored.beside, again=again)
+        axes, named = name_axes(path, hints.items, axes, shape, stored.beside, again=again)
         notes += named
     if axes is None or all(axis.name is None and axis.labels is None for axis in axes):
         axes = None
-    if axes is None or fitted is None:
+    if not (axes and fitted):
         return axes, Arrangement(modes, (None,) * len(modes))
-    order = arrangement(fitted, axes, "the model", where)
+    order = arrangement(fitted, axes, "the model", _where(path, name))
     axes, order = order.axes(axes), replace(order, modes=tuple(modes[k] for k in order.modes))
     if not order.changes_nothing:
         how = "orientation" if axes[0].direction is not None else "order, by their names and labels"
@@ -352,20 +314,15 @@ def _arrange(
     return axes, order
 
 
-def _facts(
-    stored: Stored, axis: int | None, axes: Axes | None, order: Arrangement, notes: list[str]
-) -> dict[str, Any]:
-    """Return the fields of `LoadedSamples` that the file gave, true of the arranged samples."""
-    facts = {key: value for key, value in stored.facts.items() if key != "bits"}
-    facts["ch_names"] = channels_of(axes) or facts.get("ch_names")
-    space = facts.pop("space", None)
-    if space:
-        if not stored.stacked and axis is not None and axis < 3:
-            notes.append("That is an axis of space in a NIfTI image, so no map can be written.")
-        elif max(order.modes[:3]) < 3:
-            space = {**space, "shape": list(without(stored.shape, axis))}
-            facts["space"] = space if order.changes_nothing else arranged_space(space, order)
-    return facts
+def _space(stored: Stored, axis: int | None, order: Arrangement, notes: list[str]) -> Any:
+    """Return the space of the arranged samples, if they are brain images."""
+    space = stored.facts.get("space")
+    if space and not stored.stacked and axis is not None and axis < 3:
+        notes.append("That is an axis of space in a NIfTI image, so no map can be written.")
+    elif space and max(order.modes[:3]) < 3:
+        space = {**space, "shape": list(without(stored.shape, axis))}
+        return space if order.changes_nothing else arranged_space(space, order)
+    return None
 
 
 def _uniform(path: Path, samples: LoadedSamples) -> Values:

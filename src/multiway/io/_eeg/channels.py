@@ -13,10 +13,9 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import find_labels, label_key
 from multiway._data.labelled import brain_channels, standard_montage
-from multiway.io._eeg.account import Account
-from multiway.io._eeg.settings import Layout, filter_edges
+from multiway.io._eeg.settings import Account, Layout, filter_edges
 from multiway.io._formats.files import InputError
-from multiway.io._formats.recordings import Recording
+from multiway.io._formats.recordings import Recording, channel_types
 from multiway.io._options import Epoching
 
 ELECTRIC = ("eeg", "seeg", "ecog", "dbs")
@@ -34,10 +33,6 @@ _TYPES_BY_NAME = {
 _FEWEST_NEIGHBOURS = 4
 # The usual centre of the head, in metres, in MNE's head coordinates.
 _HEAD_CENTRE = (0.0, 0.0, 0.04)
-
-
-def channel_types(signal: Any) -> dict[str, str]:
-    return dict(zip(signal.ch_names, signal.get_channel_types(), strict=True))
 
 
 def retype_by_name(signal: Any, wanted: Names) -> None:
@@ -60,9 +55,9 @@ def retype_by_name(signal: Any, wanted: Names) -> None:
 
 def _set_types(signal: Any, types: dict[str, str]) -> None:
     current = channel_types(signal)
-    changed = {name: kind for name, kind in types.items() if current[name] != kind}
     # MNE refuses to retype a channel that a projector refers to.
     projected = {name for p in signal.info["projs"] for name in p["data"]["col_names"]}
+    changed = {name: kind for name, kind in types.items() if current[name] != kind}
     changed = {name: kind for name, kind in changed.items() if name not in projected}
     if changed:
         signal.set_channel_types(changed, on_unit_change="ignore")
@@ -135,20 +130,14 @@ def _place_by_name(signal: Any) -> None:
     standard = standard_montage().get_positions()
     places = {label_key(name): place for name, place in standard.pop("ch_pos").items()}
     electric = [name for name, kind in channel_types(signal).items() if kind == "eeg"]
-    standard_places = {
-        name: places[label_key(name)] for name in electric if label_key(name) in places
-    }
-    if standard_places:
-        signal.set_montage(
-            mne.channels.make_dig_montage(standard_places, **standard), on_missing="ignore"
-        )
+    placed = {name: places[label_key(name)] for name in electric if label_key(name) in places}
+    if placed:
+        signal.set_montage(mne.channels.make_dig_montage(placed, **standard), on_missing="ignore")
 
 
-def type_scales(values: Values, types: Sequence[str]) -> Values | None:
-    """Return the factor for each channel that gives its type a median deviation of 1.
-
-    There is none if all channels have one type.
-    """
+def type_scales(epochs: Any, types: Sequence[str]) -> Values | None:
+    """With several types of channel, return the factors that give each a median deviation of 1."""
+    values = epochs.get_data(copy=False)
     kinds, which = np.unique(types, return_inverse=True)
     if len(kinds) == 1:
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,19 @@ from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis
 from multiway._data.labelled import channel_axis
 from multiway.io._eeg import channels, trials
-from multiway.io._eeg.account import Account
 from multiway.io._eeg.channels import is_projected, prepare
-from multiway.io._eeg.events import Choice, Events, find_events
-from multiway.io._eeg.settings import Layout, window_points
+from multiway.io._eeg.events import Events, find_events
+from multiway.io._eeg.settings import Account, Layout, counted, window_points
+from multiway.io._eeg.trials import Choice
 from multiway.io._formats.cells import cell_from
 from multiway.io._formats.files import InputError, check_size
-from multiway.io._formats.recordings import ACROSS_A_CUT, Recording, Window, name_events
+from multiway.io._formats.recordings import (
+    ACROSS_A_CUT,
+    Recording,
+    Window,
+    channel_types,
+    name_events,
+)
 from multiway.io._options import Epoching
 
 # Before every k-th point is kept, a low-pass leaves this share of the new rate untouched, and has
@@ -41,8 +47,8 @@ class Cut:
     layout: Layout
     columns: Mapping[str, Values]
     """The cells of a table with a row for each epoch, beginning with its class, "event"."""
-    absent: tuple[str, ...] = ()
-    rows: Mapping[int, Values] = field(default_factory=dict)
+    absent: tuple[str, ...]
+    rows: Mapping[int, Values]
     """For each length that a table of this recording's events may have: the epochs' rows in it."""
 
     @property
@@ -56,93 +62,164 @@ class Cut:
         return channel_axis(epochs.info, epochs.ch_names), Axis("time", epochs.times, "s")
 
 
-def cut(
-    recording: Recording,
-    steps: Epoching,
-    layout: Layout | None,
-    account: Account,
-    ours: str = "the model",
-) -> Cut:
-    """Prepare a recording and cut it. `layout` is that of `ours`, or None for the first."""
-    if not recording.is_continuous:
-        recording.signal.drop_bad()
-    sources = find_events(recording)
-    choice = trials.choose_trials(recording, sources, steps, layout)
-    account.other_events.update(choice.events.names[choice.labels == ""].tolist())
-    account.events.update(name for events in sources for name in events.names.tolist())
-    numberings = trials.numberings(recording, choice)
-    channels.retype_by_name(recording.signal, steps.channels)
-    is_first, layout = layout is None, layout or _first_layout(recording, choice, steps)
-    if recording.is_continuous:
-        epochs, kept = _from_raw(recording, sources, choice, steps, layout, account, ours)
-    else:
-        epochs, kept = _from_epochs(recording, choice, steps, layout, account, ours), choice.rows
-    kept = kept[_finish(recording, epochs, steps, account)] if len(kept) else kept
-    if not len(kept):
-        raise trials.none_left(recording, account)
+class Cutter:
+    """Cuts recordings alike: as a model's `layout` says, or else as the first one is cut.
 
-    labels = choice.labels[kept]
-    account.count(f"Took the classes from the {choice.events.origin}", labels)
-    account.classes.update(zip(choice.events.names[kept].tolist(), labels.tolist(), strict=True))
-    layout = _settled(layout, epochs) if is_first else layout
-    _compare_history(recording.name, epochs, layout, ours)
-    layout = replace(layout, conditions=tuple(sorted({*layout.conditions, *labels.tolist()})))
-    columns, rows = _columns(recording, choice, kept), trials.rows_of(kept, numberings)
-    return Cut(epochs, layout, columns, choice.absent, rows)
+    Without `scale`, a new layout leaves each type of channel in its own unit.
+    """
 
+    def __init__(
+        self, steps: Epoching, layout: Layout | None = None, *, scale: bool = True
+    ) -> None:
+        self.steps, self.layout, self._scale = steps, layout, scale
+        self.account = Account()
+        self.origin = "the model"
+        """What messages call the source of the layout."""
 
-def _first_layout(recording: Recording, choice: Choice, steps: Epoching) -> Layout:
-    signal, types = recording.signal, channels.channel_types(recording.signal)
-    names = channels.choose_channels(recording, steps.channels)
-    is_electric = any(types[name] in channels.ELECTRIC for name in names)
-    for flag, value in ("--reference", steps.reference), ("--reject", steps.reject):
-        if value and not is_electric:
-            warn(f"{flag} has no effect: it is for EEG channels, and none is used.")
-    reference: list[str] = []
-    if split_names(steps.reference) == ["average"] and is_electric:
-        kind = next(kind for kind in channels.ELECTRIC if kind in types.values())
-        reference = [name for name in types if types[name] == kind]
-    elif steps.reference and is_electric:
-        reference = channels.choose_channels(recording, steps.reference, "reference")
-    window = steps.window
-    if window is None and recording.is_continuous:
-        window = trials.default_window(recording, choice)
-    return Layout(
-        ch_names=tuple(names),
-        ch_types=tuple(types[name] for name in names),
-        reference=tuple(reference),
-        sfreq=float(steps.resample or signal.info["sfreq"]),
-        window=window and (float(window[0]), float(window[1])),
-        projected=is_projected(signal, steps),
-        from_epochs=not recording.is_continuous,
-    )
+    def cut(self, recording: Recording) -> Cut:
+        steps, account = self.steps, self.account
+        if not recording.is_continuous:
+            recording.signal.drop_bad()
+        sources = find_events(recording)
+        choice = trials.choose_trials(recording, sources, steps, self.layout)
+        account.other_events.update(choice.events.names[choice.labels == ""].tolist())
+        account.events.update(name for events in sources for name in events.names.tolist())
+        numberings = trials.numberings(recording, choice)
+        channels.retype_by_name(recording.signal, steps.channels)
+        layout = self.layout or self._first_layout(recording, choice)
+        if recording.is_continuous:
+            epochs, kept = self._from_raw(recording, sources, choice, layout)
+        else:
+            epochs, kept = self._from_epochs(recording, choice, layout), choice.rows
+        self._check_left(recording, kept)
+        name_events(epochs, choice.labels[kept])
+        kept = kept[self._baseline_and_reject(recording, epochs)]
+        self._check_left(recording, kept)
 
+        labels, names = choice.labels[kept], choice.events.names[kept]
+        account.count(f"Took the classes from the {choice.events.origin}", labels)
+        account.classes.update(zip(names.tolist(), labels.tolist(), strict=True))
+        # The band that the file's own filters and ours have left, as far as the file tells.
+        passband = float(epochs.info["highpass"]), float(epochs.info["lowpass"])
+        if self.layout is None:
+            scales = channels.type_scales(epochs, layout.ch_types or ()) if self._scale else None
+            span = float(epochs.times[0]), float(epochs.times[-1] + 1 / layout.sfreq)
+            layout = replace(layout, scales=scales, span=span, passband=passband)
+        self._compare_filters(recording, passband, layout)
+        conditions = tuple(sorted({*layout.conditions, *labels.tolist()}))
+        self.layout = replace(layout, conditions=conditions)
+        columns, rows = _columns(recording, choice, kept), trials.rows_of(kept, numberings)
+        return Cut(epochs, self.layout, columns, choice.absent, rows)
 
-def _settled(layout: Layout, epochs: Any) -> Layout:
-    """Add what only the first recording's finished epochs tell."""
-    scales = channels.type_scales(epochs.get_data(copy=False), layout.ch_types or ())
-    span = float(epochs.times[0]), float(epochs.times[-1] + 1 / layout.sfreq)
-    return replace(layout, scales=scales, span=span, passband=_passband(epochs))
+    def _check_left(self, recording: Recording, kept: Values) -> None:
+        if not len(kept):
+            raise trials.NoEpochs(
+                f"{recording.name} has no epoch left: {counted(self.account.dropped)}. Give a "
+                "shorter window (--window), in seconds, or a higher limit for any --reject."
+            )
 
-
-def _passband(epochs: Any) -> tuple[float, float]:
-    """Return the band that the file's own filters and ours have left, as far as the file tells."""
-    return float(epochs.info["highpass"]), float(epochs.info["lowpass"])
-
-
-def _compare_history(name: str, epochs: Any, layout: Layout, ours: str) -> None:
-    """Warn of a recording that was filtered otherwise before it came here."""
-    if layout.passband is None:
-        return
-    (low, high), (our_low, our_high) = _passband(epochs), layout.passband
-    lows = sorted(max(edge, _DRIFT) for edge in (low, our_low))
-    highs = sorted(min(edge, _PASS_BAND * layout.sfreq) for edge in (high, our_high))
-    if lows[1] > _OTHER_EDGE * lows[0] or highs[1] > _OTHER_EDGE * highs[0]:
-        warn(
-            f"{name} keeps {low:g} to {high:g} Hz, but {ours} has {our_low:g} to {our_high:g} Hz: "
-            "by their files, they were filtered differently. Filter them alike, as by fitting "
-            "with a --filter that lies within both."
+    def _first_layout(self, recording: Recording, choice: Choice) -> Layout:
+        steps, types = self.steps, channel_types(recording.signal)
+        names = channels.choose_channels(recording, steps.channels)
+        is_electric = any(types[name] in channels.ELECTRIC for name in names)
+        for flag, value in ("--reference", steps.reference), ("--reject", steps.reject):
+            if value and not is_electric:
+                warn(f"{flag} has no effect: it is for EEG channels, and none is used.")
+        reference: list[str] = []
+        if split_names(steps.reference) == ["average"] and is_electric:
+            kind = next(kind for kind in channels.ELECTRIC if kind in types.values())
+            reference = [name for name in types if types[name] == kind]
+        elif steps.reference and is_electric:
+            reference = channels.choose_channels(recording, steps.reference, "reference")
+        window = steps.window
+        if window is None and recording.is_continuous:
+            window = trials.default_window(recording, choice)
+        return Layout(
+            ch_names=tuple(names),
+            ch_types=tuple(types[name] for name in names),
+            reference=tuple(reference),
+            sfreq=float(steps.resample or recording.signal.info["sfreq"]),
+            window=window and (float(window[0]), float(window[1])),
+            projected=is_projected(recording.signal, steps),
+            from_epochs=not recording.is_continuous,
         )
+
+    def _compare_filters(self, recording: Recording, passband: Window, layout: Layout) -> None:
+        """Warn of a recording that was filtered otherwise before it came here."""
+        (low, high), (our_low, our_high) = passband, layout.passband or passband
+        lows = sorted(max(edge, _DRIFT) for edge in (low, our_low))
+        highs = sorted(min(edge, _PASS_BAND * layout.sfreq) for edge in (high, our_high))
+        if lows[1] > _OTHER_EDGE * lows[0] or highs[1] > _OTHER_EDGE * highs[0]:
+            warn(
+                f"{recording.name} keeps {low:g} to {high:g} Hz, but {self.origin} has {our_low:g} "
+                f"to {our_high:g} Hz: by their files, they were filtered differently. Filter them "
+                "alike, as by fitting with a --filter that lies within both."
+            )
+
+    def _from_raw(
+        self, recording: Recording, sources: list[Events], choice: Choice, layout: Layout
+    ) -> tuple[Any, Values]:
+        """Return the epochs of a continuous recording, and which events they belong to."""
+        window, rate = layout.window or layout.span, layout.sfreq
+        if layout.from_epochs:
+            mismatch = f"{recording.name} is continuous, but {self.origin}"
+            if not (window or choice.events.durations.any()):
+                raise InputError(
+                    f"{mismatch} was fitted to epochs and does not know their window. Give epochs "
+                    "that are cut as those were, or fit the model again."
+                )
+            warn(
+                f"{mismatch} has epochs that were prepared elsewhere. Any filter, reference or "
+                "baseline that they had by then is not repeated."
+            )
+        window = window or trials.default_window(recording, choice)
+        kept, breaks = trials.whole_trials(recording, sources, choice, window, rate, self.account)
+        self._check_left(recording, kept)
+        shape = len(kept), len(layout.ch_names), window_points(window, rate)[1]
+        check_size(Path(recording.name), shape, float)
+        recording.signal.set_annotations(breaks)
+        prepare(recording, self.steps, layout, self.account, self.origin)
+        epochs = _cut_raw(recording.signal, choice.events.onsets[kept], window, rate)
+        self.account.dropped.update([trials.OUTSIDE] * (len(kept) - len(epochs)))
+        return epochs, kept[np.array(epochs.selection, dtype=int)]
+
+    def _from_epochs(self, recording: Recording, choice: Choice, layout: Layout) -> Any:
+        """Return the chosen epochs of a recording that is cut already."""
+        epochs = recording.signal
+        shape = len(epochs), len(epochs.ch_names), len(epochs.times)
+        check_size(Path(recording.name), shape, float)
+        self.account.dropped.update([ACROSS_A_CUT] * epochs.drop_log.count((ACROSS_A_CUT,)))
+        epochs.drop(choice.labels == "", reason="IGNORED")
+        prepare(recording, self.steps, layout, self.account, self.origin)
+        if not (self.steps.resample or _is_rate(epochs, layout.sfreq)):
+            raise InputError(
+                f"{recording.name} has epochs at {epochs.info['sfreq']:g} Hz, but {self.origin} "
+                f"has {layout.sfreq:g} Hz. Resample them, or give the continuous recording."
+            )
+        _crop(recording, layout.window, layout.sfreq)
+        return epochs
+
+    def _baseline_and_reject(self, recording: Recording, epochs: Any) -> Values:
+        """Return which epochs are kept."""
+        baseline, reject = self.steps.baseline, self.steps.reject
+        before, times, step = np.array(epochs.selection), epochs.times, 1 / epochs.info["sfreq"]
+        if baseline is not None:
+            start, stop = max(baseline[0], times[0]), min(baseline[1], times[-1])
+            if baseline[0] < times[0] - step or baseline[1] > times[-1] + 2 * step or start > stop:
+                raise InputError(
+                    f"{recording.name} has epochs from {times[0]:g} to {times[-1] + step:g} s. Give"
+                    f" a baseline (--baseline) within them, not {baseline[0]:g} to {baseline[1]:g}."
+                )
+            epochs.apply_baseline((start, stop))
+        kinds = set(epochs.get_channel_types()) & {*channels.ELECTRIC}
+        if reject and kinds:
+            # MNE refuses a limit that is looser than one which was applied before.
+            epochs.reject = None
+            epochs.drop_bad(reject=dict.fromkeys(kinds, reject * 1e-6), flat=None)
+            self.account.dropped.update(
+                [f"over {reject:g} µV"] * (len(before) - len(epochs.events))
+            )
+        return np.isin(before, epochs.selection)
 
 
 def _columns(recording: Recording, choice: Choice, kept: Values) -> dict[str, Values]:
@@ -153,39 +230,6 @@ def _columns(recording: Recording, choice: Choice, kept: Values) -> dict[str, Va
     if "event" in columns:
         columns["event (in the file)"] = columns.pop("event")
     return {"event": choice.labels[kept], **columns}
-
-
-def _from_raw(
-    recording: Recording,
-    sources: list[Events],
-    choice: Choice,
-    steps: Epoching,
-    layout: Layout,
-    account: Account,
-    ours: str,
-) -> tuple[Any, Values]:
-    """Return the epochs of a continuous recording, and which events they belong to."""
-    if layout.from_epochs and not (layout.window or layout.span or choice.events.durations.any()):
-        raise InputError(
-            f"{recording.name} is continuous, but {ours} was fitted to epochs and does not know "
-            "their window. Give epochs that are cut as those were, or fit the model again."
-        )
-    if layout.from_epochs:
-        warn(
-            f"{recording.name} is continuous, but {ours} has epochs that were prepared elsewhere. "
-            "Any filter, reference or baseline that they had by then is not repeated."
-        )
-    window = layout.window or layout.span or trials.default_window(recording, choice)
-    kept, breaks = trials.whole_trials(recording, sources, choice, window, layout.sfreq, account)
-    shape = len(kept), len(layout.ch_names), window_points(window, layout.sfreq)[1]
-    check_size(Path(recording.name), shape, float)
-    recording.signal.set_annotations(breaks)
-    prepare(recording, steps, layout, account, ours)
-    epochs = _cut_raw(recording.signal, choice.events.onsets[kept], window, layout.sfreq)
-    account.dropped.update([trials.OUTSIDE] * (len(kept) - len(epochs)))
-    kept = kept[np.array(epochs.selection, dtype=int)]
-    name_events(epochs, choice.labels[kept])
-    return epochs, kept
 
 
 def _cut_raw(raw: Any, onsets: Values, window: Window, rate: float) -> Any:
@@ -212,34 +256,10 @@ def _is_rate(signal: Any, rate: float) -> bool:
     return math.isclose(signal.info["sfreq"], rate, rel_tol=1e-6)
 
 
-def _from_epochs(
-    recording: Recording,
-    choice: Choice,
-    steps: Epoching,
-    layout: Layout,
-    account: Account,
-    ours: str,
-) -> Any:
-    """Return the chosen epochs of a recording that is cut already."""
+def _crop(recording: Recording, window: Window | None, rate: float) -> None:
+    """Bring epochs to the rate, and to any window."""
     epochs = recording.signal
-    check_size(Path(recording.name), (len(epochs), len(epochs.ch_names), len(epochs.times)), float)
-    account.dropped.update(reasons[0] for reasons in epochs.drop_log if reasons == (ACROSS_A_CUT,))
-    epochs.drop(choice.labels == "", reason="IGNORED")
-    prepare(recording, steps, layout, account, ours)
-    _crop(recording, steps, layout, ours)
-    name_events(epochs, choice.labels[choice.rows])
-    return epochs
-
-
-def _crop(recording: Recording, steps: Epoching, layout: Layout, ours: str) -> None:
-    """Bring epochs to the window and the rate, as far as those were asked for."""
-    epochs, window, rate = recording.signal, layout.window, layout.sfreq
     sfreq, times, resamples = epochs.info["sfreq"], epochs.times, not _is_rate(epochs, rate)
-    if resamples and not steps.resample:
-        raise InputError(
-            f"{recording.name} has epochs at {sfreq:g} Hz, but {ours} has {rate:g} Hz. Resample "
-            "them, or give the continuous recording."
-        )
     if window is not None:
         first, length = window_points(window, rate)
         # The nearest point of the new rate may lie just outside the epochs.
@@ -256,24 +276,3 @@ def _crop(recording: Recording, steps: Epoching, layout: Layout, ours: str) -> N
         epochs.resample(rate)
         if window is not None and abs(epochs.times[0] - first / rate) <= 0.5 / sfreq:
             epochs.shift_time(first / rate, relative=False)
-
-
-def _finish(recording: Recording, epochs: Any, steps: Epoching, account: Account) -> Values:
-    """Subtract the baseline and reject epochs, and tell which are kept."""
-    before, times, step = np.array(epochs.selection), epochs.times, 1 / epochs.info["sfreq"]
-    baseline = steps.baseline
-    if baseline is not None:
-        start, stop = max(baseline[0], times[0]), min(baseline[1], times[-1])
-        if baseline[0] < times[0] - step or baseline[1] > times[-1] + 2 * step or start > stop:
-            raise InputError(
-                f"{recording.name} has epochs from {times[0]:g} to {times[-1] + step:g} s. Give a "
-                f"baseline (--baseline) within them, not {baseline[0]:g} to {baseline[1]:g}."
-            )
-        epochs.apply_baseline((start, stop))
-    kinds = set(epochs.get_channel_types()) & {*channels.ELECTRIC}
-    if steps.reject and kinds:
-        # MNE refuses a limit that is looser than one which was applied before.
-        epochs.reject = None
-        epochs.drop_bad(reject=dict.fromkeys(kinds, steps.reject * 1e-6), flat=None)
-        account.dropped.update([f"over {steps.reject:g} µV"] * (len(before) - len(epochs.events)))
-    return np.isin(before, epochs.selection)

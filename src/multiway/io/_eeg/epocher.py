@@ -17,9 +17,8 @@ from multiway._base.warnings import warn
 from multiway._data.axes import Axis, describe, sampling_rate
 from multiway._data.labelled import Labelling, labelled, split_labels
 from multiway._data.wrapping import ReadsInPlace
-from multiway.io._eeg.account import Account, counted
-from multiway.io._eeg.cutting import Cut, cut
-from multiway.io._eeg.settings import Layout, check_steps
+from multiway.io._eeg.cutting import Cut, Cutter
+from multiway.io._eeg.settings import Layout, check_steps, counted
 from multiway.io._formats.files import suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES, is_recording, opened
 from multiway.io._formats.stored import Stored
@@ -163,9 +162,9 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
                 "array as multiway.io.read_tensor returns it."
             )
         check_steps(self)
-        account = Account()
+        cutter = Cutter(self, layout)
         with opened(X) as recording:
-            result = cut(recording, self, layout, account)
+            result, account = cutter.cut(recording), cutter.account
         account.check_flags(recording.name, projectors=self.projectors and layout is None)
         dropped = account.dropped
         if not recording.is_continuous:
@@ -209,23 +208,20 @@ def _remember(epocher: Epocher, layout: Layout) -> Epocher:
 
 def fitted_epocher(steps: Epoching, layout: Layout) -> Epocher:
     """Return the fitted step that repeats these steps."""
-    epocher = Epocher(**vars(replace(steps, bads=steps.bads or "interpolate")))
-    return _remember(epocher, layout)
+    return _remember(Epocher(**vars(replace(steps, bads=steps.bads or "interpolate"))), layout)
 
 
 def layout_of(epocher: Epocher) -> Layout | None:
     """Return what the fit settled, unless it was given an array."""
     if getattr(epocher, "ch_names_", None) is None:
         return None
-    state = vars(epocher)
-    return Layout(
-        **{item.name: state.get(f"{item.name}_", item.default) for item in fields(Layout)}
-    )
+    state = vars(epocher)  # An older file may lack some.
+    return Layout(**{f.name: state.get(f"{f.name}_", f.default) for f in fields(Layout)})
 
 
 def list_epochs(path: Path) -> Stored:
     """Return a file's epochs in the units and with the channels that it has, triggers aside."""
     with opened(path) as recording:
-        result = cut(recording, Epoching(channels="all", bads="keep"), None, Account())
+        result = Cutter(Epoching(channels="all", bads="keep")).cut(recording)
     values = result.epochs.get_data(copy=False)
     return replace(Stored.of(values), stacked=True, axes=(Axis(), *result.axes))

@@ -1,37 +1,30 @@
-"""A recording's events: where they are kept, which are conditions, and which the user asks for."""
+"""A recording's events, wherever they are kept: in annotations, on triggers or in a file."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Values
-from multiway._base.warnings import warn
-from multiway.io._eeg.channels import channel_types
 from multiway.io._formats.cells import MISSING, cell_from
-from multiway.io._formats.files import InputError, reading, suffix
-from multiway.io._formats.recordings import Recording
+from multiway.io._formats.files import reading, suffix
+from multiway.io._formats.recordings import Recording, channel_types
 from multiway.io._tables.reading import read_labels
 from multiway.io._tables.table import Table, cells, named_columns, take
 
-Wanted: TypeAlias = Names | Mapping[str | int, str]
-"""The names or codes of events. `"CODE=NAME"`, or a dict, gives them new names."""
-
 # Where the signal jumps: in EEGLAB, ERPLAB, BrainVision and MNE.
 # MNE exports all its annotations to BrainVision as comments.
-_CUT = re.compile(
+CUT = re.compile(
     r"(comment/)?(boundary$|-99(\.0)?$|new segment|dc correction|edge|bad[ _](boundary|acq_skip)"
     r"|(recording )?(paused?|resumed?)$)",
     re.IGNORECASE,
 )
-_BAD = re.compile("(comment/)?bad", re.IGNORECASE)
+BAD = re.compile("(comment/)?bad", re.IGNORECASE)
 _REMARK = re.compile(
     r"n/a$|$|comment|syncstatus|time 0/|impedance|(start|end|stop) (of )?recording"
     r"|recording (start|end|stop)",
@@ -41,7 +34,6 @@ _REMARK = re.compile(
 _GDF_MARKS = {"32766": "New Segment", "1023": "BAD_trial", "768": "Comment/start of a trial"}
 # BioSemi's Status channel keeps the state of the amplifier above its 16 trigger lines.
 _TRIGGER_LINES = 2**16 - 1
-_FILES = ("events table", "event file")
 # These hold all the trigger channels of a Neuromag system as one code.
 _SUMS_OF_LINES = ("STI101", "STI 014")
 # A trigger channel rests at a level that it holds for this share of the time.
@@ -69,148 +61,31 @@ class Events:
         return np.array([pattern.match(word) is not None for word in words], dtype=bool)
 
     @property
-    def is_cut(self) -> Values:
-        return self.matching(_CUT)
-
-    @property
-    def is_bad(self) -> Values:
-        return self.matching(_BAD)
-
-    @property
     def is_condition(self) -> Values:
-        return ~(self.is_cut | self.is_bad | self.matching(_REMARK))
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The events to cut epochs at."""
-
-    events: Events
-    labels: Values
-    """The class of each event; empty for one that is not chosen."""
-    absent: tuple[str, ...] = ()
-    """What was asked for and is not there."""
-
-    @property
-    def rows(self) -> Values:
-        return np.flatnonzero(self.labels != "")
+        return ~(self.matching(CUT) | self.matching(BAD) | self.matching(_REMARK))
 
 
 def find_events(recording: Recording) -> list[Events]:
     """Return each source of events that the recording has, the most deliberate first."""
     if not recording.is_continuous:
-        events = _of_epochs(recording.signal)
-        return [replace(events, columns={**_columns_beside(recording), **events.columns})]
-    sources = [_annotations(recording), *_triggers(recording.signal)]
+        return [_of_epochs(recording)]
+    sources = [_annotations(recording), _triggers(recording.signal)]
     if recording.event_file is not None:
         sources.insert(int(recording.is_annotated), _from_file(recording, recording.event_file))
     return [events for events in sources if len(events.names)]
 
 
-def segments(recording: Recording, seconds: float) -> Choice:
-    """Return an event at the start of each whole segment."""
-    raw = recording.signal
-    onsets = seconds * np.arange(int((raw.n_times + 0.5) / raw.info["sfreq"] / seconds))
-    names = np.full(len(onsets), "segment")
-    durations = np.full(len(onsets), seconds)
-    return Choice(Events("regular times", names, np.full(len(names), ""), onsets, durations), names)
-
-
-def choose(sources: list[Events], wanted: Wanted, known: Collection[str] = ()) -> Choice:
-    """Take the source that has most of the wanted events, or by default the most telling one.
-
-    `known` are the conditions of other recordings.
-    """
-    names = {name for events in sources for name in events.names.tolist()}
-    asked = _asked(wanted, names)
-    if asked is not None:
-        first, *others = (_named(events, asked) for events in sources)
-        best = min([first, *others], key=lambda choice: len(choice.absent))
-        if best is not first and first.events.origin in _FILES and len(first.rows):
-            warn(
-                f"The {first.events.origin} of a recording lacks {first_few(first.absent)}, so all "
-                f"its events are taken from its {best.events.origin} instead."
-            )
-        return best
-    choices = [_conditions(events, known) for events in sources]
-
-    def merit(choice: Choice) -> tuple[bool, bool]:
-        # Repeated events come first, so that one remark among the annotations does not hide the
-        # trials on the trigger channel.
-        labels = choice.labels[choice.rows]
-        return len(set(labels)) < len(labels), len(labels) > 0
-
-    return max(choices, key=merit)
-
-
-def _asked(wanted: Wanted, names: Collection[str]) -> dict[str, str] | None:
-    """Return the class for each name or code, or None for every condition."""
-    if isinstance(wanted, Mapping):
-        return {str(old): str(new) for old, new in wanted.items()}
-    items = split_names(wanted, whole=names)
-    if not items or (items == ["all"] and "all" not in names):
-        return None
-    pairs = ((item, "", "") if item in names else item.partition("=") for item in items)
-    return {old.strip(): new.strip() or old.strip() for old, _, new in pairs}
-
-
-def _conditions(events: Events, known: Collection[str]) -> Choice:
-    chosen = events.is_condition
-    counts = Counter(events.names[chosen].tolist())
-    if events.origin != "epochs" and max(counts.values(), default=0) > 2:
-        # If other events repeat, one that occurs only once is a remark and no condition.
-        chosen &= np.isin(events.names, [n for n in counts if counts[n] > 1 or n in known])
-    elif events.origin == "epochs":
-        # Saved epochs were chosen already, so all are kept, whatever their names.
-        chosen = np.ones(len(chosen), bool)
-    return Choice(events, np.where(chosen, events.names, ""))
-
-
-def _named(events: Events, asked: Mapping[str, str]) -> Choice:
-    labels, absent = np.full(len(events.names), "", dtype=object), []
-    for old, new in asked.items():
-        is_match = _find(events, old)
-        is_match = is_match if is_match.any() else (events.names == new) & (new not in asked)
-        if not is_match.any():
-            absent.append(old)
-        clash = is_match & (labels != "") & (labels != new)
-        if clash.any():
-            raise InputError(
-                f"The event {events.names[clash][0]} is both {labels[clash][0]} and {new}. Give "
-                "events (--events) that exclude each other."
-            )
-        labels[is_match] = new
-    return Choice(events, labels.astype(str), tuple(absent))
-
-
-def _find(events: Events, name: str) -> Values:
-    """Find a name as it is spelt, in another case, as a code, or as a part between slashes."""
-    is_exact = events.names == name
-    if is_exact.any():
-        return np.asarray(is_exact)
-    key, keys = _key(name), [_key(each) for each in events.names.tolist()]
-    if key in keys:
-        return np.asarray(np.array(keys) == key)
-    # An event whose name is a number answers only to that number, and not to its code.
-    pairs = zip(events.codes, keys, strict=True)
-    coded = [_key(code) == key and not name_key.isdecimal() for code, name_key in pairs]
-    tagged = [set(key.split("/")) <= set(name_key.split("/")) for name_key in keys]
-    return np.array(coded if any(coded) else tagged, dtype=bool)
-
-
-def _key(name: str) -> str:
-    return re.sub(r"^(\d+)\.0*$", r"\1", "".join(name.split()).casefold())
-
-
-def _of_epochs(epochs: Any) -> Events:
+def _of_epochs(recording: Recording) -> Events:
+    epochs = recording.signal
     known = {code: name for name, code in epochs.event_id.items()}
     codes = epochs.events[:, 2]
     names = np.array([known.get(code, str(code)) for code in codes], dtype=str)
     # Without pandas, MNE gives the metadata as a list of rows.
     table = [] if epochs.metadata is None else epochs.metadata
     rows = table if isinstance(table, list) else table.to_dict("records")
+    columns = _columns_beside(recording) | _as_columns(rows)
     unknown = np.full(len(names), np.nan)
-    return Events("epochs", names, codes.astype(str), unknown, unknown, _as_columns(rows))
+    return Events("epochs", names, codes.astype(str), unknown, unknown, columns)
 
 
 def _columns_beside(recording: Recording) -> dict[str, Values]:
@@ -241,10 +116,11 @@ def _annotations(recording: Recording) -> Events:
     raw = recording.signal
     marks, files = raw.annotations, [Path(name) for name in raw.filenames if name is not None]
     names = np.array(list(marks.description), dtype=str)
+    stimuli = (re.fullmatch(r"Stimulus/S *(\d+)", name) for name in names)  # of BrainVision
     return Events(
         "annotations",
         names,
-        np.array([_brainvision_code(name) for name in names], dtype=str),
+        np.array([code[1] if code else "" for code in stimuli], dtype=str),
         marks.onset - raw.first_time,
         np.nan_to_num(marks.duration),
         _as_columns([dict(row) for row in getattr(marks, "extras", ())]),
@@ -252,16 +128,9 @@ def _annotations(recording: Recording) -> Events:
     )
 
 
-def _brainvision_code(name: str) -> str:
-    stimulus = re.fullmatch(r"Stimulus/S *(\d+)", name)
-    return stimulus[1] if stimulus else ""
-
-
-def _triggers(raw: Any) -> list[Events]:
+def _triggers(raw: Any) -> Events:
     lines = [name for name, kind in channel_types(raw).items() if kind == "stim"]
     lines = [name for name in _SUMS_OF_LINES if name in lines][:1] or lines
-    if not lines:
-        return []
     lines_of: dict[tuple[int, int], str] = {}
     for line in lines:
         for point, _, code in _steps(raw, line).tolist():
@@ -273,7 +142,7 @@ def _triggers(raw: Any) -> list[Events]:
     names = [f"{lines_of[point, code]}/{code}" for point, code in steps]
     # Where each kind of trial has a channel of its own, all may have the code 1.
     is_shared = len(set(names)) > len(set(codes))
-    return [replace(events, names=np.array(names)) if is_shared else events]
+    return replace(events, names=np.array(names)) if is_shared else events
 
 
 def _steps(raw: Any, line: str) -> Values:

@@ -1,8 +1,10 @@
-"""How recordings become epochs: what the user asks for, and what the first recording settles."""
+"""What the user asks of epochs, what the first recording settles, and the account of both."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from numbers import Real
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from multiway._base.names import first_few, split_names
 from multiway._base.types import Values
+from multiway._base.warnings import warn
 from multiway.io._formats.recordings import Window
 from multiway.io._options import Epoching
 
@@ -76,21 +79,59 @@ def window_points(window: Window, sfreq: float) -> tuple[int, int]:
     return round(window[0] * sfreq), max(1, round((window[1] - window[0]) * sfreq))
 
 
-def describe_steps(steps: Epoching, layout: Layout) -> list[str]:
-    """Say what was done to every recording."""
-    (start, stop), (low, high) = layout.span or (0, 0), filter_edges(steps)
-    said = [f"Epochs run from {start:g} to {stop:g} s, at {layout.sfreq:g} Hz."]
-    if layout.reference:
-        is_average = split_names(steps.reference) == ["average"]
-        said.append(
-            f"Re-referenced to {'the average' if is_average else first_few(layout.reference)}."
-        )
-    if steps.filter:
-        band = [f"{word} {edge:g} Hz" for word, edge in (("from", low), ("up to", high)) if edge]
-        said.append(f"Filtered {' '.join(band)}, with MNE's zero-phase FIR filter.")
-    if steps.baseline:
-        said.append(f"Subtracted the mean from {steps.baseline[0]:g} to {steps.baseline[1]:g} s.")
-    if layout.scales is not None:
-        kinds = first_few(dict.fromkeys(layout.ch_types or ()))
-        said.append(f"Divided each channel type by its own standard deviation: {kinds}.")
-    return said
+def counted(names: Iterable[str]) -> str:
+    return first_few((f"{name} ({n})" for name, n in sorted(Counter(names).items())), 20)
+
+
+class Account:
+    """What was done to recordings, and what was left out of them."""
+
+    def __init__(self) -> None:
+        self.events = Counter[str]()
+        """All that the recordings mark."""
+        self.other_events = Counter[str]()
+        """Those that were not chosen."""
+        self.dropped = Counter[str]()
+        """The reasons for which epochs were dropped."""
+        self.classes = set[tuple[str, str]]()
+        """The name of each chosen event, with the class that it was given."""
+        self.has_bads = self.has_projectors = False
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._names: dict[str, dict[str, None]] = defaultdict(dict)
+
+    def count(self, opening: str, names: Iterable[str]) -> None:
+        """Add to the sentence with this opening, which tells how often each name came up."""
+        self._counts[opening].update(map(str, names))
+
+    def name(self, opening: str, names: Iterable[str]) -> None:
+        """Add to the sentence with this opening, which lists each name once."""
+        self._names[opening].update(dict.fromkeys(names))
+
+    def check_flags(self, x: object, *, projectors: bool, bads: str | None = None) -> None:
+        """Warn of what the user asked for, if no recording gave it anything to do."""
+        if projectors and not self.has_projectors:
+            warn(f"--projectors has no effect: {x} has none.")
+        if bads and not self.has_bads:
+            warn(f"--bads has no effect: {x} marks none of the channels that are used as bad.")
+
+    def sentences(self, steps: Epoching, layout: Layout) -> list[str]:
+        """Say what was done to every recording, and then what was counted."""
+        (start, stop), (low, high) = layout.span or (0, 0), filter_edges(steps)
+        said = [f"Epochs run from {start:g} to {stop:g} s, at {layout.sfreq:g} Hz"]
+        if layout.reference and split_names(steps.reference) == ["average"]:
+            said.append("Re-referenced to the average")
+        elif layout.reference:
+            said.append(f"Re-referenced to {first_few(layout.reference)}")
+        if steps.filter:
+            band = [f"{word} {hz:g} Hz" for word, hz in (("from", low), ("up to", high)) if hz]
+            said.append(f"Filtered {' '.join(band)}, with MNE's zero-phase FIR filter")
+        if steps.baseline:
+            said.append("Subtracted the mean from {:g} to {:g} s".format(*steps.baseline))
+        if layout.scales is not None:
+            kinds = first_few(dict.fromkeys(layout.ch_types or ()))
+            said.append(f"Divided each channel type by its own standard deviation: {kinds}")
+        lost = {"Dropped the other events": self.other_events, "Dropped epochs": self.dropped}
+        counts = {opening: counted(tally) for opening, tally in (self._counts | lost).items()}
+        names = {opening: first_few(listed) for opening, listed in self._names.items()}
+        said += [f"{opening}: {text}" for opening, text in (counts | names).items() if text]
+        return [f"{sentence}." for sentence in said]

@@ -1,4 +1,4 @@
-"""HDF5, netCDF and Zarr: groups of arrays with attributes and named dimensions."""
+"""HDF5, netCDF and Zarr: groups of arrays, with dimensions and packed values as CF declares."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import base64
 import re
 import warnings
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from multiway._base.extras import require
 from multiway._base.types import Values
 from multiway._data.axes import Axis
 from multiway.io._formats.files import is_zarr
-from multiway.io._formats.packing import unpacked
 from multiway.io._formats.stored import PICKLED, Stored, open_hdf5, vector_labels
 
 _NO_NAME = re.compile(r"(phony_)?dim_\d+|")
 # How netCDF-4 marks the placeholder of a dimension that has no coordinates.
 _NO_COORDINATES = "This is a netCDF dimension but not a netCDF variable"
+_Variable: TypeAlias = tuple[Stored, Mapping[str, Any], Sequence[Any]]
+"""An array of netCDF 3 or Zarr, its attributes, and the names of its dimensions."""
 _SECONDS = dict.fromkeys(("second", "seconds", "sec"), "s") | {"milliseconds": "ms"}
 
 
@@ -54,21 +55,16 @@ def _walk(root: Any) -> Iterator[tuple[str, Any]]:
         elif node.id not in seen:
             seen.add(node.id)
             for key in node:
-                link, child = node.get(key, getlink=True), _target(node, key)
-                if child is None:
+                link = node.get(key, getlink=True)
+                try:
+                    child = node[key]
+                except (KeyError, RuntimeError):  # the second is for links that lead to each other
                     place = f" in {link.filename}" if isinstance(link, h5py.ExternalLink) else ""
                     child = f"a link to {link.path}{place}, which is missing"
                 if not isinstance(child, h5py.Datatype):
                     # Visit soft and external links last, so that an array gets its direct name.
                     add = waiting.appendleft if isinstance(link, h5py.HardLink) else waiting.append
                     add((f"{name}/{key}".lstrip("/"), child))
-
-
-def _target(group: Any, key: str) -> Any:
-    try:
-        return group[key]
-    except (KeyError, RuntimeError):  # the second is for links that lead to each other
-        return None
 
 
 def _is_placeholder(node: Any) -> bool:
@@ -89,7 +85,10 @@ def _dataset(path: Path, name: str, node: Any) -> Stored:
         return stored
     axes = []
     for dimension in node.dims:
-        scale = _scale(dimension)
+        scale = None
+        # A data set that was copied out of its file still refers to the scales that it left there.
+        with suppress(RuntimeError, ValueError, OSError):
+            scale = next((scale for scale in dimension.values() if scale.is_scale), None)
         if scale is None:
             axes.append(_axis(path, dimension.label))
         else:
@@ -99,38 +98,20 @@ def _dataset(path: Path, name: str, node: Any) -> Stored:
     return _with_axes(stored, axes)
 
 
-def _scale(dimension: Any) -> Any:
-    # A data set that was copied out of its file still refers to the scales that it left there.
-    with suppress(RuntimeError, ValueError, OSError):
-        return next((scale for scale in dimension.values() if scale.is_scale), None)
-    return None
-
-
 def _values(path: Path, name: str, node: Any) -> Stored:
     import h5py
 
     if node.dtype == "S1" and node.ndim == 2 and "DIMENSION_LIST" in node.attrs:
-        return Stored(node.shape[:1], np.dtype(f"S{node.shape[1]}"), lambda: _joined(node[...]))
+        # netCDF keeps a vector of strings as a matrix of characters.
+        dtype = np.dtype(f"S{node.shape[1]}")
+        return Stored(node.shape[:1], dtype, lambda: np.array(list(map(b"".join, node[...]))))
     if h5py.check_string_dtype(node.dtype):
         text = node.asstr("utf-8", "replace")
         dtype = np.dtype(f"U{node.dtype.itemsize}")
         return Stored(node.shape, dtype, lambda: np.array(text[()], dtype=str))
     opener = partial(open_hdf5, name)
     stored = Stored(node.shape, node.dtype, lambda: node[...], opener=opener)
-    return unpacked(path, stored, node.attrs)
-
-
-def _joined(characters: Values) -> Values:
-    """netCDF keeps a vector of strings as a matrix of characters."""
-    return np.array([b"".join(row) for row in characters.tolist()])
-
-
-class _Variable(NamedTuple):
-    """An array of netCDF 3 or Zarr. A dimension's labels are the variable of the same name."""
-
-    stored: Stored
-    attributes: Mapping[str, Any]
-    dimensions: Sequence[str | None]
+    return _unpacked(path, stored, node.attrs)
 
 
 def list_netcdf(path: Path, files: ExitStack) -> dict[str, Stored]:
@@ -147,7 +128,7 @@ def list_netcdf(path: Path, files: ExitStack) -> dict[str, Stored]:
     variables = {}
     for name, array in dataset.variables.items():
         values = array.values.astype(str) if array.dtype == object else array.values
-        variables[name] = _Variable(Stored.of(values), array.attrs, array.dims)
+        variables[name] = Stored.of(values), array.attrs, array.dims
     return _with_coordinates(path, variables)
 
 
@@ -163,10 +144,12 @@ def list_zarr(path: Path, files: ExitStack) -> dict[str, Stored]:
 
 
 def _of_zarr(array: Any) -> _Variable:
+    import zarr
+
     # A store names its own codecs, and one of those on offer is pickle.
     if "pickle" in repr((array.filters, array.serializer, array.compressors)).lower():
-        return _Variable(Stored.unreadable(PICKLED, array.shape), {}, ())
-    opener, attributes = partial(_open_zarr, array.path), dict(array.attrs)
+        return Stored.unreadable(PICKLED, array.shape), {}, ()
+    opener, attributes = partial(zarr.open_array, path=array.path, mode="r"), dict(array.attrs)
     stored = Stored(array.shape, array.dtype, lambda: np.asarray(array[...]), opener=opener)
     # xarray keeps `_FillValue` as the fill value of Zarr 2, and in Zarr 3 a float's in base 64.
     names = attributes.get("_ARRAY_DIMENSIONS")
@@ -175,42 +158,35 @@ def _of_zarr(array: Any) -> _Variable:
     if array.dtype.kind == "f" and isinstance(attributes.get("_FillValue"), str):
         attributes["_FillValue"] = np.frombuffer(base64.b64decode(attributes["_FillValue"]), "<f8")
     names = names or getattr(array.metadata, "dimension_names", None)
-    return _Variable(stored, attributes, names or ())
-
-
-def _open_zarr(name: str, path: Path) -> Any:
-    return require("zarr", "zarr", path).open_array(path, path=name, mode="r")
+    return stored, attributes, names or ()
 
 
 def _with_coordinates(path: Path, variables: Mapping[str, _Variable]) -> dict[str, Stored]:
-    arrays = {name: unpacked(path, v.stored, v.attributes) for name, v in variables.items()}
+    """Unpack the arrays, and label each dimension by the nearest variable of its name."""
+    arrays, coordinates = {}, {}
+    for name, (stored, attributes, dimensions) in variables.items():
+        arrays[name] = _unpacked(path, stored, attributes)
+        if list(dimensions) == [Path(name).name]:
+            coordinates[Path(name)] = arrays[name], attributes
 
     def axis(name: str, dimension: str | None) -> Axis:
         for group in Path(name).parents:
-            key = (group / (dimension or "")).as_posix()
-            if key in variables and list(variables[key].dimensions) == [dimension]:
-                return _axis(path, dimension, arrays[key], variables[key].attributes)
+            if dimension and group / dimension in coordinates:
+                return _axis(path, dimension, *coordinates[group / dimension])
         return _axis(path, dimension)
 
-    for name, variable in variables.items():
-        if len(variable.dimensions) > 1:
-            axes = [axis(name, dimension) for dimension in variable.dimensions]
-            arrays[name] = _with_axes(arrays[name], axes)
+    for name, (_, _, dimensions) in variables.items():
+        if len(dimensions) > 1:
+            arrays[name] = _with_axes(arrays[name], [axis(name, each) for each in dimensions])
     return arrays
 
 
-def _axis(
-    path: Path,
-    name: str | None,
-    vector: Stored | None = None,
-    attributes: Mapping[str, Any] | None = None,
-) -> Axis:
+def _axis(path: Path, name: str | None, vector: Stored | None = None, attrs: Any = None) -> Axis:
     name = None if _NO_NAME.fullmatch(name or "") else name
     if vector is None or len(vector.shape) != 1 or not (vector.is_real or vector.is_text):
         return Axis(name)
-    attributes = attributes or {}
-    unit = _text(attributes.get("units", attributes.get("unit")))
-    direction = np.ravel(attributes.get("direction", ()))
+    unit = _text(attrs.get("units", attrs.get("unit")))
+    direction = np.ravel(attrs.get("direction", ()))
     is_direction = direction.shape == (3,) and direction.dtype.kind in "iuf"
     labels, unit = vector_labels(path, vector), _SECONDS.get(unit, unit)
     return Axis(name, labels, unit or None, direction.astype(float) if is_direction else None)
@@ -231,3 +207,94 @@ def _text(attribute: Any) -> str:
     value = next(iter(np.ravel(attribute).tolist()), None)
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
     return value.strip() if isinstance(value, str) else ""
+
+
+@dataclass(frozen=True)
+class _Packing:
+    path: Path
+    attributes: dict[str, Any]
+    """Those that xarray decodes."""
+    valid_range: tuple[float, float]
+    """Of the stored values. xarray ignores it."""
+    stored_as: np.dtype[Any]
+    dtype: np.dtype[Any]
+
+    def unpack(self, block: Values) -> Values:
+        xarray = require("xarray", "xarray", self.path)
+        block = np.asarray(block).astype(self.stored_as, copy=False)
+        packed = xarray.DataArray(block, attrs=self.attributes).to_dataset(name="block")
+        # xarray warns of several marks for missing values, which CF allows.
+        with warnings.catch_warnings(action="ignore", category=xarray.SerializationWarning):
+            values: Values = xarray.decode_cf(packed)["block"].to_numpy().astype(self.dtype)
+        values[(block < self.valid_range[0]) | (block > self.valid_range[1])] = np.nan
+        return values
+
+
+def _unpacked(path: Path, stored: Stored, attributes: Mapping[str, Any]) -> Stored:
+    """Return the array with the values that its attributes say it stands for."""
+    if stored.dtype.kind not in "iuf" or not len(attributes):
+        return stored
+    is_unsigned = stored.dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower()
+    stored_as = np.dtype(f"u{stored.dtype.itemsize}") if is_unsigned else stored.dtype
+
+    def numbers(*keys: str) -> Values:
+        given = [np.ravel(attributes[key]) for key in keys if key in attributes]
+        finite = [each[np.isfinite(each)] for each in given if each.dtype.kind in "iuf"]
+        return np.concatenate(finite) if finite else np.empty(0, np.float32)
+
+    scales, offsets = numbers("scale_factor"), numbers("add_offset")
+    if max(len(scales), len(offsets)) > 1:
+        problem = "packed with several scale factors; save it unpacked"
+        return Stored.unreadable(problem, stored.shape)
+    dtype = np.result_type(stored.dtype, np.float32, scales, offsets)
+    scale, offset = dtype.type([*scales, 1][0]), dtype.type([*offsets, 0][0])
+    is_packed = (scale, offset) != (1, 0)
+
+    marks = numbers("_FillValue", "missing_value")
+    notes = [f"Values marked as missing ({mark:g}) are read as NaN." for mark in marks[:1]]
+    if is_unsigned:
+        marks = marks.astype(float) % 256**stored_as.itemsize
+    elif stored_as.kind == "f":  # a mark may have more digits than the array holds
+        marks = marks.astype(stored_as)
+    limits = numbers("valid_min"), numbers("valid_max")
+    if len(numbers("valid_range")) == 2:
+        limits = numbers("valid_range")[:1], numbers("valid_range")[1:]
+    valid_range = [-np.inf, np.inf]
+    for end, limit in enumerate(limits):
+        # Limits are of the stored type. Some writers give them unpacked, and so as floats.
+        if len(limit) and not (is_packed and stored_as.kind != "f" and limit.dtype.kind == "f"):
+            valid_range[end] = int(limit[0]) % 256**stored_as.itemsize if is_unsigned else limit[0]
+    if np.isfinite(valid_range).any():
+        notes.append("Values outside the declared valid range are read as NaN.")
+    if not (notes or is_packed or is_unsigned):
+        return stored
+
+    def through(**scaling: Any) -> Stored:
+        decoded = {"missing_value": marks, **scaling} if len(marks) else scaling
+        packing = _Packing(path, decoded, (valid_range[0], valid_range[1]), stored_as, dtype)
+        return replace(
+            stored,
+            dtype=dtype,
+            read=lambda: packing.unpack(stored.read()),
+            opener=stored.opener and partial(_Unpacking, stored.opener, packing),
+            notes=(*stored.notes, *notes),
+        )
+
+    unscaled = through()
+    if not is_packed:
+        return unscaled
+    notes.append(f"Applied scale_factor {scale:g} and add_offset {offset:g}.")
+    return replace(through(scale_factor=scale, add_offset=offset), unscaled=unscaled)
+
+
+class _Unpacking:
+    """An array in its file, whose slices are unpacked as they are read."""
+
+    def __init__(self, opener: Callable[[Path], Any], packing: _Packing, path: Path) -> None:
+        self._array, self._packing, self.dtype = opener(path), packing, packing.dtype
+        self.shape, self.chunks = self._array.shape, self._array.chunks
+        self.compression = getattr(self._array, "compression", None)
+        self.compressors = getattr(self._array, "compressors", None)
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Values:
+        return self._packing.unpack(self._array[key])

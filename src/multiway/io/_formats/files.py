@@ -14,13 +14,57 @@ from typing import Any
 import numpy as np
 
 from multiway._base.types import Shape
-from multiway.io._formats.unsupported import unread_kind
 
 MAX_BYTES = 128 * 2**30
 # An array above FREE_BYTES may be MAX_EXPANSION times its file's size. Deflate packs at most
 # 1,032 to 1, and MATLAB may first narrow doubles to bytes.
 FREE_BYTES = 2**30
 MAX_EXPANSION = 10_000
+
+_CSV, _NPY, _NIFTI = "export it as CSV", "and save the array with numpy.save", "convert it to NIfTI"
+# Formats that are not read: the name, the endings, a pattern of the first bytes, and the remedy.
+_UNREAD = (
+    ("a DICOM image", ".dcm .dicom .ima", rb".{128}DICM", f"{_NIFTI}, as dcm2niix does"),
+    (
+        "R data",
+        ".rds .rda .rdata",
+        rb"RD[AX][23]\n",
+        "in R, write it with R.matlab::writeMat or write.csv",
+    ),
+    ("a Parquet table", ".parquet .pq", rb"PAR1", _CSV),
+    ("an Arrow table", ".feather .arrow", rb"ARROW1", _CSV),
+    ("an SPC spectrum", ".spc", None, _CSV),
+    ("a spectrometer's own file", ".spa .spg .wdf .jws .sp .spe", None, _CSV),
+    ("a JCAMP-DX spectrum", ".jdx .dx .jcamp", rb"##TITLE ?=", _CSV),
+    ("an HDF4 file", ".h4 .hdf4", rb"\x0e\x03\x13\x01", "convert it with h4toh5"),
+    ("a netCDF file with 64-bit data", "", rb"CDF\x05", "convert it with nccopy -k nc4"),
+    ("a GRIB file", ".grib .grib2 .grb", rb"GRIB", "convert it to netCDF"),
+    ("an ENVI image", ".bil .bsq .bip", rb"ENVI\s", f"open it with Spectral Python, {_NPY}"),
+    ("a FITS image", ".fits .fit", rb"SIMPLE  =", f"open it with Astropy, {_NPY}"),
+    ("a medical image", ".nrrd .nhdr .mha .mhd .mnc .par .rec .head .brik .v", rb"NRRD000", _NIFTI),
+    ("a GIFTI surface", ".gii", None, f"open it with nibabel, {_NPY}"),
+    ("a microscope's own file", ".czi .nd2 .lif .lsm .oib", None, "export it as TIFF"),
+    (
+        "a camera's own file",
+        ".heic .heif .cr2 .cr3 .nef .arw .dng",
+        None,
+        "export it as PNG or TIFF",
+    ),
+    (
+        "a video",
+        ".mp4 .avi .mov .mkv .webm .mpg .mpeg .wmv",
+        None,
+        "export it as a folder of frames",
+    ),
+    ("a sound", ".wav .mp3 .flac .ogg", None, f"compute a spectrogram, {_NPY}"),
+    ("a pickle", ".pkl .pickle .joblib", rb"\x80[\x02-\x05]", f"load it if you trust it, {_NPY}"),
+    ("a PyTorch file", ".pt .pth .safetensors", None, f"load it, {_NPY}"),
+    ("Octave's own format", "", rb"# Created by Octave|Octave-1-[LB]", "in Octave, use save -v7"),
+    ("a spreadsheet", ".xls .xlsb .ods .numbers", rb"\xd0\xcf\x11\xe0", "save it as .xlsx or CSV"),
+    ("a table of SPSS, Stata or SAS", ".sav .dta .sas7bdat", rb"\$FL[23]", _CSV),
+    ("an archive", ".zip .tar .tar.gz .tgz .7z .rar .gz .bz2 .xz", None, "unpack it"),
+    ("a pointer of Git LFS", "", rb"version https://git-lfs", "fetch the data with git lfs pull"),
+)
 
 
 class InputError(ValueError):
@@ -55,6 +99,22 @@ def is_zarr(path: Path) -> bool:
 def is_folder(path: Path) -> bool:
     """Tell a folder of files from a Zarr store, which counts as one file."""
     return path.is_dir() and not is_zarr(path)
+
+
+def unread_kind(path: Path) -> str | None:
+    """Return a message if the first bytes or else the ending show a format that is not read."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        first_bytes = file.read(132)
+    by_name = None
+    for kind, endings, pattern, remedy in _UNREAD:
+        message = f"{path} is {kind}, which multiway does not read. To use it, {remedy}."
+        if pattern and re.match(pattern, first_bytes, re.DOTALL):
+            return message
+        if path.name.lower().endswith(tuple(endings.split())):
+            by_name = message
+    return by_name
 
 
 @contextmanager

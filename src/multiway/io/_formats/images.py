@@ -33,9 +33,7 @@ def list_image(path: Path, files: ExitStack) -> dict[str, Stored]:
     # Pillow already gives the size of a TIFF image as it is when upright.
     is_sideways = orientation in (5, 6, 7, 8) and image.format != "TIFF"
     page = (*image.size[:: 1 if is_sideways else -1], *pixel.shape[2:])
-    turned = (
-        ("Turned images upright, as their EXIF tags say.",) if orientation in range(2, 9) else ()
-    )
+    is_turned = orientation in range(2, 9)
 
     def read(prepare: Callable[[Any], None] = lambda page: None) -> Values:
         pages = []
@@ -51,11 +49,12 @@ def list_image(path: Path, files: ExitStack) -> dict[str, Stored]:
             raise InputError(f"The pages of {path} differ in size or bit depth. Save them alike.")
         return pages[0] if n_pages == 1 else np.stack(pages, axis=-1)
 
-    stored = Stored(page if n_pages == 1 else (*page, n_pages), pixel.dtype, read, notes=turned)
     bits = 1 if mode == "1" else 8 * pixel.itemsize
     if is_deep or (image.format, mode) == ("PPM", "I"):  # Pillow widens a PGM's 16 bits to 32
         bits = 16
-    stored = replace(stored, facts={"bits": bits})
+    shape = page if n_pages == 1 else (*page, n_pages)
+    notes = ("Turned images upright, as their EXIF tags say.",) if is_turned else ()
+    stored = Stored(shape, pixel.dtype, read, notes=notes, bits=bits)
     if not is_deep:
         return {"": stored}
 

@@ -16,9 +16,8 @@ from multiway._base.extras import require
 from multiway._data.axes import Arrangement, Axes, Axis
 from multiway._data.labelled import affine_axes
 from multiway.io._atomic import atomic_path
-from multiway.io._formats.files import InputError, suffix, without_suffix
+from multiway.io._formats.files import InputError, suffix, unread_kind, without_suffix
 from multiway.io._formats.stored import Stored
-from multiway.io._formats.unsupported import unread_kind
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".img", ".img.gz", ".hdr", ".hdr.gz", ".mgh", ".mgz")
 
@@ -99,10 +98,6 @@ def arranged_space(space: Mapping[str, Any], order: Arrangement) -> dict[str, An
         to_stored[mode, 3] = 0 if entries is None else entries[0]
     moved = {key: (np.array(space[key]) @ to_stored).tolist() for key in ("affine", "qform")}
     return {**space, **moved, "shape": [space["shape"][mode] for mode in order.modes]}
-
-
-def same_space(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    return bool(np.allclose(first["affine"], second["affine"], atol=1e-3))
 
 
 def write_nifti(array: ArrayLike, space: Mapping[str, Any], path: str | os.PathLike[str]) -> None:

@@ -20,13 +20,7 @@ from multiway._base.warnings import warn
 from multiway._data.axes import Axis
 from multiway._data.labelled import brain_channels, channel_axis, is_list_from
 from multiway.io._formats.cells import cell_from
-from multiway.io._formats.files import (
-    InputError,
-    existing,
-    reading,
-    suffix,
-    without_suffix,
-)
+from multiway.io._formats.files import InputError, existing, reading, suffix, without_suffix
 from multiway.io._formats.stored import Stored
 
 EEG_SUFFIXES = (".fif", ".fif.gz", ".edf", ".bdf", ".gdf", ".vhdr", ".set")
@@ -71,6 +65,10 @@ def is_recording(X: object) -> bool:
         return all(map(is_recording, cast("list[object]", X)))
     is_signal = hasattr(X, "info") and hasattr(X, "load_data")
     return is_signal or isinstance(X, str | os.PathLike)
+
+
+def channel_types(signal: Any) -> dict[str, str]:
+    return dict(zip(signal.ch_names, signal.get_channel_types(), strict=True))
 
 
 def is_event_file(path: Path) -> bool:
@@ -292,7 +290,7 @@ def list_recording(path: Path, files: ExitStack) -> dict[str, Stored]:
     """Return a whole recording, uncut, as one sample of a folder."""
     recording = files.enter_context(opened(path))
     signal = recording.signal
-    channels = dict(zip(signal.ch_names, signal.get_channel_types(), strict=True))
+    channels = channel_types(signal)
     names = [name for name, kind in channels.items() if kind != "stim"]
     kinds = sorted({channels[name] for name in names})
     if len(kinds) > 1 or names != brain_channels(signal.info):

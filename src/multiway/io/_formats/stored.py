@@ -42,6 +42,7 @@ class Stored:
     beside: Mapping[str, Stored] = field(default_factory=dict)  # the variables of its file
     whole: Stored | None = None  # with the first row and column that were guessed to be labels
     unscaled: Stored | None = None  # the same without its scale factor, or with 8 bits of 16
+    bits: int | None = None  # of an image's values
     same_as: str | None = None  # the array's first name, which all links to it share
     is_lost: bool = False  # behind a broken link
     data_files: tuple[Path, ...] = ()  # other files that hold its values, as external links do
@@ -90,16 +91,26 @@ class Stored:
         check_size(path, self.shape, self.dtype, loaded=loaded, data_files=self.data_files)
 
 
+def concatenate(blocks: list[Values]) -> Values:
+    """Join blocks of samples, emptying the list on the way so that nothing is held twice."""
+    if len(blocks) == 1:
+        return blocks[0]
+    stop = sum(map(len, blocks))
+    joined = np.empty((stop, *blocks[0].shape[1:]), np.result_type(*{b.dtype for b in blocks}))
+    while blocks:
+        start = stop - len(blocks[-1])
+        joined[start:stop], stop = blocks.pop(), start
+    return joined
+
+
 def stack(path: Path, samples: list[Values]) -> Values | list[Values]:
-    """Stack samples of one shape, emptying the list on the way so that nothing is held twice."""
+    """Stack the samples if they have one shape, and use up the list."""
     if len({sample.shape for sample in samples}) > 1:
         return samples
-    shape, dtype = (len(samples), *samples[0].shape), np.result_type(*{s.dtype for s in samples})
-    check_size(path, shape, dtype)
-    stacked = np.empty(shape, dtype)
-    while samples:
-        stacked[len(samples)] = samples.pop()
-    return stacked
+    dtype = np.result_type(*{sample.dtype for sample in samples})
+    check_size(path, (len(samples), *samples[0].shape), dtype)
+    samples[:] = [sample[np.newaxis] for sample in samples]
+    return np.ascontiguousarray(concatenate(samples))
 
 
 def words(text: Values) -> tuple[str, ...]:

@@ -15,21 +15,23 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis
 from multiway.io._formats.cells import (
-    NO_CLUES,
     NO_VALUE,
-    Row,
-    TableError,
-    check_table_size,
-    commonest,
+    both_readings,
+    commonest_mark,
     is_number,
     name_key,
+    parse_number,
     quoted,
-    read_numbers,
 )
-from multiway.io._formats.delimited import text_rows
 from multiway.io._formats.files import InputError, suffix
+from multiway.io._formats.rows import (
+    Row,
+    TableClues,
+    TableError,
+    commonest,
+    read_sheets,
+)
 from multiway.io._formats.stored import Stored
-from multiway.io._formats.workbooks import filled_sheets
 
 WHOLE = "all"
 """The variable that holds a matrix of numbers together with what seemed to be its labels."""
@@ -56,13 +58,13 @@ def list_text(path: Path, files: ExitStack) -> dict[str, Stored]:
 
 def read_axis_labels(path: Path, size: int) -> Values:
     """Return the labels in a file of one row or one column, which may have a heading."""
-    rows = [row.cells for row in _rows(path, delimiter=None) if row.cells]
+    rows = [row.cells for row in _rows(path) if row.cells]
     if len(rows) > 1 and any(any(cells[1:]) for cells in rows):
         rows = [row.cells for row in _rows(path, delimiter="none") if row.cells]
     cells = [cell for row in rows for cell in row if cell]
     if len(cells) == size + 1 and not is_number(cells[0]) and all(map(is_number, cells[1:])):
         cells = cells[1:]
-    labels = _axis(str(path), cells).labels
+    labels = _axis(path, cells).labels
     return np.array(cells) if labels is None else labels
 
 
@@ -89,21 +91,18 @@ def _rows(path: Path, delimiter: str | None = None) -> list[Row]:
     """Return the cells of a text file, or of a workbook's only sheet, as they stand."""
     remedy = "Save the matrix as CSV in UTF-8, or as .npy."
     try:
-        check_table_size(path)
-        if suffix(path) != ".xlsx":
-            return text_rows(path, NO_CLUES, None, delimiter)[0]
-        sheets = filled_sheets(path, None)
+        sheets, _ = read_sheets(path, TableClues(delimiter=delimiter))
     except TableError as error:
         raise InputError(f"{error.cause} {remedy}") from None
     if len(sheets) > 1:
         raise InputError(f"{path} has several sheets: {quoted(list(sheets))}. {remedy}")
-    return next(iter(sheets.values()), [])
+    return next(iter(sheets.values()))
 
 
 def _read_cells(path: Path, rows: list[Row]) -> Stored:
     rows, notes = _without_prose(path, rows)
     cells = _rectangle(path, rows)
-    values, is_word = _numbers(str(path), cells)
+    values, is_word = _numbers(path, cells)
     is_text = 2 * is_word[1:].sum(axis=0) > len(cells) - 1
     corner = name_key(cells[0][0])
     has_top = len(cells) > 1 and _is_header(values, is_word[0] & ~is_text, is_text, corner)
@@ -128,9 +127,9 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
 
     side_axis = top_axis = Axis()
     if has_top:
-        top_axis = _axis(str(path), [c for c, keep in zip(cells[0], kept, strict=True) if keep])
+        top_axis = _axis(path, [c for c, keep in zip(cells[0], kept, strict=True) if keep])
     if not kept[0]:
-        side_axis = _axis(str(path), [row[0] for row in cells[top:]], cells[0][0] if top else "")
+        side_axis = _axis(path, [row[0] for row in cells[top:]], cells[0][0] if top else "")
     notes.append(f"Took the first {_margins(has_top, not kept[0])} as labels.")
     others = [cells[0][k] if top else k + 1 for k in np.flatnonzero(~kept) if k]
     if others:
@@ -160,9 +159,8 @@ def _check_first_row(path: Path, values: Values) -> None:
     """Warn of a first row that would be taken for a header, were it not for a few gaps."""
     known = np.isfinite(values[0])
     gaps = np.flatnonzero(~known) + 1
-    if 0 < 4 * len(gaps) <= len(known) and _is_scale(
-        values[0, known], values[1:, known], loosely=True
-    ):
+    has_few_gaps = 0 < 4 * len(gaps) <= len(known)
+    if has_few_gaps and _is_scale(values[0, known], values[1:, known], loosely=True):
         warn(
             f"{path}: the first row looks like a header, such as wavelengths, but has no number in "
             f"the columns {first_few(gaps)}. It is kept as data; if it is a header, mend those "
@@ -227,22 +225,30 @@ def _rectangle(path: Path, rows: list[Row]) -> list[list[str]]:
     return [line[start:width] for line in cells]
 
 
-def _numbers(source: str, cells: list[list[str]]) -> tuple[Values, Values]:
+def _numbers(source: Path, cells: list[list[str]]) -> tuple[Values, Values]:
     """Return the cells as numbers or NaN, and which of them are words."""
     flat, shape = [cell for row in cells for cell in row], (len(cells), len(cells[0]))
-    try:
-        values = read_numbers(flat)
-    except ValueError as error:
-        raise InputError(f"{source}: {error} Save the numbers with a decimal point only.") from None
+    commas = [cell for cell in flat if "," in cell and is_number(cell)]
+    mark = (commonest_mark(commas[:100]) or commonest_mark(flat)) if commas else "."
+    if mark is None:
+        raise InputError(
+            f"{source}: {both_readings(commas[0])}. Save the numbers with a decimal point only."
+        )
+
+    def number(cell: str) -> float | None:
+        if mark == "." and "_" not in cell:
+            with suppress(ValueError):
+                return float(cell)
+        return parse_number(cell, mark)
+
+    values = np.array(list(map(number, flat)), np.float64)
     is_word = np.isnan(values)
     is_word[is_word] = [flat[k].casefold() not in NO_VALUE for k in np.flatnonzero(is_word)]
     return values.reshape(shape), is_word.reshape(shape)
 
 
 def _names_side(corner: str) -> bool:
-    return bool(
-        _ROW_NAME.fullmatch(corner) or _scale_name(corner)[0] or re.search(r"[/\\]", corner)
-    )
+    return bool(_ROW_NAME.fullmatch(corner) or _scale_name(corner)[0] or set(corner) & set("/\\"))
 
 
 def _scale_name(heading: str) -> tuple[str | None, str | None]:
@@ -267,7 +273,7 @@ def _is_header(values: Values, is_name: Values, is_text: Values, corner: str) ->
     return not corner and (is_ordered or _is_scale(line, rest, loosely=True))
 
 
-def _axis(source: str, cells: list[str], heading: str = "") -> Axis:
+def _axis(source: Path, cells: list[str], heading: str = "") -> Axis:
     name, unit = _scale_name(heading)
     if len(cells) < 2:  # a lone label, such as that of a spectrum's one column, names the sample
         return Axis(name)

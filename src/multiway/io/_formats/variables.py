@@ -13,14 +13,13 @@ from typing import IO, Any
 import numpy as np
 
 from multiway.io._formats.containers import list_hdf5, list_netcdf, list_zarr
-from multiway.io._formats.files import InputError, is_zarr, reading, suffix
+from multiway.io._formats.files import InputError, is_zarr, reading, suffix, unread_kind
 from multiway.io._formats.images import IMAGE_SUFFIXES, list_image
 from multiway.io._formats.matlab import list_matlab
 from multiway.io._formats.nifti import VOLUME_SUFFIXES, list_volume
 from multiway.io._formats.recordings import EEG_SUFFIXES, list_recording
 from multiway.io._formats.stored import PICKLED, Stored
 from multiway.io._formats.text_matrix import list_text
-from multiway.io._formats.unsupported import unread_kind
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs")
 NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")

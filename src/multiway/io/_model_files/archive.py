@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import math
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -24,7 +25,7 @@ VERSION = 3
 MAX_BYTES = 16 * 10**9
 MAX_HEADER_BYTES = 256 * 10**6
 
-T = TypeVar("T")
+_FOREIGN = "is not a multiway model file. Give a file written by `multiway fit` or `multiway.save`."
 
 
 class _Refused(ValueError):
@@ -48,27 +49,26 @@ def write_archive(path: Path, sections: dict[str, Any], arrays: dict[str, NDArra
         _check_size(sum(array.nbytes + 1024 for array in members.values()), MAX_BYTES)
     except _Refused as error:
         raise ValueError(f"{path} was not written: it {error}") from None
-    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, array in members.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                npy.write_array(member, array, allow_pickle=False)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, allow_pickle=False, **members)
 
 
-def read_archive(path: Path, build: Callable[[Archive], T]) -> T:
-    """Return what `build` makes of the open file. Whatever it raises is reported as damage."""
+@contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    """Yield the open file. Whatever the block raises is reported as damage."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path of the model file.")
     header: dict[str, Any] = {}
     with path.open("rb") as file:
         try:
             if file.read(2) != b"PK":
-                raise _foreign()
+                raise _Refused(_FOREIGN)
             with zipfile.ZipFile(file) as archive:
                 _check_size(sum(member.file_size for member in archive.infolist()), MAX_BYTES)
                 header = _read_header(archive)
                 if header["version"] > VERSION:
                     raise UnknownName(f"version {header['version']} of the format")
-                return build(Archive(header, cache(partial(_read_array, archive, MAX_BYTES))))
+                yield Archive(header, cache(partial(_read_array, archive, MAX_BYTES)))
         except _Refused as error:
             raise ValueError(f"{path} {error}") from None
         except UnknownName as error:
@@ -86,12 +86,12 @@ def read_archive(path: Path, build: Callable[[Archive], T]) -> T:
 
 def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
     if "header.npy" not in archive.namelist():
-        raise _foreign()
+        raise _Refused(_FOREIGN)
     text = _read_array(archive, MAX_HEADER_BYTES, "header")
     is_json = text.shape == () and text.dtype.kind == "S" and text.item().startswith(b"{")
     header: dict[str, Any] = json.loads(text.item()) if is_json else {}
     if header.get("format") != FORMAT:
-        raise _foreign()
+        raise _Refused(_FOREIGN)
     return header
 
 
@@ -101,9 +101,8 @@ def _read_array(archive: zipfile.ZipFile, limit: int, name: str) -> NDArray[Any]
         old = npy.read_magic(member) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
         if dtype.hasobject:
-            raise _foreign()
-        size = math.prod(shape) * max(dtype.itemsize, 1)
-        _check_size(size, limit)
+            raise _Refused(_FOREIGN)
+        _check_size(math.prod(shape) * max(dtype.itemsize, 1), limit)
         # Reading to the very end is also what makes zipfile verify the checksum.
         if member.tell() + math.prod(shape) * dtype.itemsize != info.file_size:
             raise ValueError(f"the array {name!r} does not have its declared size")
@@ -117,9 +116,3 @@ def _check_size(size: int, limit: int) -> None:
             f"declares {size:,} bytes, above the limit of {limit:,} for a model file. "
             "Check that it holds a model and not data."
         )
-
-
-def _foreign() -> _Refused:
-    return _Refused(
-        "is not a multiway model file. Give a file written by `multiway fit` or `multiway.save`."
-    )

@@ -10,7 +10,7 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from multiway.io._model_files import migration
-from multiway.io._model_files.archive import read_archive, write_archive
+from multiway.io._model_files.archive import open_archive, write_archive
 from multiway.io._model_files.values import Encoder
 
 
@@ -108,7 +108,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> np.array_equal(load("model.npz").predict(X), model.predict(X))
     True
     """
-    return read_archive(Path(path), migration.current_model)
+    with open_archive(Path(path)) as archive:
+        return migration.current_model(archive)
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -134,4 +135,5 @@ def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     >>> read_metadata("model.npz")
     {'subject': 's01'}
     """
-    return read_archive(Path(path), migration.current_metadata)
+    with open_archive(Path(path)) as archive:
+        return migration.current_metadata(archive)

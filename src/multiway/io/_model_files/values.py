@@ -152,7 +152,11 @@ class Decoder:
                 return bytes.fromhex(node["value"])
             case "scalar":
                 dtype, value = np.dtype(node["dtype"]), self.decode(node["value"])
-                return value[()] if isinstance(value, np.ndarray) else _scalar(dtype, value)
+                if isinstance(value, np.ndarray):
+                    return value[()]
+                if dtype.kind not in "biufU":
+                    raise UnknownName(f"a scalar of type {dtype}")
+                return dtype.type(value)
             case "range":
                 return range(*node["items"])
             case "tuple":
@@ -177,19 +181,10 @@ class Decoder:
                 steps = [(label, self.decode(step)) for label, step in node["steps"]]
                 return chained(steps) if node["type"] == "pipeline" else Prefixed(steps)
             case "estimator":
-                return _built(self.revise(self._saved_estimator(node)))
+                params = {key: self.decode(value) for key, value in node["params"].items()}
+                state = {key: self.decode(value) for key, value in node["state"].items()}
+                return _built(self.revise(SavedEstimator(node["class"], params, state)))
         raise UnknownName(f"a value of type {node['type']!r}")
-
-    def _saved_estimator(self, node: dict[str, Any]) -> SavedEstimator:
-        params = {key: self.decode(value) for key, value in node["params"].items()}
-        state = {key: self.decode(value) for key, value in node["state"].items()}
-        return SavedEstimator(node["class"], params, state)
-
-
-def _scalar(dtype: np.dtype[Any], value: Any) -> Any:
-    if dtype.kind not in "biufU":
-        raise UnknownName(f"a scalar of type {dtype}")
-    return dtype.type(value)
 
 
 def _built(saved: SavedEstimator) -> Any:

@@ -12,9 +12,8 @@ from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._data.covariates import Columns
 from multiway._fitting.task import infer_task
-from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._formats.cells import MISSING, is_number, name_key
-from multiway.io._study.matching import SUBJECT_NAMES
+from multiway.io._study.members import SUBJECT_NAMES
 from multiway.io._study.source import Source, find_columns
 from multiway.io._tables.table import Table, candidates, cells
 
@@ -28,17 +27,6 @@ _CATEGORY_NAMES = ("site", "centre", "center", "scanner", "batch", "cohort", "su
 _QUANTITY = re.compile(r"dos(e|age)|conc|\bage\b|score|rating|count|amount", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+e\+\d+")
-
-
-def find_targets(source: Source, samples: LoadedSamples, table: Table) -> list[str]:
-    """Return the columns to predict: for recordings without any other, their events."""
-    if samples.labels is not None and source.target is None and not source.free_columns(table):
-        return [table.find("event")]
-    return source.target_columns(table)
-
-
-def is_events(samples: LoadedSamples, table: Table, targets: list[str]) -> bool:
-    return samples.labels is not None and targets == ["event"] and "event" not in candidates(table)
 
 
 def complete_rows(source: Source, table: Table, columns: list[str]) -> Indices:

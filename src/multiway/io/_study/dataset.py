@@ -27,8 +27,8 @@ from multiway.io._options import Options
 from multiway.io._study import columns
 from multiway.io._study.reading import read_source
 from multiway.io._study.source import Source, find_columns
-from multiway.io._tables.table import Table, cells, take
-from multiway.io._tables.vectors import column_titles
+from multiway.io._tables.reading import column_titles
+from multiway.io._tables.table import Table, candidates, cells, take
 from multiway.preprocessing._mask import with_mask
 
 PLACES = ("subject", "session", "run", "onset")
@@ -231,10 +231,13 @@ def load_dataset(
     samples, table = read_source(source)
     if table is None:
         raise ValueError(f"{source.x} holds no labels; give a table of them after it.")
-    targets = columns.find_targets(source, samples, table)
+    # Recordings without any other column to predict have their events.
+    has_events = samples.labels is not None
+    takes_events = has_events and source.target is None and not source.free_columns(table)
+    targets = [table.find("event")] if takes_events else source.target_columns(table)
     for name in targets:
         check_target_is_apart(source.x, samples.axes, name)
-    is_events = columns.is_events(samples, table, targets)
+    is_events = has_events and targets == ["event"] and "event" not in candidates(table)
     used = [*targets, *find_columns(table, source.groups), *source.covariate_columns(table)]
     used += find_columns(table, source.within) + find_columns(table, recentre)
     if samples.is_study:
@@ -259,8 +262,8 @@ def load_dataset(
         X = [X[row] for row in present[rows]] if samples.shape is None else X[present[rows]]
         y, groups = y[rows], None if groups is None else groups[rows]
         covariates = {name: column[rows] for name, column in covariates.items()}
-    within = columns.read_within(source, take(table, rows), targets)
-    X = carrying(replace(samples, X=X), take(table, rows), recentre)
+    table = take(table, rows)
+    within = columns.read_within(source, table, targets)
 
     description: dict[str, Any] = describe_labels(y, task, target) | {
         "targets": titles if y.ndim > 1 else None,
@@ -293,7 +296,7 @@ def load_dataset(
         "study": samples.is_study,
     }
     return Dataset(
-        X=X,
+        X=carrying(replace(samples, X=X), table, recentre),
         y=y,
         groups=groups,
         within=within,
@@ -303,7 +306,7 @@ def load_dataset(
         reading=reading,
         axes=samples.axes,
         epocher=epocher,
-        origins=_origins(samples, take(table, rows), present[rows]),
+        origins=_origins(samples, table, present[rows]),
     )
 
 

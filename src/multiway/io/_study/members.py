@@ -1,13 +1,19 @@
-"""The files of a study: a BIDS root, a folder or a pattern, and whose each file is."""
+"""The files of a study (a BIDS root, a folder or a pattern), whose each is, and its table rows.
+
+The order of files is never trusted.
+"""
 
 from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import TypeAlias
+
+import numpy as np
 
 from multiway._base.extras import require
 from multiway._base.names import Names, first_few, split_names
@@ -16,16 +22,18 @@ from multiway.io._formats.cells import MISSING, name_key
 from multiway.io._formats.files import InputError, natural_key, suffix, without_suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import FORMATS
-
-Selection: TypeAlias = Names | Mapping[str, Names]
-"""Such as `"subject=01,02,task=p300"`, or a dict."""
+from multiway.io._tables.table import Table, cells
 
 ENTITIES = ("subject", "session", "run", "recording")
 """The columns that tell which file a sample is from."""
 
 _IMAGES = (".nii", ".nii.gz", ".img", ".img.gz")
 _COLUMNS = {"sub": "subject", "ses": "session", "acq": "acquisition", "proc": "processing"}
-_BIDS_NAME = re.compile(r"(^|[_/])(sub|ses|task|acq|run|proc|space|desc)-")
+# People name files of any format by these entities, so only the others may need MNE-BIDS.
+_PLAIN_ENTITY = re.compile(r"(sub|ses|task|run)-([A-Za-z0-9+]+)")
+_OTHER_ENTITY = re.compile(
+    r"(^|[_/])(acq|ce|den|desc|dir|echo|hemi|label|proc|rec|recording|res|space|split)-"
+)
 # How people number their files outside BIDS, as in Subject3_run2 or PhysioNet's S001R06.
 _NUMBERED = {
     column: re.compile(pattern, re.IGNORECASE)
@@ -40,6 +48,17 @@ _NO_SIGNAL = re.compile(
     r"|[-_]markers\.\w+$|acq-(calibration|crosstalk)|sub-emptyroom|split-(?!0*1_))"
 )
 _NOT_RAW_DATA = ("derivatives", "sourcedata", "code", "__MACOSX")
+SUBJECT_NAMES = (
+    *(f"{who}{end}" for who in ("participant", "subject") for end in ("_id", "id", " id", "")),
+    *("sub", "subj", "patient", "patient_id", "person"),
+)
+_SUBJECT = re.compile(r"sub-[A-Za-z0-9]+")
+_KEY_NAMES = {
+    "subject": (*SUBJECT_NAMES, "id"),
+    "session": ("session", "session_id", "ses"),
+    "task": ("task",),
+    "run": ("run", "run_id"),
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,22 @@ class Member:
     """Its path within the study."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """Such as its subject, session and run."""
+    rows: Sequence[int] = ()
+    """Those that it has in the table of labels."""
+
+    @property
+    def spellings(self) -> set[str]:
+        """The names that a table may give the file."""
+        ending = suffix(self.path)
+        names = {self.name, self.path.name, self.path.as_posix()}
+        stems = {name[: -len(ending)] for name in names}
+        return names | stems | {stem + ".hdr" for stem in stems if ending == ".img"}
+
+    @property
+    def parts(self) -> set[str]:
+        """The folders of the file, and the beginnings of their names and of its own."""
+        parts = without_suffix(self.name).removesuffix("-epo").split("/")
+        return {start for part in parts for start in accumulate(part.split("_"), "{}_{}".format)}
 
     @property
     def is_recording(self) -> bool:
@@ -117,7 +152,7 @@ def _is_part(path: Path, present: set[Path]) -> bool:
 def with_name_columns(member: Member) -> Member:
     """Return the file with the columns that its name tells."""
     stem = without_suffix(member.name)
-    columns = _bids_entities(member.path, stem) if _BIDS_NAME.search(stem) else {}
+    columns = _entities(member.path, stem)
     if "subject" in columns:
         ending = re.search(r"_([A-Za-z0-9]+)$", stem)
         if ending:
@@ -131,26 +166,29 @@ def with_name_columns(member: Member) -> Member:
     return replace(member, columns=columns)
 
 
-def _bids_entities(path: Path, stem: str) -> dict[str, str]:
-    """Return the entities in the name of a file and in those of its folders."""
-    mne_bids = require("mne_bids", "bids", path)
+def _entities(path: Path, stem: str) -> dict[str, str]:
+    """Return the BIDS entities in the name of a file and in those of its folders."""
     entities: dict[str, str] = {}
     # MNE-BIDS skips folders, and would take sub-ill-01 and sub-ill-02 for one subject.
     for part in re.split("[_/]", re.sub("-(epo|raw)$", "", stem)):
-        if part.count("-") == 1:
+        plain = _PLAIN_ENTITY.fullmatch(part)
+        if plain:
+            entities[_COLUMNS.get(plain[1], plain[1])] = plain[2]
+        elif part.count("-") == 1 and _OTHER_ENTITY.search(stem):
+            mne_bids = require("mne_bids", "bids", path)
             parsed = mne_bids.get_entities_from_fname(part, on_error="ignore")
             entities |= {key: label for key, label in parsed.items() if label and key.islower()}
     return {"desc" if key == "description" else key: label for key, label in entities.items()}
 
 
-def id_key(text: str) -> str:
+def _id_key(text: str) -> str:
     """Return what is left of an id without its BIDS prefix and the zeros that spreadsheets drop."""
     bare = re.sub(r"^(sub|ses|run|task)-", "", name_key(text))
     return str(int(bare)) if bare.isdecimal() else bare
 
 
-def select(x: Path, members: list[Member], selection: Selection) -> list[Member]:
-    """Keep the files that have one of the given values in each of the given columns."""
+def select(x: Path, members: list[Member], selection: Names | Mapping[str, Names]) -> list[Member]:
+    """Keep the files that a selection such as "subject=01,02,task=p300", or a dict, names."""
     for given, values in _parse(selection).items():
         known = {name_key(name): name for member in members for name in member.columns}
         column = known.get(name_key(_COLUMNS.get(given, given)))
@@ -159,20 +197,18 @@ def select(x: Path, members: list[Member], selection: Selection) -> list[Member]
                 f"--select: the files of {x} have no {given}, only {first_few(known, 20)}."
             )
         cells = [member.columns.get(column, MISSING) for member in members]
-        absent = [value for value in values if id_key(value) not in map(id_key, cells)]
+        absent = [value for value in values if _id_key(value) not in map(_id_key, cells)]
         if absent:
             raise InputError(
                 f"--select: {x} has no {column} {first_few(absent)}. Choose among "
                 f"{first_few(dict.fromkeys(cells), 20)}."
             )
-        keys = set(map(id_key, values))
-        members = [
-            member for member, cell in zip(members, cells, strict=True) if id_key(cell) in keys
-        ]
+        keys = set(map(_id_key, values))
+        members = [m for m in members if _id_key(m.columns.get(column, MISSING)) in keys]
     return members
 
 
-def _parse(selection: Selection) -> dict[str, list[str]]:
+def _parse(selection: Names | Mapping[str, Names]) -> dict[str, list[str]]:
     if isinstance(selection, Mapping):
         return {key: split_names(values) for key, values in selection.items()}
     values_by_key: dict[str, list[str]] = {}
@@ -208,3 +244,108 @@ def one_kind(x: Path, members: list[Member]) -> list[Member]:
             )
             break
     return members
+
+
+@dataclass(frozen=True)
+class Match:
+    keys: tuple[str, ...]
+    """The columns that tell a row's file."""
+    rows: list[list[int]]
+    """For each file."""
+
+
+def _match_rows(table: Table, members: Sequence[Member], column: str | None = None) -> Match | None:
+    """Match by a column of file names, or by subject, session and run, or by part of the path."""
+    columns = table.columns if column is None else [table.find(column)]
+    by_file = _by_path(table, columns, [member.spellings for member in members])
+    by_entity = _by_entities(table, members) if column is None or by_file is None else None
+    by_part = _by_path(table, columns, [member.parts for member in members])
+    if by_file and not (by_entity and by_file.keys[0] in by_entity.keys):
+        # File names win if most rows have just one file, so that an unlisted file does not get
+        # the row of its subject's other file.
+        rows = [row for file_rows in by_file.rows for row in file_rows]
+        if len(rows) == len(set(rows)) > len(table) / 2:
+            return by_file
+    matches = [match for match in (by_file, by_entity, by_part) if match is not None]
+    return max(matches, key=lambda match: sum(map(bool, match.rows)), default=None)
+
+
+def _by_path(table: Table, columns: Iterable[str], names: list[set[str]]) -> Match | None:
+    best, best_merit = None, (0, 0)
+    for column in columns:
+        index = _index(cell.replace("\\", "/").removeprefix("./") for cell in cells(table, column))
+        rows = [sorted(row for name in aliases for row in index.get(name, ())) for aliases in names]
+        merit = sum(map(bool, rows)), len(index)
+        if any(rows) and merit > best_merit:
+            best, best_merit = Match((column,), rows), merit
+    return best
+
+
+def _by_entities(table: Table, members: Sequence[Member]) -> Match | None:
+    named = {name_key(column): column for column in table.columns}
+    # A column of sub-01, sub-02, ... holds the subjects, whereas "id" may only count the rows.
+    spelt = (name for name in table.columns if all(map(_SUBJECT.fullmatch, cells(table, name))))
+    column = next(spelt, None)
+    if column and named.keys().isdisjoint(SUBJECT_NAMES):
+        named["subject"] = column
+    keys = {
+        entity: next(named[name] for name in names if name in named)
+        for entity, names in _KEY_NAMES.items()
+        if named.keys() & names and any(entity in member.columns for member in members)
+    }
+    # With several subjects but no column of subjects, one's rows would go to the others too.
+    if not keys or ("subject" not in keys and len({m.columns.get("subject") for m in members}) > 1):
+        return None
+    index = _index(zip(*(map(_id_key, cells(table, name)) for name in keys.values()), strict=True))
+    wanted = ([member.columns.get(entity, MISSING) for entity in keys] for member in members)
+    rows = [index.get(tuple(map(_id_key, labels)), []) for labels in wanted]
+    return Match(tuple(keys.values()), rows) if any(rows) else None
+
+
+def _index(keys: Iterable[object]) -> dict[object, list[int]]:
+    index = defaultdict(list)
+    for row, key in enumerate(keys):
+        index[key].append(row)
+    return index
+
+
+def with_participants(members: list[Member], table: Table, path: Path) -> list[Member]:
+    """Add each file's row in the table of participants to its columns."""
+    match = _match_rows(table, members)
+    if match is None:
+        warn(f"No row of {path} names a subject or a file of the study, so it is not used.")
+        return members
+    repeated = next((rows for rows in match.rows if len(rows) > 1), None)
+    if repeated:
+        who = cells(table, match.keys[0])[repeated[0]]
+        raise InputError(f"{path} has {len(repeated)} rows for {who}. Give each participant one.")
+    columns = {name: cells(table, name) for name in table.columns}
+    if name_key(match.keys[0]) in SUBJECT_NAMES:
+        columns = {"subject": columns[match.keys[0]]} | columns
+    described = []
+    for member, rows in zip(members, match.rows, strict=True):
+        known = {name: column[rows[0]] for name, column in columns.items() if rows}
+        described.append(replace(member, columns={**known, **member.columns}))
+    return described
+
+
+def matched(
+    members: list[Member], table: Table, path: Path, column: str | None, *, is_all: bool
+) -> tuple[list[Member], tuple[str, ...]]:
+    """Return the files with their rows, and the key columns. `is_all` is false for a selection."""
+    match = _match_rows(table, members, column)
+    if match is None:
+        raise InputError(
+            f"No column of {path} tells which file each row belongs to. Add one with names such "
+            f"as {members[0].name}, or with each file's subject. It has "
+            f"{first_few(table.columns, 12)}."
+        )
+    members = [replace(each, rows=rows) for each, rows in zip(members, match.rows, strict=True)]
+    unnamed = [member.name for member in members if not member.rows]
+    if unnamed:
+        warn(f"Left out {len(unnamed)} files that no row of {path} names: {first_few(unnamed)}.")
+    unused = np.delete(cells(table, match.keys[0]), [row for rows in match.rows for row in rows])
+    if len(unused) and is_all:
+        listed = first_few(dict.fromkeys(unused))
+        warn(f"Left out {len(unused)} rows of {path} that have no file: {listed}.")
+    return [member for member in members if member.rows], match.keys

@@ -1,35 +1,48 @@
-"""Reading recordings, or a study of many files, with a table that has a row for each sample."""
+"""Reading a file, a folder, recordings or a study, with a table that has a row for each sample."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
+from multiway._base.names import first_few
+from multiway._base.progress import Progress
+from multiway._base.types import Values
 from multiway._base.warnings import warn
+from multiway._data.axes import match
 from multiway.io._arrays.samples import LoadedSamples, masked
+from multiway.io._eeg.cutting import Cutter
 from multiway.io._eeg.epocher import fitted_epocher
 from multiway.io._eeg.events import read_event_table
-from multiway.io._eeg.settings import given_flags, steps_of
+from multiway.io._eeg.settings import Account, Layout, counted, given_flags, steps_of
+from multiway.io._eeg.trials import NoEpochs
+from multiway.io._formats.cells import MISSING, name_key
 from multiway.io._formats.files import InputError, existing
 from multiway.io._formats.recordings import is_event_file, opened
-from multiway.io._study.epochs import Epochs, read_epochs, rows_for
-from multiway.io._study.matching import Match, matched, stacked_table, with_participants
+from multiway.io._formats.stored import concatenate
+from multiway.io._options import Epoching
 from multiway.io._study.members import (
+    ENTITIES,
     Member,
     find_members,
     is_pattern,
+    matched,
     one_kind,
     participants_file,
     root_of,
     select,
     with_name_columns,
+    with_participants,
 )
 from multiway.io._study.source import Source
 from multiway.io._tables.reading import read_labels
-from multiway.io._tables.table import Table, joined, take
+from multiway.io._tables.table import Table, joined, named_columns, take
 
 
 def read_source(source: Source) -> tuple[LoadedSamples, Table | None]:
@@ -95,48 +108,54 @@ def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
         raise InputError(f"{x} is one recording, so leave out --select and --files.")
     members = _with_columns(source, find_members(x))
     event_file = existing(labels) if labels is not None and is_event_file(labels) else None
-    # A single file has no others whose channels it must match, so it can keep its bad ones.
-    samples, epochs = _read_epochs(source, members, "keep", event_file)
-    (part,) = epochs.parts
-    of_files, given = stacked_table(x, [part.columns]), None
+    samples, (part,) = _read_epochs(source, members, event_file)
+    given = None
     if labels is not None and (event_file is None or "onset" not in part.columns):
-        if event_file:
-            given = read_event_table(labels)
-        else:
-            given = source.read_table(labels, set(part.rows))
-        given = take(given, rows_for(part, len(given), labels))
-    return samples, joined(given, of_files, given.columns if given and event_file else ())
+        given = (
+            read_event_table(labels) if event_file else source.read_table(labels, set(part.rows))
+        )
+        given = take(given, part.rows_among(range(len(given)), labels))
+    keys = given.columns if given and event_file else ()
+    return samples, joined(given, _stacked(x, [part.columns]), keys)
 
 
 def _read_study(source: Source, members: list[Member]) -> tuple[LoadedSamples, Table]:
     x, labels = source.x, source.labels
     members = select(x, _with_columns(source, members), source.select)
-    given, match = None, Match((), [])
+    given, keys = None, tuple[str, ...]()
     if labels is not None:
         given = source.read_table(labels)
         members = [member for member in members if member.path.absolute() != labels.absolute()]
-        members, match = matched(members, given, labels, source.files, is_all=not source.select)
-    rows_of = {member.name: rows for member, rows in zip(members, match.rows, strict=False)}
+        members, keys = matched(members, given, labels, source.files, is_all=not source.select)
     members = one_kind(x, members)
+    of_files: Sequence[Mapping[str, Any]]
     if members[0].is_recording:
-        samples, epochs = _read_epochs(source, members, "interpolate")
-        names = [part.member.name for part in epochs.parts for _ in range(len(part))]
-        samples = replace(samples, names=tuple(names))
-        of_files = stacked_table(x, [part.columns for part in epochs.parts])
-        if given is not None and labels is not None:
-            blocks = ((np.array(rows_of[part.member.name]), part) for part in epochs.parts)
-            rows = [block[rows_for(part, len(block), labels)] for block, part in blocks]
-            given = take(given, np.concatenate(rows))
+        samples, parts = _read_epochs(source, members)
+        names = tuple(part.member.name for part in parts for _ in range(len(part)))
+        samples, of_files = replace(samples, names=names), [part.columns for part in parts]
+        rows = [
+            row for part in parts if labels for row in part.rows_among(part.member.rows, labels)
+        ]
     else:
         _refuse_epoching(source)
-        repeated = next((m for m in members if len(rows_of.get(m.name, ())) > 1), None)
+        repeated = next((member for member in members if len(member.rows) > 1), None)
         if repeated:
             raise InputError(f"{labels} has several rows for {repeated.name}. Give each file one.")
         samples = source.load(root_of(x), [member.name for member in members])
-        columns = [{k: np.array([cell], object) for k, cell in m.columns.items()} for m in members]
-        of_files = stacked_table(x, columns)
-        given = given and take(given, [rows_of[member.name][0] for member in members])
-    return replace(samples, is_study=True), joined(given, of_files, match.keys)
+        of_files = [{name: [cell] for name, cell in each.columns.items()} for each in members]
+        rows = [row for member in members for row in member.rows]
+    table = joined(given and take(given, rows), _stacked(x, of_files), keys)
+    return replace(samples, is_study=True), table
+
+
+def _stacked(x: Path, parts: Sequence[Mapping[str, Any]]) -> Table:
+    """Join the columns of each file's samples. A column that a file lacks is missing there."""
+    columns: dict[str, list[str]] = {name: [] for part in parts for name in part}
+    for part in parts:
+        missing = [MISSING] * len(next(iter(part.values())))
+        for name, column in columns.items():
+            column.extend(part.get(name, missing))
+    return Table(str(x), named_columns(str(x), list(columns), list(columns.values())))
 
 
 def _with_columns(source: Source, members: list[Member]) -> list[Member]:
@@ -147,38 +166,139 @@ def _with_columns(source: Source, members: list[Member]) -> list[Member]:
     return with_participants(members, read_labels(path, header=True), path)
 
 
+@dataclass(frozen=True)
+class Part:
+    """What one recording says of its epochs."""
+
+    member: Member
+    columns: Mapping[str, Values]
+    rows: Mapping[int, Values]
+    """As in `Cut`."""
+
+    def __len__(self) -> int:
+        return len(self.columns["event"])
+
+    def rows_among(self, rows: Sequence[int], table: Path) -> list[int]:
+        """Return each epoch's row among the rows that a table has for this recording."""
+        if len(rows) in self.rows:
+            return [rows[place] for place in self.rows[len(rows)]]
+        if len(rows) == 1:
+            return [rows[0]] * len(self)
+        counts = " or ".join(map(str, sorted(set(self.rows) - {len(self)})))
+        raise InputError(
+            f"{table} has {len(rows)} rows for {self.member.path}. Give a row for each of its "
+            f"{len(self)} epochs, {f'for each of its {counts} events, ' if counts else ''}or one "
+            "for the whole recording."
+        )
+
+
 def _read_epochs(
-    source: Source,
-    members: list[Member],
-    bads: Literal["keep", "interpolate"],
-    event_file: Path | None = None,
-) -> tuple[LoadedSamples, Epochs]:
-    x, steps, fitted = source.x, steps_of(source), source.fitted
+    source: Source, members: Sequence[Member], event_file: Path | None = None
+) -> tuple[LoadedSamples, list[Part]]:
+    """Cut each recording as the model's were cut, or else as the first one is."""
+    x, cutter, axes = source.x, _cutter(source), None
+    is_fit, account = cutter.layout is None, cutter.account
+    blocks, parts, absent, empty = list[Values](), list[Part](), list[set[str]](), list[NoEpochs]()
+    show = len(members) > 1 and logging.getLogger("multiway").isEnabledFor(logging.INFO)
+    with Progress(len(members), "Reading", show=show, unit="recording") as progress:
+        for member in members:
+            with opened(member.path, event_file) as recording:
+                rate = recording.signal.info["sfreq"]
+                try:
+                    result = cutter.cut(recording)
+                except NoEpochs as error:
+                    empty.append(error)
+                    continue
+                finally:
+                    progress.advance()
+            if is_fit and not parts:
+                cutter.origin = member.name
+            parts.append(Part(member, _with_file_columns(result.columns, member), result.rows))
+            axes = axes or result.axes
+            match(axes, result.axes, parts[0].member.name, recording.name)
+            if not np.isclose(rate, result.layout.sfreq):
+                account.name("Resampled from", [f"{rate:g} Hz"])
+            blocks.append(np.array(result.values))
+            absent.append(set(result.absent))
+            del result, recording
+    steps, layout = cutter.steps, cutter.layout
+    if not parts or layout is None:
+        raise empty[0]
+    for reason in empty:
+        warn(f"A recording is left out. {reason}")
+    _check_events(x, steps, layout, account, set.intersection(*absent) if is_fit else set())
+    account.check_flags(x, projectors=source.projectors, bads=source.bads)
+    X = concatenate(blocks)
+    files = f"{len(parts)} recordings of {x}" if len(members) > 1 else members[0].path
+    how = f"Read {len(X)} epochs of shape {X.shape[1:]} from {files}."
+    samples = LoadedSamples(
+        X,
+        (how, *account.sentences(steps, layout)),
+        sample_axis=0,
+        sfreq=layout.sfreq,
+        ch_names=layout.ch_names,
+        labels=np.concatenate([part.columns["event"] for part in parts]),
+        axes=axes,
+        epocher=fitted_epocher(steps, layout),
+    )
+    return masked(x, samples, source.mask), parts
+
+
+def _cutter(source: Source) -> Cutter:
+    """Check the options, and join them to those of any model."""
+    steps, fitted = steps_of(source), source.fitted
     others: dict[str, object] = {"--in-place": source.in_place, "--variable": source.variable}
     others |= {"--sample-axis": source.sample_axis, "--axes": not fitted and source.axes}
-    flag = next((flag for flag, value in others.items() if value), None)
+    flag = next(filter(others.get, others), None)
     if flag:
-        raise InputError(f"{x} holds recordings, which are read as epochs: leave out {flag}.")
+        raise InputError(
+            f"{source.x} holds recordings, which are read as epochs: leave out {flag}."
+        )
     if source.labels is None:
         source.warn_of_table_format()
     if fitted is None:
-        steps = replace(steps, bads=steps.bads or bads)
-    elif steps.events:
-        steps = replace(fitted.epoching, events=steps.events, segments=None)
-    else:
-        steps = fitted.epoching
-    epochs = read_epochs(
-        x, members, steps, fitted.layout if fitted else None, event_file, scale=not fitted
-    )
-    epochs.account.check_flags(x, projectors=source.projectors, bads=source.bads)
-    samples = LoadedSamples(
-        epochs.X,
-        epochs.how,
-        sample_axis=0,
-        sfreq=epochs.layout.sfreq,
-        ch_names=epochs.layout.ch_names,
-        labels=np.concatenate([part.columns["event"] for part in epochs.parts]),
-        axes=epochs.axes,
-        epocher=fitted_epocher(steps, epochs.layout),
-    )
-    return masked(x, samples, source.mask), epochs
+        # A single file has no others whose channels it must match, so it can keep its bad ones.
+        steps.bads = steps.bads or ("keep" if source.is_recording else "interpolate")
+        return Cutter(steps)
+    other_events = replace(fitted.epoching, events=steps.events, segments=None)
+    return Cutter(other_events if steps.events else fitted.epoching, fitted.layout, scale=False)
+
+
+def _with_file_columns(columns: Mapping[str, Values], member: Member) -> dict[str, Values]:
+    """Add what is known of the whole file. A column of the trials keeps its name."""
+    n_epochs, joined = len(columns["event"]), dict(columns)
+    by_key = {name_key(name): name for name in columns}
+    for name, cell in member.columns.items():
+        same = by_key.get(name_key(name))
+        if same is not None:
+            # A constant subject or run in the metadata may be a script's default: the name wins.
+            if name in ENTITIES and len(set(joined[same])) == 1:
+                del joined[same]
+            else:
+                name = f"{name} (of the file)"
+        joined[name] = np.full(n_epochs, cell, object)
+    return joined
+
+
+def _check_events(
+    x: Path, steps: Epoching, layout: Layout, account: Account, absent: set[str]
+) -> None:
+    if absent:
+        raise InputError(
+            f"{x} has no event named {first_few(sorted(absent))}. Choose events (--events) from "
+            f"{counted(account.events)}."
+        )
+    names = Counter(name for name, _ in account.classes)
+    name = next((name for name in sorted(names) if names[name] > 1), None)
+    if name:
+        given = sorted(label for event, label in account.classes if event == name)
+        raise InputError(
+            f"The recordings of {x} number their events differently, so {name} would get the "
+            f"classes {first_few(given)}. Give events (--events) by name, not by code."
+        )
+    lost = set(account.other_events) & set(layout.conditions)
+    if lost and not steps.events:
+        warn(
+            f"Some recordings mark {first_few(sorted(lost))} only once, which was taken for a "
+            "remark. Name the classes with --events to keep every trial."
+        )

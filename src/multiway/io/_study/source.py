@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,8 @@ from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
 from multiway.io._study.members import is_pattern
-from multiway.io._tables import vectors
-from multiway.io._tables.reading import read_labels
-from multiway.io._tables.table import Table, candidates
+from multiway.io._tables.reading import VECTOR_SUFFIXES, read_labels
+from multiway.io._tables.table import Table, candidates, matrix_columns, matrix_of
 
 _TARGET_NAMES = ("y", "label", "labels", "class", "target", "gnd")
 
@@ -37,7 +37,7 @@ class Fitted:
     layout: Layout | None = None
     is_study: bool = False
     unscaled: bool = False
-    """As in `load_samples`."""
+    """As in `Hints`."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -67,9 +67,9 @@ class Source(Options):
 
     def with_own_labels(self) -> Source:
         """Without a table, take the labels from X if its format can hold them."""
-        holds_labels = self.labels is None and suffix(self.x) in set(vectors.SUFFIXES) - {".npy"}
-        holds_labels = holds_labels and not is_pattern(self.x)
-        return replace(self, labels=self.x, labels_given=False) if holds_labels else self
+        if self.labels or suffix(self.x) not in {*VECTOR_SUFFIXES} - {".npy"} or is_pattern(self.x):
+            return self
+        return replace(self, labels=self.x, labels_given=False)
 
     def read(self) -> tuple[LoadedSamples, Table | None]:
         """Return the samples of one file or one plain folder, and the table."""
@@ -143,23 +143,23 @@ class Source(Options):
 
     def free_columns(self, table: Table) -> list[str]:
         """Return the columns that are not the groups, the subjects, the files or covariates."""
-        taken = {*find_columns(table, self.groups), *find_columns(table, self.files)}
-        taken.update(find_columns(table, self.within))
+        roles = (self.groups, self.files, self.within, self.covariates, self.categorical)
+        taken = {name for role in roles for name in find_columns(table, role)}
         taken.update([] if self.files else self.columns_of_files(table))
-        taken.update(self.covariate_columns(table))
         return [name for name in candidates(table) if name not in taken]
 
     def target_columns(self, table: Table) -> list[str]:
         """Return the columns that were named, or else the only likely one. A matrix has several."""
         names = split_names(self.target, whole=table.columns)
         if names:
-            return list(dict.fromkeys(c for n in names for c in vectors.matrix_columns(table, n)))
+            columns = (matrix_columns(table, name) or [table.find(name)] for name in names)
+            return list(dict.fromkeys(chain.from_iterable(columns)))
         free = self.free_columns(table)
         usual = [name for name in free if name.lower() in _TARGET_NAMES]
-        matrices = {vectors.matrix_of(name) for name in free} - set(free)
+        matrices = {matrix_of(name) for name in free} - set(free)
         matrices = {name for name in matrices if name.lower() in _TARGET_NAMES}
         if not usual and len(matrices) == 1:
-            return [name for name in free if vectors.matrix_of(name) in matrices]
+            return [name for name in free if matrix_of(name) in matrices]
         if len(usual) != 1 and not (len(free) == 1 and self.labels_given):
             other = "" if self.labels and self.labels_given else ", or give a table of labels"
             raise ValueError(
@@ -178,7 +178,7 @@ class Source(Options):
         for name in self._table_format():
             if self.labels is None:
                 warn(f"--{name} has no effect: it is for a table of labels, and there is none.")
-            elif name in ("delimiter", "encoding") and ending in (".xlsx", *vectors.SUFFIXES):
+            elif name in ("delimiter", "encoding") and ending in (".xlsx", *VECTOR_SUFFIXES):
                 warn(f"--{name} has no effect: it is for text, and {self.labels} is none.")
 
     def read_table(self, path: Path, counts: Collection[int] = ()) -> Table:
@@ -186,11 +186,8 @@ class Source(Options):
         self.warn_of_table_format()
         read = partial(read_labels, path, n_rows=counts, **self._table_format())
         columns = (self.target, self.groups, self.within, self.covariates, self.categorical)
-        named = (
-            self.files,
-            *(name for given in columns for name in (*split_names(given), *_whole(given))),
-        )
-        if self.target is None and suffix(path) in vectors.SUFFIXES:
+        named = [self.files, *chain.from_iterable(map(_spellings, columns))]
+        if self.target is None and suffix(path) in VECTOR_SUFFIXES:
             # Vectors differ in length, and a usual name picks the right ones unless, as FieldTrip's
             # `label` does, it names the channels.
             with suppress(ValueError):
@@ -207,7 +204,7 @@ class Source(Options):
             named = None if self.variable is None else variables.get(self.variable)
             order = min(3, max((each.order for each in variables.values()), default=0))
             arrays = [named] if named else [s for s in variables.values() if s.order >= order]
-        hints = Hints(axis=self.sample_axis)
+        hints = Hints(sample_axis=self.sample_axis)
         return {each.shape[axis] for each in arrays for axis in hints.axes(each)}
 
 
@@ -215,7 +212,7 @@ def find_columns(table: Table, names: Names) -> list[str]:
     return [table.find(name) for name in split_names(names, whole=table.columns)]
 
 
-def _whole(names: Names) -> list[str]:
-    """Return the names with their commas, which a column's own name may have."""
+def _spellings(names: Names) -> list[str]:
+    """Return the names, split at commas and not, since a column's own name may have some."""
     given = names if isinstance(names, list | tuple) else [names]
-    return [name for name in given if isinstance(name, str) and "," in name]
+    return split_names(names) + [name for name in given if isinstance(name, str) and "," in name]

@@ -6,13 +6,23 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from multiway.io._formats.cells import commonest_mark, is_number, name_key, parse_number, quoted
+from multiway._base.names import first_few
+from multiway.io._formats.cells import (
+    both_readings,
+    commonest_mark,
+    is_number,
+    name_key,
+    parse_number,
+    quoted,
+)
+
+MATRIX_COLUMN = re.compile(r"(.+)\[(\d+)\]")
 
 
 class Column(NamedTuple):
@@ -51,6 +61,8 @@ class Table:
     """What a mark means if no cell settles it."""
     about_files: Collection[str] = ()
     """The columns that name the samples' files or come from them, and are no default target."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """For an array file: the column that each variable's full or last name stands for."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -70,6 +82,13 @@ class Table:
         ValueError
             If no column or several match. The message lists the columns.
         """
+        inner = matrix_columns(self, str(name))
+        if inner:
+            raise ValueError(
+                f"{self.source}: {name} is a matrix. Name one of its columns: "
+                f"{first_few(inner, 12)}."
+            )
+        name = self.aliases.get(name, name) if isinstance(name, str) else name
         if isinstance(name, str) and name in self.content:
             return name
         key = name_key(str(name))
@@ -150,14 +169,11 @@ class Table:
         if not doubts:
             return "."
         (typed,) = set(doubts[0]) & set(".,")
-        elsewhere = commonest_mark(
-            cell for column in self.content.values() for cell in column.cells
-        )
-        if typed == (elsewhere or self.usual_decimal):
+        everywhere = (cell for column in self.content.values() for cell in column.cells)
+        if typed == (commonest_mark(everywhere) or self.usual_decimal):
             return typed
         raise ValueError(
-            f"{self._place(name, cells.index(doubts[0]))}: {doubts[0]!r} can be "
-            f"{parse_number(doubts[0], '.'):g} or {parse_number(doubts[0], ','):g}. "
+            f"{self._place(name, cells.index(doubts[0]))}: {both_readings(doubts[0])}. "
             "Give the decimal mark with --decimal . or --decimal ,"
         )
 
@@ -201,3 +217,19 @@ def joined(given: Table | None, of_files: Table, keys: Sequence[str] = ()) -> Ta
 def candidates(table: Table) -> list[str]:
     """Return the columns that could be the target if none is named."""
     return [name for name in table.columns if name not in table.about_files]
+
+
+def matrix_of(column: str) -> str:
+    """Return y for y[1], and any other name as it is."""
+    parts = MATRIX_COLUMN.fullmatch(column)
+    return parts[1] if parts else column
+
+
+def matrix_columns(table: Table, name: str) -> list[str]:
+    """Return the columns y[1], y[2], ... if `name` is that of a matrix y, and otherwise none."""
+    key, aliases = name_key(name), table.aliases
+    if key in map(name_key, aliases):
+        return []
+    return list(
+        dict.fromkeys(aliases[each] for each in aliases if name_key(matrix_of(each)) == key)
+    )

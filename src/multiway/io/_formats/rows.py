@@ -1,46 +1,118 @@
-"""Splitting a text file into rows of cells: its encoding, comments and delimiter."""
+"""Splitting a text file, or the sheets of a workbook, into rows of cells."""
 
 from __future__ import annotations
 
 import csv
+import datetime
 import io
 import re
-from collections.abc import Callable
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import clevercsv
 from charset_normalizer import from_bytes
 
-from multiway.io._formats.cells import (
-    Row,
-    TableClues,
-    TableError,
-    commonest,
-    is_number,
-    make_row,
-    name_key,
-)
+from multiway._base.extras import require
+from multiway.io._formats.cells import cell_from, is_number, name_key, quoted
+from multiway.io._formats.files import InputError
+from multiway.io._options import TableOptions
+
+MAX_TABLE_BYTES = 100_000_000
+MAX_UNPACKED_BYTES = 10**9
+MAX_CELLS = 20_000_000
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NO_DELIMITER = "\x1f"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_NAMED["none"] = _NO_DELIMITER
 _DECIMAL_COMMA = re.compile(r"[-+\u2212]?(0|[1-9]\d*)(,\d+)?([eE][-+]?\d+)?")
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _COMMENT = re.compile(r"# (?!\d+\b(?! ))")
 _GAP = re.compile(r"\s{2,}|\t")
+_NOTES = re.compile("read[ _-]?me|notes?|instructions|about|legend|codebook")
 
 
-def text_rows(
-    path: Path, clues: TableClues, encoding: str | None, delimiter: str | None
-) -> tuple[list[Row], str]:
-    """Return the rows, and the delimiter that was given or found."""
-    lines = re.split(r"\r*\n|\r", _decode(path, encoding).rstrip("\x1a"))
+class TableError(InputError):
+    """Rows that cannot be read. The remedy names the flags for a table of labels."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
+class Row(NamedTuple):
+    """A row's number in its file, and its cells, of which an empty row has none."""
+
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+@dataclass(kw_only=True)
+class TableClues(TableOptions):
+    """What the user said about the table, and what the caller expects of it."""
+
+    n_rows: Collection[int] = ()
+    wanted: frozenset[str] = frozenset()
+    """The keys of column names."""
+
+
+def read_sheets(path: Path, clues: TableClues) -> tuple[dict[str, list[Row]], str | None]:
+    """Return the rows of each sheet that may hold a table, and a text file's delimiter.
+
+    A text file has one sheet, without a title.
+    """
+    size = path.stat().st_size
+    if size > MAX_TABLE_BYTES:
+        raise _too_large(path, f"has {size:,} bytes", MAX_TABLE_BYTES)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _workbook_sheets(path, clues.sheet) or {"": []}, None
+    if clues.sheet is not None:
+        raise ValueError(f"{path} is not an .xlsx workbook, so it has no sheets. Drop --sheet.")
+    rows, delimiter = _text_rows(path, clues)
+    return {"": rows}, delimiter
+
+
+def commonest(counts: Iterable[int]) -> int:
+    """Return the most frequent count, or the largest of those that tie."""
+    tally = Counter(counts)
+    return max(tally, key=lambda count: (tally[count], count), default=0)
+
+
+def _row(number: int, cells: Iterable[str]) -> Row:
+    """Return a row without stray spaces."""
+    # `strip` returns a plain str, so keep an unchanged cell, which may be marked as a number.
+    pairs = ((cell, cell.strip().strip("\ufeff\u200b")) for cell in cells)
+    kept = [cell if cell == trimmed else trimmed for cell, trimmed in pairs]
+    return Row(number, kept if any(kept) else [])
+
+
+def _too_large(path: Path, size: str, limit: int) -> TableError:
+    cause = f"{path} {size}, above the limit of {limit:,} for a label table."
+    return TableError(cause, "Copy the labels into a file of their own.")
+
+
+def _text_rows(path: Path, clues: TableClues) -> tuple[list[Row], str]:
+    lines = re.split(r"\r*\n|\r", _decode(path, clues.encoding).rstrip("\x1a"))
+    delimiter = clues.delimiter
     declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE)
     if declared:
         lines[0], delimiter = "", delimiter or declared[1]
     if delimiter is not None:
-        delimiter = (_NAMED | {"none": _NO_DELIMITER}).get(delimiter.lower(), delimiter)
+        delimiter = _NAMED.get(delimiter.lower(), delimiter)
         if len(delimiter) != 1 or delimiter in '"\r\n':
             raise ValueError(
                 f"{path}: --delimiter must be one character, tab, space or none; got {delimiter!r}."
@@ -63,9 +135,8 @@ def _decode(path: Path, encoding: str | None) -> str:
         try:
             text = data.decode(encoding)
         except (LookupError, UnicodeError) as error:
-            raise TableError(
-                f"{path} cannot be read as {encoding!r} ({error}).", "Give another --encoding."
-            ) from None
+            cause = f"{path} cannot be read as {encoding!r} ({error})."
+            raise TableError(cause, "Give another --encoding.") from None
     if text is None or re.search(r"[\x00-\x08]", text):
         raise TableError(
             f"{path} is not a table in {encoding or 'UTF-8, UTF-16 or Windows-1252'} text.",
@@ -80,19 +151,16 @@ def _blank_comments(lines: list[str]) -> None:
     first = next((line for line in lines if line.strip() and not _COMMENT.match(line)), None)
     if first is None:
         return
-    above, values = lines.index(first) - 1, re.split(r"[\s,;]+", first.strip())
+    above = lines.index(first) - 1
     for index in comments:
         line, lines[index] = lines[index], ""
-        if index != above:
-            continue
-        # `numpy.savetxt` writes its header as a comment, directly above rows of numbers.
-        if (
-            all(map(is_number, values))
-            and len(re.split(r"[\s,;]+", line.strip())) == len(values) + 1
-        ):
-            lines[index] = line[2:]
-        elif any(line.count(mark) == first.count(mark) > 0 for mark in ",;\t"):
-            lines[index] = line
+        if index == above:
+            names, values = (re.split(r"[\s,;]+", each.strip()) for each in (line, first))
+            # `numpy.savetxt` writes its header as a comment, directly above rows of numbers.
+            if all(map(is_number, values)) and len(names) == len(values) + 1:
+                lines[index] = line[2:]
+            elif any(line.count(mark) == first.count(mark) > 0 for mark in ",;\t"):
+                lines[index] = line
 
 
 def _dialect(path: Path, lines: list[str], clues: TableClues, given: str | None) -> tuple[str, str]:
@@ -102,9 +170,8 @@ def _dialect(path: Path, lines: list[str], clues: TableClues, given: str | None)
     # Titles and notes follow no dialect, so sniff only the paragraph with most of the lines.
     body = max(re.split(r"\n\s*\n", "\n".join(lines)), key=lambda text: text.count("\n"))
     body = body.strip("\n") if 2 * body.count("\n") >= len(sample) > 0 else "\n".join(sample)
-    marks = (
-        [given] if given else _marks(path, body, sample, clues) or [_spaces(path, sample, clues)]
-    )
+    marks = [given] if given else _marks(path, body, sample, clues)
+    marks = marks or [_spaces(path, sample, clues)]
     if len(marks) == 1 and "'" not in body:  # Skip the slow sniffer.
         return marks[0], '"'
     dialect = clevercsv.Detector().detect(body[:50_000], marks)
@@ -201,7 +268,7 @@ def _aligned(lines: list[str]) -> list[Row]:
 
     numbers = all(is_number(word) for line in sample[-1:] for word in _words(line))
     split = _words if numbers else max(_between_gaps, _words, key=even_rows)
-    rows = [make_row(number, split(line)) for number, line in enumerate(lines, 1)]
+    rows = [_row(number, split(line)) for number, line in enumerate(lines, 1)]
     return [row for row in rows if not re.fullmatch(r"[-=]{3,}", "".join(row.cells))]
 
 
@@ -220,7 +287,7 @@ def _split(path: Path, lines: list[str], delimiter: str, quote: str) -> list[Row
         for cells in reader:
             # A lone pair of quotes is how a missing label is written in a single column.
             missing = delimiter == _NO_DELIMITER and lines[number - 1] == '""'
-            rows.append(Row(number, [""]) if missing else make_row(number, cells))
+            rows.append(Row(number, [""]) if missing else _row(number, cells))
             number = reader.line_num + 1
     except csv.Error as error:
         raise TableError(
@@ -228,3 +295,66 @@ def _split(path: Path, lines: list[str], delimiter: str, quote: str) -> list[Row
             "Correct that row, or set --delimiter.",
         ) from None
     return rows
+
+
+def _workbook_sheets(path: Path, sheet: str | int | None) -> dict[str, list[Row]]:
+    openpyxl = require("openpyxl", "excel", path)
+    with path.open("rb") as file, warnings.catch_warnings():
+        # openpyxl warns of styles and extensions that it would lose on saving.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        try:
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            if size > MAX_UNPACKED_BYTES:
+                raise _too_large(path, f"unpacks to {size:,} bytes", MAX_UNPACKED_BYTES)
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+                chosen = _chosen(path, book.worksheets, sheet)
+                sheets = {each.title: _sheet_rows(path, each) for each in chosen}
+        except InputError:
+            raise
+        except Exception as error:
+            raise TableError(
+                f"{path} is damaged or is not an .xlsx workbook ({error}).",
+                "Save it again as .xlsx or CSV, without a password.",
+            ) from error
+    sheets = {title: rows for title, rows in sheets.items() if any(row.cells for row in rows)}
+    return {t: rows for t, rows in sheets.items() if not _NOTES.fullmatch(name_key(t))} or sheets
+
+
+def _chosen(path: Path, sheets: list[Any], sheet: str | int | None) -> list[Any]:
+    if sheet is None:
+        return [s for s in sheets if s.sheet_state == "visible"]
+    key = name_key(str(sheet))
+    named = [s for s in sheets if isinstance(sheet, str) and name_key(s.title) == key]
+    chosen = named or [s for number, s in enumerate(sheets, 1) if str(number) == key]
+    if chosen:
+        return chosen
+    raise InputError(
+        f"{path} has no sheet {sheet!r}. Its sheets are {quoted([s.title for s in sheets])}; "
+        "give one of these to --sheet, or its number from 1."
+    )
+
+
+def _sheet_rows(path: Path, sheet: Any) -> list[Row]:
+    # Some programs record a wrong extent, which would cut the table short.
+    sheet.reset_dimensions()
+    rows, count = [], 0
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        count += len(cells) or 1
+        if count > MAX_CELLS:
+            raise _too_large(path, f"unpacks to at least {count:,} cells", MAX_CELLS)
+        rows.append(_row(number, map(_cell_text, cells)))
+    width = max((len(row.cells) for row in rows), default=0)
+    if width * sum(bool(row.cells) for row in rows) > MAX_CELLS:
+        raise _too_large(path, f"unpacks to {len(rows):,} rows of {width:,} cells", MAX_CELLS)
+    return [Row(n, cells and cells + [""] * (width - len(cells))) for n, cells in rows]
+
+
+def _cell_text(cell: Any) -> str:
+    value = None if cell.data_type == "e" else cell.value
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int) and re.fullmatch("0+", cell.number_format or ""):
+        return str(value).zfill(len(cell.number_format))
+    return cell_from(value)
