@@ -15,6 +15,7 @@ from multiway._data.axes import Axes, Axis, is_channel, label_key, match
 
 # What xarray calls a dimension that was given no name.
 _NO_NAME = re.compile(r"(phony_)?dim_\d+")
+# MNE's types of channel that measure the brain.
 _BRAIN = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr")
 # NIfTI's codes for metres and micrometres, in the lower three bits of `xyzt_units`.
 _MILLIMETRES = {1: 1e3, 3: 1e-3}

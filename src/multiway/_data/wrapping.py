@@ -166,13 +166,10 @@ def wrap_like(
         raise ValueError(message)
     validate_data(estimator, _with_names(X, samples), reset=False, skip_check_array=True)
     fitted = getattr(estimator, "peak_range_", None)
-    needs_check = fitted and samples.in_memory and not samples.labelling.is_far
-    if (
-        far
-        and needs_check
-        and magnitudes.warn_if_far(samples.collect(magnitudes.peaks)[0], fitted, far)
-    ):
-        return samples.labelled(replace(samples.labelling, is_far=True))
+    if far and fitted and samples.in_memory and not samples.labelling.is_far:
+        (peaks,) = samples.collect(magnitudes.peaks)
+        if magnitudes.warn_if_far(peaks, fitted, far):
+            return samples.labelled(replace(samples.labelling, is_far=True))
     return samples
 
 

@@ -17,7 +17,6 @@ from multiway._data.covariates import Basis
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import (
     CrossValidated,
-    FixedAlpha,
     IntervalRegressor,
     LinearClassifier,
     LinearModel,
@@ -61,7 +60,7 @@ class _Factored(LinearModel):
 
 
 @dataclass(eq=False, repr=False)
-class _OneRank(_Factored, FixedAlpha):
+class _OneRank(_Factored):
     rank: Rank = 2
     _: KW_ONLY
     alpha: float | None = None

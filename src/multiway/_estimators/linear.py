@@ -43,8 +43,6 @@ _Model = TypeVar("_Model", bound="LinearModel")
 
 
 # Parameters are dataclass fields, from which the constructors are made.
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Parameters:
     fit_intercept: bool = True
@@ -102,6 +100,21 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        covariates: object = None,
+    ) -> Self:
+        """Fit to samples X of shape `(n_samples, n_0, ..., n_{K-1})`.
+
+        Only the ratios of the `sample_weight` matter: they are normalised to sum to one.
+        `covariates`, an array or data frame with a row per sample, adds unpenalised terms.
+        """
+        return self._fit(X, y, sample_weight=sample_weight, covariates=covariates)
 
     def _model(self, **given: Any) -> Model:
         """Return the family's model. Its fields that are not given are our parameters."""
@@ -353,23 +366,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     ) -> Floats:
         """Return the logarithm of `predict_proba`, without underflow."""
         return self._link().predict_log_proba(self._linear_predictor(X, covariates, unseen))
-
-
-class FixedAlpha(LinearModel):
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        covariates: object = None,
-    ) -> Self:
-        """Fit to samples X of shape `(n_samples, n_0, ..., n_{K-1})`.
-
-        Only the ratios of the `sample_weight` matter: they are normalised to sum to one.
-        `covariates`, an array or data frame with a row per sample, adds unpenalised terms.
-        """
-        return self._fit(X, y, sample_weight=sample_weight, covariates=covariates)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

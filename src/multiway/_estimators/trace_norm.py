@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from multiway._base.parameters import AlphaGrid
 from multiway._estimators.linear import (
     CrossValidated,
-    FixedAlpha,
     IntervalRegressor,
     LinearClassifier,
     LinearModel,
@@ -31,7 +30,7 @@ class _TraceNorm(LinearModel):
 
 
 @dataclass(eq=False, repr=False)
-class _OnePenalty(_TraceNorm, FixedAlpha):
+class _OnePenalty(_TraceNorm):
     alpha: float | None = None
     _: KW_ONLY
     norm: str | int = "scaled_latent"

@@ -85,7 +85,7 @@ class Observations:
 
     @classmethod
     def read(cls, X: Samples, y: object, task: Task, **info: object) -> Observations:
-        """Check y, and the keywords of `SampleInfo.read`: weights, covariates, groups, within."""
+        """Check y, and the keywords of `SampleInfo.read`."""
         values = _as_array(y)
         check_same_length(X.shape, len(values))
         values = task.check(values)

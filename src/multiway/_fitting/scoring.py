@@ -69,7 +69,7 @@ class Scorer:
         self._weights = data.observed.info.sample_weight
         # scikit-learn's own scorers only hand X on to the model, so its samples need not be read.
         self._is_sklearns = type(self._scorer).__module__.startswith("sklearn.metrics")
-        if self._scorer and self._weights is not None and not self._takes_weights(data):
+        if self._scorer and self._weights is not None and not self._takes_weights():
             warn("scoring takes no sample_weight, so validation scores are unweighted.")
             self._weights = None
 
@@ -96,8 +96,9 @@ class Scorer:
         model = self._as_estimator(fit(), held.info.covariates.columns)
         return float(self._scorer(model, held.X.unwrapped(), data.observed.y[rows], **extra))
 
-    def _takes_weights(self, data: TrainingData) -> bool:
+    def _takes_weights(self) -> bool:
         assert self._scorer is not None
+        data = self._data
         if not self._is_sklearns:
             return any(
                 parameter.name == "sample_weight" or parameter.kind is parameter.VAR_KEYWORD

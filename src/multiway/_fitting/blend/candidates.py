@@ -26,6 +26,7 @@ _MOST_STEPS = 25
 _PROMISING = 0.1
 # It then goes on for as long as each step saves this share.
 _LEAST_GAIN = 0.02
+# The values that a mode's settings may take.
 _LADDERS = {
     "smoothing": (0.0, 0.7, 1.5, 4.0, 10.0, 30.0),
     "whitening": (-1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0),

@@ -25,6 +25,7 @@ _SETTLED = 1e-3
 _ROUGH = 30
 # A fit that keeps over this share of a constant's loss is a poor guide to the next fit's alpha.
 _LITTLE_LEARNT = 0.9
+# What a description calls each prior that is learnt.
 _PRIORS = {
     "low_rank": "reweighted towards low rank",
     "sparse_low_rank": "reweighted towards low rank and few entries",

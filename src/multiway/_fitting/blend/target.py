@@ -18,8 +18,10 @@ from multiway._objective.losses import Loss
 from multiway._objective.named_losses import Squared
 from multiway._solvers.priors.discriminant import discriminant
 
+# These bound the search for the gain that calibrates a member.
 _MOST_NEWTON_STEPS = 15
 _LEAST_GAIN = 1e-3
+# With this many groups or fewer, each fold learns from only one or two.
 _FEW_GROUPS = 3
 
 
@@ -51,7 +53,7 @@ class Target:
     null_offsets: Floats
     curvature: Floats
     """`(outputs, 1)`: the loss's mean curvature without X, which sets the scale of alpha."""
-    methods: tuple[Method, ...]
+    methods: Sequence[Method]
     """Those that members of the blend may have. The blend itself is judged as the first."""
     label_smoothing: float
     """The chance of a wrong label that calibration assumes, so that it never gives certainty."""
@@ -61,14 +63,9 @@ class Target:
         task, loss, weights = data.observed.task, data.loss, data.weights
         null = data.whole.smooth.null
         spreads = np.where(data.target_spreads > 0, data.target_spreads, 1.0)
-        stand_in, units, base = (
-            null.residual / spreads,
-            np.ones_like(spreads),
-            np.zeros_like(spreads),
-        )
-        methods: tuple[Method, ...] = (
-            Method.LEAST_SQUARES if loss.is_quadratic else Method.NEWTON,
-        )
+        stand_in = null.residual / spreads
+        units, base = np.ones_like(spreads), np.zeros_like(spreads)
+        methods = [Method.LEAST_SQUARES if loss.is_quadratic else Method.NEWTON]
         curvature = data.whole.smooth.loss.curvature(null.residual).diagonal[0] @ weights[:, None]
         if loss.is_shift_invariant:
             loss, units = loss.in_units(spreads), spreads
@@ -77,7 +74,7 @@ class Target:
             # Least squares on the indicators gives a linear discriminant. That needs an intercept,
             # and its scores are log-odds, so the loss must be one of log-odds too.
             if loss.gives_probabilities and data.term.fit_intercept:
-                base, methods = loss.constant_fit(weights[None, None])[0], tuple(Method)
+                base, methods = loss.constant_fit(weights[None, None])[0], list(Method)
         return cls(
             task=task,
             loss=loss,
@@ -194,13 +191,12 @@ class HeldOut:
             for f in self.folds
         ]
         folds = [Fold(train, held) for train, held in parts if len(train) and len(held)]
+        if not folds:
+            return None
         weights = self._whole.weights[:, :, rows]
         whole = Unpenalised(weights / weights.sum(), self._whole.columns[:, rows])
-        target, numbers = (
-            self.target.of_samples(rows),
-            (self._copies[rows], self._all_clusters[rows]),
-        )
-        return HeldOut(target, folds[:most_folds], whole, *numbers) if folds else None
+        copies, clusters = self._copies[rows], self._all_clusters[rows]
+        return HeldOut(self.target.of_samples(rows), folds[:most_folds], whole, copies, clusters)
 
     def gather(self, values: Sequence[Floats]) -> Floats:
         """Join the held-out parts of each fold's values for all the samples."""

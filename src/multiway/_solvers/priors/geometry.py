@@ -52,9 +52,12 @@ class Geometry(NamedTuple):
         phrases = [] if self.scaling == "none" else [f"{self.scaling} scaled to equal variance"]
         for mode, (power, length) in enumerate(zip(self.whitening, self.smoothing, strict=True)):
             name, done = names[mode] if names else f"mode {mode}", []
-            if power:
-                degree = "partly " if power < 1 else "strongly " if power > 1 else ""
-                done += [f"{degree}whitened" if power > 0 else "weighted to its main components"]
+            if power < 0:
+                done += ["weighted to its main components"]
+            elif power == 1:
+                done += ["whitened"]
+            elif power > 0:
+                done += ["partly whitened" if power < 1 else "strongly whitened"]
             if length:
                 done += [f"smoothed over {length:g} points"]
             phrases += [f"{name} {' and '.join(done)}"] if done else []

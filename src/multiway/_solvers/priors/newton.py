@@ -11,12 +11,7 @@ import numpy as np
 from multiway._base.types import Floats
 from multiway._objective.losses import Curvature, Envelope, Loss, Smooth
 from multiway._solvers.conjugate_gradients import conjugate_gradients
-from multiway._solvers.priors.features import (
-    SLIGHT,
-    ClosedForm,
-    Explicit,
-    least_curvature,
-)
+from multiway._solvers.priors.features import SLIGHT, ClosedForm, Explicit, least_curvature
 
 # A loss with kinks is solved by the method of multipliers, through envelopes of these widths.
 _WIDTHS = (1.0, 0.5, 0.5, 0.5)
