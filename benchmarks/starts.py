@@ -8,8 +8,8 @@ from benchmarks.problems import alcohol, eeg, sugar
 from multiway._data.wrapping import wrap
 from multiway._estimators.linear import model_of
 from multiway._fitting.observations import Observations
-from multiway._objective.surface import Surface
-from multiway._solvers.factored import damped_newton, starts
+from multiway._solvers.factored import damped_newton
+from multiway._solvers.factored.path import random_start
 
 PROBLEMS = {make.__name__: make for make in (sugar, alcohol, eeg)}
 N_STARTS = 20
@@ -20,10 +20,8 @@ def random_objectives(fitted, problem):
     model = model_of(fitted)
     observed = Observations.read(wrap(problem.X), problem.y, model.term.task)
     (path,) = model.paths(observed, [fitted.rank])
-    family, whole = path.structure.family, path.data.whole
-    first = starts.first_term(whole, family)
-    surface = Surface(family, whole, fitted.alpha_, path.natural_alpha())
-    points = (starts.random(surface, first, np.random.default_rng(s)) for s in range(N_STARTS))
+    surface, first = path.solver.surface(fitted.alpha_), path.solver.first
+    points = (random_start(surface, first, np.random.default_rng(s)) for s in range(N_STARTS))
     ends = (damped_newton.minimise(p, tol=fitted.tol, max_iter=fitted.max_iter) for p in points)
     return np.array([point.objective() for point, _, _ in ends])
 

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import psutil
 
@@ -16,9 +14,6 @@ _ALWAYS_FITS = 2**24
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # What PyTorch, CUDA and its libraries say when they cannot allocate.
 _DEVICE_IS_FULL = re.compile("out of memory|_STATUS_ALLOC_FAILED")
-
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 
 
 class Shortage(MemoryError):
@@ -63,26 +58,22 @@ def how_many(wanted: int, bytes_each: float, free: Callable[[], float] | None = 
     return max(1, min(wanted, int((free or available)() / 2 / bytes_each)))
 
 
-def explains_device_shortage(
-    work: Callable[_Parameters, _Result],
-) -> Callable[_Parameters, _Result]:
-    """Make a function raise a `Shortage` if a GPU's memory runs out while it works."""
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        is_named = type(error).__name__ == "OutOfMemoryError"
+        if not (is_named or _DEVICE_IS_FULL.search(str(error))):
+            raise
+        raise Shortage(
+            "The GPU's memory ran out. Free what else holds it, run fewer jobs at once, or use "
+            "fewer or smaller samples. Or work on the CPU: keep X on the host, and give no device."
+        ) from error
 
-    @wraps(work)
-    def explained(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        try:
-            return work(*arguments, **keywords)
-        except (RuntimeError, MemoryError) as error:
-            is_named = type(error).__name__ == "OutOfMemoryError"
-            if not (is_named or _DEVICE_IS_FULL.search(str(error))):
-                raise
-            raise Shortage(
-                "The GPU's memory ran out. Free what else holds it, run fewer jobs at once, or use "
-                "fewer or smaller samples. Or work on the CPU: keep X on the host, and give no "
-                "device."
-            ) from error
 
-    return explained
+explains_device_shortage = _explained()
+"""A decorator that makes a function raise a `Shortage` if a GPU's memory runs out."""
 
 
 def _size(n_bytes: float) -> str:

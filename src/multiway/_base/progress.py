@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import Any, Self
 
 from tqdm.auto import tqdm
@@ -34,8 +35,4 @@ class Progress:
             self._bar.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _silent, ()
-
-
-def _silent() -> Progress:
-    return Progress(0, "", show=False)
+        return partial(Progress, 0, "", show=False), ()

@@ -16,15 +16,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache, wraps
-from typing import ParamSpec, TypeVar
+from functools import cache
+from typing import TypeVar
 
 # threadpoolctl only finds the libraries that are loaded, and this loads both.
 import scipy.linalg  # noqa: F401
 from joblib import cpu_count
 from threadpoolctl import LibController, ThreadpoolController
 
-_Parameters = ParamSpec("_Parameters")
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 
@@ -34,17 +33,6 @@ _ALLOWED: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
 def allowed() -> int:
     """Return how many threads the running call may use."""
     return _ALLOWED.get() or 1
-
-
-def single_threaded_blas(work: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """Make a function run within `limited`. Every public one that uses BLAS needs this."""
-
-    @wraps(work)
-    def limited_work(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        with limited():
-            return work(*arguments, **keywords)
-
-    return limited_work
 
 
 @contextmanager
@@ -60,6 +48,10 @@ def limited(n_threads: int | None = None) -> Iterator[None]:
             yield
         finally:
             _ALLOWED.reset(token)
+
+
+single_threaded_blas = limited()
+"""A decorator that runs a function within `limited`. Every public one that uses BLAS needs it."""
 
 
 def map_parts(work: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:

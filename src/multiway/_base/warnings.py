@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 _THREAD = threading.local()
+_INSIDE = ("multiway.", "contextlib")
 
 
 class MultiwayWarning(UserWarning):
@@ -81,9 +82,9 @@ class EmptySampleWarning(MultiwayWarning):
 
 
 def warn(message: str, category: type[MultiwayWarning] = MultiwayWarning) -> None:
-    """Warn at the first stack frame outside this package."""
+    """Warn at the first stack frame outside this package and the wrappers of its decorators."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("multiway."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

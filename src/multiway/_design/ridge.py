@@ -30,11 +30,12 @@ from multiway._design.unpenalised import Unpenalised
 _STATE_COPIES = 40
 # A Gram matrix, its projections, its eigenvectors and the workspace that finds them.
 _GRAM_COPIES = 5
+# Eigenvectors of this length or more are kept in float32, if that suits X.
 _SINGLE_PRECISION_FROM = 400
+# The most vectors in a Krylov subspace, unless there are many outputs.
 KRYLOV_MEMORY = 256
 _KRYLOV_ACCURACY = 0.05
 _MAX_KRYLOV_STEPS = 50
-
 
 Inverse: TypeAlias = Callable[[Array, Array, Callable[[Array], Array]], Array]
 """Applies `(I + gain * G)^-1`, for a Gram matrix G, to `(batch, outputs, n)` rows.
@@ -239,13 +240,9 @@ class KrylovInverse:
         new = _orthonormal(rows, self._basis)
         images = times(new)
         cross, corner = images @ self._basis.mT, images @ new.mT
-        self._projected = xp.concat(
-            [
-                xp.concat([self._projected, cross.mT], axis=2),
-                xp.concat([cross, (corner + corner.mT) / 2], axis=2),
-            ],
-            axis=1,
-        )
+        upper = xp.concat([self._projected, cross.mT], axis=2)
+        lower = xp.concat([cross, (corner + corner.mT) / 2], axis=2)
+        self._projected = xp.concat([upper, lower], axis=1)
         self._basis = xp.concat([self._basis, new], axis=1)
         self._images = xp.concat([self._images, images], axis=1)
         self._typical = ratio(inner(new, images), inner(new, new))

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -27,14 +27,15 @@ from multiway._fitting.search import Path, Tuning, as_trial, search
 from multiway._fitting.training import TrainingData
 from multiway._objective.factors import CP, Family, Tucker
 from multiway._objective.problem import Problem
-from multiway._solvers.factored import alternating, damped_newton, path, starts
+from multiway._solvers.factored import alternating, damped_newton
+from multiway._solvers.factored.path import FactorSolver, Minimiser
 from multiway._solvers.result import Solution
 
 Rank: TypeAlias = int | Sequence[int]
 
 # The default alpha, as a share of the one at which the strongest term just pays for its penalty.
 _DEFAULT_SHARES = {"regression": 0.004, "classification": 0.04}
-_SOLVERS: dict[str, path.Minimiser] = {
+_SOLVERS: dict[str, Minimiser] = {
     "auto": damped_newton.minimise,
     "alternating": alternating.minimise,
 }
@@ -175,26 +176,19 @@ class FactorPath(Path):
     def __init__(self, model: FactorModel, structure: Structure, data: TrainingData) -> None:
         self.model, self.structure, self.data = model, structure, data
         self.params = {"rank": structure.rank}
-        self._options: dict[str, Any] = {
-            "minimise": _SOLVERS[model.solver],
-            "tol": model.tol,
-            "max_iter": model.max_iter,
-        }
+        self.solver = self._solver(data.whole)
 
     def natural_alpha(self) -> float:
         """Return the scale of the default alpha and the top of grids: above it, W nears zero."""
-        return path.natural_alpha(self.data.whole, self.structure.family, self._first)
+        return self.solver.natural_alpha()
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> Iterator[Solution]:
-        return path.solve_path(problem, self.structure.family, alphas, **self._options)
+        return self._solver(problem).solve_path(alphas)
 
     def fit(self, alpha: float) -> Fit:
         """Fit all the samples from the data's starts and `n_init` random ones; keep the best."""
         data, model, family = self.data, self.model, self.structure.family
-        drawn = {"n_init": model.n_init, "rng": check_random_state(model.random_state)}
-        solution = path.solve(
-            data.whole, family, alpha, first=self._first, **drawn, **self._options
-        )
+        solution = self.solver.solve(alpha, model.n_init, check_random_state(model.random_state))
         self.warn_unconverged([as_trial(solution)])
         data.warn_if_degenerate()
         factors = self.structure.attributes(*family.normal_form(solution.factors))
@@ -212,7 +206,6 @@ class FactorPath(Path):
                 ConvergenceWarning,
             )
 
-    @cached_property
-    def _first(self) -> starts.RankOneTerm | None:
-        whole = self.data.whole
-        return starts.first_term(whole, self.structure.family) if whole.has_signal else None
+    def _solver(self, problem: Problem) -> FactorSolver:
+        model, minimise = self.model, _SOLVERS[self.model.solver]
+        return FactorSolver(problem, self.structure.family, minimise, model.tol, model.max_iter)

@@ -1,4 +1,4 @@
-"""CP and Tucker coefficients: their algebra, their derivatives and their normal forms."""
+"""CP and Tucker coefficients: their algebra, their gradients and their normal forms."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Self, TypeAlias
 
 from multiway._algebra.arrays import (
     Array,
@@ -24,16 +24,13 @@ from multiway._base.types import Floats, Indices
 from multiway._design.unpenalised import Unpenalised
 
 _TINY = 1e-300
+# Eigenvalues of a Hessian below this share of the largest count as zero.
 _CUTOFF = 1e-14
+# The share of the largest curvature that stands in for none.
 _FLAT = 1e-9
 
-
-class Smooth(Protocol):
-    """What Newton's method needs of a loss."""
-
-    def value(self, z: Array) -> Array: ...
-    def residual(self, z: Array) -> Array: ...
-    def curvature(self, residual: Array) -> Curvature: ...
+Smooth: TypeAlias = "Loss | Envelope"
+"""What Newton's method can minimise, by its `value`, `residual` and `curvature`."""
 
 
 class Loss(ABC):
@@ -277,9 +274,8 @@ class SoftmaxCurvature(Curvature):
         xp = namespace(moments)
         *_, batch, outputs, terms = moments.shape
         size = outputs * terms
-        spread = xp.reshape(
-            self._probabilities[:, :, None, :] * unpenalised.columns, (batch, size, -1)
-        )
+        spread = self._probabilities[:, :, None, :] * unpenalised.columns
+        spread = xp.reshape(spread, (batch, size, -1))
         cross = (spread * unpenalised.weights) @ spread.mT
         same = identity(outputs, moments)[:, None, :, None] > 0
         hessian = xp.where(
@@ -287,11 +283,9 @@ class SoftmaxCurvature(Curvature):
             self._blocks(unpenalised)[:, :, :, None, :],
             -xp.reshape(cross, (batch, outputs, terms, outputs, terms)),
         )
-        system = (
-            xp.reshape(hessian, (batch, size, size)),
-            xp.reshape(moments, (*moments.shape[:-2], size, 1)),
-        )
-        return xp.reshape(_solve(*system, 1e2 * _CUTOFF, least), moments.shape)
+        hessian = xp.reshape(hessian, (batch, size, size))
+        column = xp.reshape(moments, (*moments.shape[:-2], size, 1))
+        return xp.reshape(_solve(hessian, column, 1e2 * _CUTOFF, least), moments.shape)
 
 
 def _solve(matrix: Array, column: Array, cutoff: float, least: bool) -> Array:

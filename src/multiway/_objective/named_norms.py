@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from numbers import Integral, Real
-from typing import TypeAlias
+from numbers import Real
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from multiway._base.parameters import is_integer
 from multiway._base.types import Shape
 from multiway._objective.penalties import Latent, Overlapped, Penalty, Term, TraceNorm
 
@@ -23,11 +24,11 @@ FIRST_MODE = 2
 """The axis of mode 0 in `(batch, outputs, *sample_shape)`."""
 
 
-def check_norm(norm: object, n_modes: int) -> str | int:
+def check_norm(norm: Any, n_modes: int) -> str | int:
     """Return a norm's name, or the number of a mode."""
     if isinstance(norm, str) and norm in NORMS:
         return str(norm)
-    if isinstance(norm, Integral) and not isinstance(norm, bool) and 0 <= int(norm) < n_modes:
+    if is_integer(norm) and 0 <= int(norm) < n_modes:
         return int(norm)
     raise ValueError(
         f"norm must be one of {', '.join(map(repr, NORMS))}, or a mode of the samples "

@@ -14,7 +14,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from multiway._algebra.arrays import Array, each, in_double, length, namespace, ratio, to_numpy
+from multiway._algebra.arrays import (
+    Array,
+    each,
+    in_double,
+    length,
+    namespace,
+    ratio,
+    to_numpy,
+    zeros,
+)
 from multiway._algebra.spectral import Shrunk, operator_norm, shrink, trace_norm
 from multiway._algebra.symmetry import symmetric_part
 from multiway._algebra.tensors import fold_wide, is_tall, mode_product, swap, unfold_wide
@@ -214,9 +223,8 @@ class Latent(TraceNorm):
     def working_set(self, dual_norms: Array, held: Sequence[Term] = ()) -> Self:
         # A term whose dual norm stays below the others' has a block of zeros.
         xp = namespace(dual_norms)
-        wanted = to_numpy(
-            xp.any(dual_norms >= _NEARLY_BINDING * xp.max(dual_norms, axis=0), axis=1)
-        )
+        is_near = dual_norms >= _NEARLY_BINDING * xp.max(dual_norms, axis=0)
+        wanted = to_numpy(xp.any(is_near, axis=1))
         terms = tuple(dict.fromkeys([*held, *itertools.compress(self.terms, wanted)]))
         mirrored = self.mirror is not None and self.mirror[0] in [term.axis for term in terms]
         return replace(self, terms=terms, mirror=self.mirror if mirrored else None)
@@ -277,13 +285,10 @@ class Overlapped(TraceNorm):
         parts = self._completed(gradient, multipliers)
         if aim is not None:
             # Move each part's excess over the bound to the other terms, which usually have slack.
-            bound = namespace(gradient).full(
-                gradient.shape[0], aim, dtype=gradient.dtype, device=gradient.device
-            )
+            bound = zeros(gradient.shape[:1], gradient) + aim
             pairs = zip(parts, self.prox(parts, [bound] * len(parts)), strict=True)
-            parts = self._completed(
-                gradient, [a - _HANDOVER * excess.tensor for a, excess in pairs]
-            )
+            lowered = [part - _HANDOVER * excess.tensor for part, excess in pairs]
+            parts = self._completed(gradient, lowered)
         return self._dual_norms(parts)
 
     def _completed(self, gradient: Array, multipliers: Sequence[Array]) -> list[Array]:

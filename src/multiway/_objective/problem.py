@@ -12,6 +12,7 @@ from multiway._design.base import Design
 from multiway._design.unpenalised import Unpenalised
 from multiway._objective.losses import Envelope, Loss, Smooth
 
+# Residuals count as orthogonal to the columns once their moments are this share of their length.
 _ORTHOGONAL = 1e-14
 _MAX_REPAIRS = 8
 _STATIONARY = 1e-12

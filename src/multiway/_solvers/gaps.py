@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from multiway._algebra.arrays import ratio, row_blocks
+from multiway._algebra.arrays import each, inner, ratio, row_blocks
 from multiway._algebra.maps import ModeMatrix
 from multiway._algebra.symmetry import (
     Pair,
@@ -89,7 +89,7 @@ def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
     model = GapModel(mean, symmetric_part(scale, pair), counts > 0, pair)
 
     halves = weights * (np.cumsum(weights) % 2 == np.arange(2)[:, None])
-    subspaces = [[first_subspace(size)] * 2 for size in shape]
+    subspaces = [[_first_subspace(size)] * 2 for size in shape]
     for _ in range(_ROUNDS):
         sums = X.total(partial(_half_sums, model, subspaces), halves)
         shift = sums[:, 0].sum() / weights.sum()
@@ -98,7 +98,7 @@ def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
             sums[half] -= _sums(sums[half, 0][None] / np.sqrt(max(count, 1)), subspaces, half)
         traces, images, grams = sums[:, 1], sums[:, 2::2].T, sums[:, 3::2].T
         modes = [
-            cross_validated(*sketches, traces)
+            _cross_validated(*sketches, traces)
             for sketches in zip(subspaces, images, grams, strict=True)
         ]
         subspaces = [[np.linalg.qr(image)[0] for image in both] for both in images]
@@ -136,8 +136,8 @@ def _half_sums(
 
 
 def _sums(Z: Floats, subspaces: list[list[Floats]], half: int) -> Values:
-    """Return the sum, the sum of squares and each mode's `sketch`, as objects that add up."""
-    sketches = [sketch(Z, mode, both[half], both[1 - half]) for mode, both in enumerate(subspaces)]
+    """Return the sum, the sum of squares and each mode's `_sketch`, as objects that add up."""
+    sketches = [_sketch(Z, mode, both[half], both[1 - half]) for mode, both in enumerate(subspaces)]
     return np.fromiter([Z.sum(axis=0), np.vdot(Z, Z), *itertools.chain(*sketches)], object)
 
 
@@ -225,7 +225,7 @@ class ModeCovariance(NamedTuple):
     """Their variances, followed by that of every other direction if there are any."""
 
 
-def first_subspace(size: int) -> Floats:
+def _first_subspace(size: int) -> Floats:
     """Return where to look for a mode's leading directions: everywhere, or among slow cosines."""
     if size <= LONGEST_MODE:
         return np.eye(size)
@@ -233,7 +233,7 @@ def first_subspace(size: int) -> Floats:
     return np.asarray(cosines / np.linalg.norm(cosines, axis=0))
 
 
-def sketch(Z: Floats, mode: int, subspace: Floats, other: Floats) -> tuple[Floats, Floats]:
+def _sketch(Z: Floats, mode: int, subspace: Floats, other: Floats) -> tuple[Floats, Floats]:
     """Return `G @ subspace` and `other' G other`, for the samples' Gram matrix G along a mode."""
     fibres = np.moveaxis(Z, 1 + mode, -1).reshape(-1, len(subspace))
     if subspace.shape[1] == len(subspace):
@@ -243,13 +243,13 @@ def sketch(Z: Floats, mode: int, subspace: Floats, other: Floats) -> tuple[Float
     return fibres.T @ (fibres @ subspace), seen.T @ seen
 
 
-def cross_validated(
+def _cross_validated(
     subspaces: Sequence[Floats],
     images: Sequence[Floats],
     grams: Sequence[Floats],
     traces: Floats,
 ) -> ModeCovariance:
-    """Return a mode's covariance from the `sketch` and the sum of squares of two halves of X.
+    """Return a mode's covariance from the `_sketch` and the sum of squares of two halves of X.
 
     Each half's eigenvectors get the variances that the other half has along them (Abadir, Distaso
     and Zikes 2014). Chance correlations then vanish, and smooth modes keep their small variances.
@@ -322,10 +322,10 @@ class Precision:
             return result
         mask = gaps[rows].astype(np.float64)
         residual = -self(Z[rows]) * mask
-        solution, search, size = np.zeros_like(mask), residual.copy(), _dots(residual, residual)
+        solution, search, size = np.zeros_like(mask), residual.copy(), inner(residual, residual)
         goal = tol**2 * size
         for _ in range(_MAX_STEPS):
-            busy = (size > goal).ravel()
+            busy = size > goal
             if not busy.all():
                 result[rows] = solution
                 state: tuple[Values, ...] = (rows, mask, residual, solution, search, size, goal)
@@ -334,17 +334,12 @@ class Precision:
                     break
             product = self(search)
             product *= mask
-            step = size / _dots(search, product)
+            step = each(size / inner(search, product), search)
             solution += step * search
             product *= step
             residual -= product
-            size, before = _dots(residual, residual), size
-            search *= size / before
+            size, before = inner(residual, residual), size
+            search *= each(size / before, search)
             search += residual
         result[rows] = solution
         return result
-
-
-def _dots(first: Floats, second: Floats) -> Floats:
-    dots = np.vecdot(first.reshape(len(first), -1), second.reshape(len(first), -1))
-    return np.asarray(dots.reshape(-1, *[1] * (first.ndim - 1)))

@@ -12,16 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from multiway._algebra.arrays import (
-    Array,
-    each,
-    flat,
-    inner,
-    length,
-    namespace,
-    ratio,
-    zeros,
-)
+from multiway._algebra.arrays import Array, each, flat, inner, length, namespace, ratio, zeros
 from multiway._objective.penalties import Estimate, TraceNorm
 from multiway._solvers.convex.anderson import Anderson
 
@@ -146,9 +137,8 @@ def _least_penalty(
             move = xp.stack(penalty.spread(reflected, steps, merged, gradient)) - near
             move = _packed(move * metric)
             point = anderson.step(_packed(state * metric), move, length(move))
-            state = (
-                xp.moveaxis(xp.reshape(point, (len(upper), -1, *units.shape[1:])), 1, 0) / metric
-            )
+            point = xp.reshape(point, (len(upper), -1, *units.shape[1:]))
+            state = xp.moveaxis(point, 1, 0) / metric
     return bounds
 
 

@@ -10,7 +10,7 @@ from multiway._solvers.factored.damped_newton import Descent
 _BLOCK_MAX_ITER = 200
 
 
-def minimise(point: Tangent, *, tol: float, max_iter: int) -> tuple[Tangent, int, float]:
+def minimise(point: Tangent, tol: float, max_iter: int) -> tuple[Tangent, int, float]:
     """Sweep over the factors until a sweep gains less than `tol` of the objective."""
     *blocks, offsets = np.unique(point.owner[point.free])
     point = point.exact()

@@ -38,7 +38,7 @@ _ALWAYS_EXACT_BELOW = 2**20
 _LARGE_HEAD = 400
 
 
-def minimise(point: Tangent, *, tol: float, max_iter: int) -> tuple[Tangent, int, float]:
+def minimise(point: Tangent, tol: float, max_iter: int) -> tuple[Tangent, int, float]:
     """Find a stationary point of the objective, never a worse one than the start."""
     # The narrow envelopes of a loss that is not smooth would magnify the rounding of float32.
     descent = Descent(point if point.surface.problem.loss.is_smooth else point.exact())
@@ -71,7 +71,7 @@ class Descent:
 
         # The method of multipliers: smooth envelopes, shifted by the last residuals, whose
         # minimisers converge to that of the loss itself.
-        best = (self._value(loss, self._z, self.step), self.point, self.step, self._z)
+        best = (_objective(loss, self.point, self._z, self.step), self.point, self.step, self._z)
         residual, width, gap, n_iter = np.zeros_like(self._z), 1.0, 1.0, 0
         while n_iter < max_iter:
             envelope = Envelope(loss, residual, width)
@@ -79,7 +79,7 @@ class Descent:
             used, shortfall = self._descend(envelope, inner_tol, max_iter - n_iter)
             n_iter += used
             residual, width = envelope.residual(self._z), max(width / 3, 1e-4)
-            value = self._value(loss, self._z, self.step)
+            value = _objective(loss, self.point, self._z, self.step)
             if value < best[0]:
                 best = (value, self.point, self.step, self._z)
             tangent = loss.dual_value(residual) - (residual * self._z).sum(axis=1, keepdims=True)
@@ -90,12 +90,8 @@ class Descent:
         _, self.point, self.step, self._z = best
         return n_iter, gap
 
-    def _value(self, loss: Smooth, z: Floats, step: Floats) -> float:
-        penalty = self.point.ridge @ (self.point.x + step) ** 2 / 2
-        return float(self._problem.mean(loss.value(z))[0] + penalty)
-
     def _descend(self, loss: Smooth, tol: float, max_iter: int) -> tuple[int, float]:
-        value = self._value(loss, self._z, self.step)
+        value = _objective(loss, self.point, self._z, self.step)
         shortfall, fast, growth = np.inf, self._damping == _FIRST_DAMPING, 2.0
         n_iter = 0
         while n_iter < max_iter:
@@ -106,8 +102,7 @@ class Descent:
             else:
                 point = self.point.moved(move)
                 z, step = point.z, self.step
-            penalty = point.ridge @ (point.x + step) ** 2 / 2
-            gain = value - float(self._problem.mean(loss.value(z))[0] + penalty)
+            gain = value - _objective(loss, point, z, step)
             shortfall = max(max(gain, expected) - self._slack, 0.0) / value
             fast = gain > _FAST * value or (fast and gain <= 0)
             if gain > 0:
@@ -118,7 +113,7 @@ class Descent:
             if noise > shortfall:
                 self.point = self.point.exact()
                 self._z, shortfall = self.point.z, noise
-                value = self._value(loss, self._z, self.step)
+                value = _objective(loss, self.point, self._z, self.step)
                 continue
             # Nielsen's rule: trust the model as far as it predicted the gain.
             if gain > 0 and expected > 0:
@@ -148,21 +143,26 @@ class Descent:
             return np.where(free, product, 0.0)
 
         descent = (point.adjoint(weights * residual) - point.ridge * (point.x + self.step)) * free
-        move, _ = conjugate_gradients(
-            hessian, descent, _preconditioner(point, curvature, free, ridge)
-        )
+        precondition = _preconditioner(point, curvature, free, ridge)
+        move, _ = conjugate_gradients(hessian, descent, precondition)
 
         # The loss need not be quadratic along the move, and searching along it reads no X.
         dz, curved = point.apply(move), float(move @ second_order(move)) / 2
         slope, held = float(descent @ move), damping * float(move @ move) / 2
         share, expected = 1.0, 0.0
         for _ in range(_MAX_HALVINGS):
-            moved = self._value(loss, self._z + share * dz, self.step + share * move)
+            moved = _objective(loss, self.point, self._z + share * dz, self.step + share * move)
             expected = value - moved - share**2 * curved
             if expected - share**2 * held >= 0.1 * share * slope - _ROUNDING * value:
                 break
             share /= 2
         return share * move, share * dz, expected, share < 0.2 or held > 0.25 * slope
+
+
+def _objective(loss: Smooth, point: Tangent, z: Floats, step: Floats) -> float:
+    """Return the objective a step away from a point, where the predictor is z."""
+    penalty = point.ridge @ (point.x + step) ** 2 / 2
+    return float(point.surface.problem.mean(loss.value(z))[0] + penalty)
 
 
 def _preconditioner(
@@ -189,9 +189,8 @@ def _preconditioner(
 
     if apart:
         features = tangent.features
-        grams = np.stack(
-            [(features.T * row) @ features for row in (weights * curvature.diagonal)[0]]
-        )
+        curvatures = (weights * curvature.diagonal)[0]
+        grams = np.stack([(features.T * row) @ features for row in curvatures])
         inverses = np.linalg.inv(grams + ridge[in_head][0] * np.eye(features.shape[1]))
 
     def apply(vector: Floats) -> Floats:
