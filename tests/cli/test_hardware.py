@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+import multiway
 from multiway._base import parallel
 from multiway._workflow import hardware
 
@@ -81,10 +82,11 @@ def test_small_x_is_sent_once(run, scans, cluster, monkeypatch, scale):
 def test_large_x_stays_on_the_workers(run, scans, cluster):
     np.save("x.npy", np.moveaxis(scans, 0, -1))
     line = f"{FIT} --scale per-entry --no-score"
-    found = run.json(f"{line} --in-place --scheduler {cluster.scheduler_address}")
+    found = run.json(f"{line} --in-place --scheduler {cluster.scheduler_address} --out far.npz")
     assert "read in place by 2 Dask worker(s), which keep it as float32" in found["data"]["how"][-1]
-    expected = run.json(line)["model"]["objective"]
-    assert found["model"]["objective"] == pytest.approx(expected, rel=2e-4)
+    run(f"{line} --out near.npz")
+    far, near = (multiway.load(name)[-1] for name in ("far.npz", "near.npz"))
+    np.testing.assert_allclose(far.coef_, near.coef_, atol=1e-4 * np.abs(near.coef_).max())
 
 
 def test_flat_model_moves_no_shard(run, scans, cluster, monkeypatch):
