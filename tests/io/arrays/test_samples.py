@@ -10,6 +10,7 @@ import pytest
 from multiway.io import read_tensor
 from multiway.io._arrays.samples import load_samples
 from multiway.io._formats.nifti import write_nifti
+from multiway.io._formats.rows import TableClues
 from multiway.io._tables.reading import read_vectors
 from tests.helpers import real_data
 
@@ -136,7 +137,7 @@ def test_masks(tmp_path):
 )
 def test_real_arrays(name, labels, shape):
     path = real_data(name)
-    assert read_tensor(path, n_samples=len(read_vectors(path)[labels])).shape == shape
+    assert read_tensor(path, n_samples=len(read_vectors(path, TableClues())[labels])).shape == shape
     assert read_tensor(path, sample_shape=shape[1:]).shape == shape
 
 

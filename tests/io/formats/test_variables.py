@@ -15,9 +15,10 @@ import scipy.io
 import scipy.sparse
 import zarr
 
-from multiway.io import read_tensor
+from multiway.io import read_table, read_tensor
 from multiway.io._arrays.samples import load_samples
 from multiway.io._formats.files import check_size
+from multiway.io._formats.rows import TableClues
 from multiway.io._tables.reading import read_vectors
 
 X = np.arange(3 * 4 * 7, dtype=np.float32).reshape(3, 1, 4, 7)
@@ -136,7 +137,7 @@ def test_structs_and_cells(save, tmp_path):
         np.testing.assert_array_equal(samples.X, trials)
     assert (samples.variable, samples.sfreq, samples.ch_names) == ("data.trial", 250, ("Cz", "Pz"))
     np.testing.assert_array_equal(read_tensor(path, variable="data.trial{2}"), trials[1])
-    assert {name: values.tolist() for name, values in read_vectors(path).items()} == {
+    assert {name: values.tolist() for name, values in read_vectors(path, TableClues()).items()} == {
         "data.label": ["Cz", "Pz"],
         "data.info.side": ["left", "höger", "left"],
         "ok": [True, False, True],
@@ -157,7 +158,7 @@ def test_struct_arrays_and_char_matrices(tmp_path):
     trials = np.array([(X[k, 0], k) for k in range(3)], dtype=[("x", object), ("y", object)])
     scipy.io.savemat(tmp_path / "a.mat", {"trials": trials, "side": ["left", "up", "up"]})
     np.testing.assert_array_equal(read_tensor(tmp_path / "a.mat"), X[:, 0])
-    vectors = read_vectors(tmp_path / "a.mat")
+    vectors = read_vectors(tmp_path / "a.mat", TableClues())
     assert vectors["trials.y"].tolist() == [0, 1, 2]
     assert vectors["side"].tolist() == ["left", "up", "up"]
 
@@ -174,7 +175,7 @@ def test_a_matlab_object_does_not_hide_the_other_variables(tmp_path):
     path.write_bytes(path.read_bytes() + element(14, opaque))
     np.testing.assert_array_equal(read_tensor(path), X)
     with pytest.warns(UserWarning, match="cellstr"):
-        assert list(read_vectors(path)) == ["run"]
+        assert list(read_vectors(path, TableClues())) == ["run"]
 
 
 @pytest.mark.parametrize(
@@ -191,10 +192,13 @@ def test_vectors_leave_the_samples_unread(tmp_path):
     save_hdf5(tmp_path / "a.h5", {"y": ["é", "b"], "id": np.array([b"001", b"002"]), "n": 2})
     with h5py.File(tmp_path / "a.h5", "a") as file:
         file.create_dataset("X", (2, 10**6, 10**6), "f8", chunks=(1, 10, 10))
-    vectors = {name: values.tolist() for name, values in read_vectors(tmp_path / "a.h5").items()}
+    vectors = {
+        name: values.tolist()
+        for name, values in read_vectors(tmp_path / "a.h5", TableClues()).items()
+    }
     assert vectors == {"y": ["é", "b"], "id": ["001", "002"]}
     np.save(tmp_path / "side.npy", [[1], [2]])
-    assert read_vectors(tmp_path / "side.npy")["side"].tolist() == [1, 2]
+    assert read_vectors(tmp_path / "side.npy", TableClues())["side"].tolist() == [1, 2]
 
 
 def test_nothing_is_unpickled(tmp_path):
@@ -203,7 +207,7 @@ def test_nothing_is_unpickled(tmp_path):
     header = tmp_path / "a.zarr" / ".zarray"
     codecs = {"dtype": "|O", "fill_value": "", "filters": [{"id": "vlen-utf8"}, {"id": "pickle"}]}
     header.write_text(json.dumps(json.loads(header.read_text()) | codecs))
-    for read, name in (read_tensor, "a.npy"), (read_vectors, "a.npy"), (read_tensor, "a.zarr"):
+    for read, name in (read_tensor, "a.npy"), (read_table, "a.npy"), (read_tensor, "a.zarr"):
         with pytest.raises(ValueError, match="never loaded"):
             read(tmp_path / name)
 

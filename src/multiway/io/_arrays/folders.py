@@ -238,14 +238,14 @@ def _align(samples: dict[Path, Stored], hints: Hints, notes: list[str]) -> Axes 
 
 def _margins_are_data(samples: dict[Path, Stored], hints: Hints) -> bool:
     """Tell whether the files contradict the guess that margins of numbers are labels."""
-    guessed = [(s.axes, s.shape, s.whole.shape) for s in samples.values() if s.whole and s.axes]
+    guessed = [sample for sample in samples.values() if sample.whole]
     if not guessed:
         return False
-    axes, shape, whole_shape = guessed[0]
-    are_alike = all(all(map(_start_alike, axes, other)) for other, _, _ in guessed)
+    first, axes = guessed[0], guessed[0].axes or ()
+    are_alike = all(all(map(_start_alike, axes, sample.axes or ())) for sample in guessed)
     if any(sample.axes is None for sample in samples.values()):
         doubt = "the others have none"
-    elif not hints.allow(1, shape) and hints.allow(1, whole_shape):
+    elif first.whole and hints.allow(1, first.whole.shape) and not hints.allow(1, first.shape):
         doubt = f"the samples must have shape {hints.sample_shape}"
     elif any(axis.labels is None for axis in axes) and not are_alike:
         doubt = "they differ between the files"

@@ -284,10 +284,11 @@ def _where(path: Path, name: str) -> str:
 
 
 def _arrange(
-    path: Path, name: str, stored: Stored, axis: int | None, hints: Hints, notes: list[str]
+    path: Path, name: str, stored: Stored, sample_axis: int | None, hints: Hints, notes: list[str]
 ) -> tuple[Axes | None, Arrangement]:
     """Return the axes of the samples, and how to put them in the model's order if there is one."""
-    shape, axes = without(stored.shape, axis), stored.axes and without(stored.axes, axis)
+    shape = without(stored.shape, sample_axis)
+    axes = stored.axes and without(stored.axes, sample_axis)
     neighbours = Neighbours(path, {**stored.beside, name: stored}, name)
     if name:
         axes = neighbours.by_length(axes, shape, advise=not hints.items)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,6 @@ from multiway.io._formats.stored import PICKLED, Stored, open_hdf5, vector_label
 _NO_NAME = re.compile(r"(phony_)?dim_\d+|")
 # How netCDF-4 marks the placeholder of a dimension that has no coordinates.
 _NO_COORDINATES = "This is a netCDF dimension but not a netCDF variable"
-_Variable: TypeAlias = tuple[Stored, Mapping[str, Any], Sequence[Any]]
-"""An array of netCDF 3 or Zarr, its attributes, and the names of its dimensions."""
 _SECONDS = dict.fromkeys(("second", "seconds", "sec"), "s") | {"milliseconds": "ms"}
 
 
@@ -114,6 +112,14 @@ def _values(path: Path, name: str, node: Any) -> Stored:
     return _unpacked(path, stored, node.attrs)
 
 
+class _Variable(NamedTuple):
+    """An array of netCDF 3 or Zarr."""
+
+    stored: Stored
+    attributes: Mapping[str, Any]
+    dimensions: Sequence[str | None]
+
+
 def list_netcdf(path: Path, files: ExitStack) -> dict[str, Stored]:
     file = files.enter_context(path.open("rb"))
     if file.read(4) not in (b"CDF\x01", b"CDF\x02"):  # version 4 is HDF5
@@ -128,7 +134,7 @@ def list_netcdf(path: Path, files: ExitStack) -> dict[str, Stored]:
     variables = {}
     for name, array in dataset.variables.items():
         values = array.values.astype(str) if array.dtype == object else array.values
-        variables[name] = Stored.of(values), array.attrs, array.dims
+        variables[name] = _Variable(Stored.of(values), array.attrs, array.dims)
     return _with_coordinates(path, variables)
 
 
@@ -148,7 +154,7 @@ def _of_zarr(array: Any) -> _Variable:
 
     # A store names its own codecs, and one of those on offer is pickle.
     if "pickle" in repr((array.filters, array.serializer, array.compressors)).lower():
-        return Stored.unreadable(PICKLED, array.shape), {}, ()
+        return _Variable(Stored.unreadable(PICKLED, array.shape), {}, ())
     opener, attributes = partial(zarr.open_array, path=array.path, mode="r"), dict(array.attrs)
     stored = Stored(array.shape, array.dtype, lambda: np.asarray(array[...]), opener=opener)
     # xarray keeps `_FillValue` as the fill value of Zarr 2, and in Zarr 3 a float's in base 64.
@@ -158,7 +164,7 @@ def _of_zarr(array: Any) -> _Variable:
     if array.dtype.kind == "f" and isinstance(attributes.get("_FillValue"), str):
         attributes["_FillValue"] = np.frombuffer(base64.b64decode(attributes["_FillValue"]), "<f8")
     names = names or getattr(array.metadata, "dimension_names", None)
-    return stored, attributes, names or ()
+    return _Variable(stored, attributes, names or ())
 
 
 def _with_coordinates(path: Path, variables: Mapping[str, _Variable]) -> dict[str, Stored]:
@@ -175,9 +181,10 @@ def _with_coordinates(path: Path, variables: Mapping[str, _Variable]) -> dict[st
                 return _axis(path, dimension, *coordinates[group / dimension])
         return _axis(path, dimension)
 
-    for name, (_, _, dimensions) in variables.items():
-        if len(dimensions) > 1:
-            arrays[name] = _with_axes(arrays[name], [axis(name, each) for each in dimensions])
+    for name, variable in variables.items():
+        if len(variable.dimensions) > 1:
+            axes = [axis(name, dimension) for dimension in variable.dimensions]
+            arrays[name] = _with_axes(arrays[name], axes)
     return arrays
 
 

@@ -24,13 +24,7 @@ from multiway.io._formats.cells import (
     quoted,
 )
 from multiway.io._formats.files import InputError, suffix
-from multiway.io._formats.rows import (
-    Row,
-    TableClues,
-    TableError,
-    commonest,
-    read_sheets,
-)
+from multiway.io._formats.rows import Row, TableClues, TableError, commonest, read_sheets
 from multiway.io._formats.stored import Stored
 
 WHOLE = "all"

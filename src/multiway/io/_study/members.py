@@ -1,7 +1,4 @@
-"""The files of a study (a BIDS root, a folder or a pattern), whose each is, and its table rows.
-
-The order of files is never trusted.
-"""
+"""The files of a study, whose each is, and its rows in a table. Their order is never trusted."""
 
 from __future__ import annotations
 

@@ -14,10 +14,7 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._formats.cells import cell_from, name_key, quoted
 from multiway.io._formats.files import InputError, existing, suffix
-from multiway.io._formats.rows import (
-    TableClues,
-    read_sheets,
-)
+from multiway.io._formats.rows import TableClues, read_sheets
 from multiway.io._formats.stored import Stored, list_arrays, vector_labels, words
 from multiway.io._formats.variables import HDF5_SUFFIXES, NETCDF_SUFFIXES, open_variables
 from multiway.io._tables.headers import build_table
@@ -143,13 +140,12 @@ def read_labels(
     raise ValueError(f"{path} has several sheets: {quoted(list(sheets))}. Choose with --sheet.")
 
 
-def read_vectors(path: Path, clues: TableClues | None = None) -> dict[str, Values]:
+def read_vectors(path: Path, clues: TableClues) -> dict[str, Values]:
     """Return the variables of shape `(n,)`, `(n, 1)` or `(1, n)`, for `n > 1`, as 1-D arrays.
 
     Numbers keep their dtype, and text becomes `str` without padding. The array of a `.npy` file is
     named after the file. The columns of the matrices that the clues call for follow, as `y[1]`.
     """
-    clues = clues or TableClues()
     with open_variables(existing(path)) as variables:
         usable = {
             name or path.stem: stored

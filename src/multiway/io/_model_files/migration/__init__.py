@@ -1,7 +1,6 @@
 """Bringing the contents of an older model file up to date, so that no other code knows its age.
 
-Each module here is one step. A step sees every file that is older than today's
-format, and leaves alone what needs no change.
+Each module here is one step, which sees every older file and leaves alone what needs no change.
 """
 
 from __future__ import annotations
