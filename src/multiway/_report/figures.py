@@ -28,7 +28,7 @@ from multiway.inspection._export import entries_of, mirrored_modes
 from multiway.inspection._model import effective_coefficients, features, model_axes
 from multiway.plot._brain import image_modes
 from multiway.plot._modes import MOST_VECTORS
-from multiway.plot._sensors import is_on_scalp
+from multiway.plot._scalp import is_on_scalp
 from multiway.preprocessing import TensorScaler
 
 _DPI = 130

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,14 +9,15 @@ import numpy as np
 
 from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._base.extras import require
-from multiway._base.types import Floats, Values
+from multiway._base.types import Floats, Shape, Values
 from multiway._data.axes import Axes, Axis, match, unknown_axes
 from multiway._data.columns import to_host
 from multiway._data.labelled import LabelledArray, Labelling, labelled, split_tensor
 from multiway.inspection._model import effective_coefficients, final_estimator, model_axes
 
-# Keys of an array's metadata: what its values are, and the class that positive values favour.
-_MEANING, _POSITIVE = "meaning", "positive_class"
+# Keys of an array's metadata: what its values are, the class that positive values favour, and the
+# shape of a tensor of targets.
+_MEANING, _POSITIVE, _SHAPE = "meaning", "positive_class", "target_shape"
 # An iterative solver leaves about this share of asymmetry at most.
 _ASYMMETRY = 1e-3
 
@@ -33,6 +33,8 @@ class Entries:
     output_name: str = "output"
     outputs: Values | None = None
     positive_class: object = None
+    target_shape: Shape = ()
+    """If the targets form a tensor, whose indices, such as "0,1", are then the `outputs`."""
 
     @property
     def has_outputs(self) -> bool:
@@ -44,14 +46,9 @@ class Entries:
         metadata[_MEANING] = np.full(len(self.values) if self.has_outputs else 1, self.meaning)
         if self.positive_class is not None:
             metadata[_POSITIVE] = np.array([self.positive_class])
+        if self.target_shape and self.has_outputs:
+            metadata[_SHAPE] = np.tile(self.target_shape, (len(self.values), 1))
         return labelled(self.values, Labelling(self.axes, metadata))
-
-
-def stacked(values: Values, order: int, modes: Sequence[int]) -> Floats:
-    """Return a slice along some of the last `order` axes for each entry of all the others."""
-    ends = range(-len(modes), 0)
-    moved = np.moveaxis(np.asarray(values, np.float64), [k - order for k in modes], ends)
-    return moved.reshape(-1, *moved.shape[-len(modes) :])
 
 
 def mirrored_modes(entries: Entries) -> Pair | None:
@@ -98,10 +95,10 @@ def _of_model(model: object) -> Entries:
     if not entries.has_outputs:
         return entries
     targets: Values = getattr(estimator, "target_names_", np.arange(len(estimator.coef_)))
-    shape = getattr(estimator, "target_shape_", None)
+    shape = getattr(estimator, "target_shape_", ())
     if shape:
         targets = np.array([",".join(map(str, index)) for index in np.ndindex(shape)])
-    return replace(entries, output_name="target", outputs=targets)
+    return replace(entries, output_name="target", outputs=targets, target_shape=shape)
 
 
 def _of_array(source: object) -> Entries:
@@ -113,16 +110,15 @@ def _of_array(source: object) -> Entries:
             f"{type(source).__name__} of shape {array.shape} and type {array.dtype}."
         )
     if isinstance(source, LabelledArray) and source.axes:
-        metadata, entries = source.labelling.metadata, Entries(array, source.axes)
-        entries = replace(
-            entries, meaning=str(next(iter(metadata.get(_MEANING, ())), entries.meaning))
-        )
-        if _POSITIVE in metadata:
-            return replace(entries, positive_class=metadata[_POSITIVE].item())
+        metadata = source.labelling.metadata
+        meaning = str(next(iter(metadata.get(_MEANING, ())), "value"))
         name = next((name for name in ("class", "target") if name in metadata), "output")
-        return replace(entries, output_name=name, outputs=metadata.get(name))
+        positive_class = metadata[_POSITIVE].item() if _POSITIVE in metadata else None
+        shape = tuple(metadata[_SHAPE][0].tolist()) if _SHAPE in metadata else ()
+        return Entries(array, source.axes, meaning, name, metadata.get(name), positive_class, shape)
     if axes and len(axes) > 1 and axes[0].name in ("class", "target"):
-        return Entries(array, axes[1:], output_name=str(axes[0].name), outputs=axes[0].labels)
+        name, shape = str(axes[0].name), tuple(getattr(source, "attrs", {}).get(_SHAPE, ()))
+        return Entries(array, axes[1:], "value", name, axes[0].labels, target_shape=shape)
     return Entries(array, axes or unknown_axes(array.ndim))
 
 
@@ -143,7 +139,8 @@ def to_xarray(model_or_pattern: object, values: object = None) -> Any:
     xarray.DataArray
         A dimension for each mode, named "mode_0" and so on if it has no name, after "class" or
         "target" if there are several outputs. Coordinates have the attributes "units" and, in a
-        brain image, "direction". With two classes, the array has the attribute "positive_class".
+        brain image, "direction". The array has the attribute "positive_class" with two classes,
+        and "target_shape" with a tensor of targets.
 
     Examples
     --------
@@ -163,7 +160,7 @@ def to_xarray(model_or_pattern: object, values: object = None) -> Any:
         if ticks is not None
     }
     return xarray.DataArray(
-        np.array(entries.values), coords, names, entries.meaning, _sign(entries)
+        np.array(entries.values), coords, names, entries.meaning, _attributes(entries)
     )
 
 
@@ -199,7 +196,7 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
         for name, ticks, place in zip(names, labels, places, strict=True)
     }
     frame = pandas.DataFrame(columns | {entries.meaning: entries.values.ravel()})
-    frame.attrs = _sign(entries) | {
+    frame.attrs = _attributes(entries) | {
         key: {
             name: attrs[key] for name, attrs in zip(names, attributes, strict=True) if key in attrs
         }
@@ -232,5 +229,6 @@ def _dimensions(entries: Entries) -> tuple[list[str], list[Values | None], list[
     return names, labels, attributes
 
 
-def _sign(entries: Entries) -> dict[str, Any]:
-    return {} if entries.positive_class is None else {_POSITIVE: entries.positive_class}
+def _attributes(entries: Entries) -> dict[str, Any]:
+    known = {_POSITIVE: entries.positive_class, _SHAPE: entries.target_shape or None}
+    return {key: value for key, value in known.items() if value is not None}

@@ -119,11 +119,3 @@ def mode_tensor(estimator: LinearModel, mode: int) -> Floats:
     """Return the `(n_outputs, *sample_shape)` tensor whose spectrum describes a mode."""
     tensor = estimator.components_[mode] if has_component(estimator, mode) else estimator.coef_
     return with_output_axis(tensor, estimator)
-
-
-def output_component_ranks(estimator: LinearModel) -> tuple[int, ...]:
-    """Return the ranks of the latent components along the outputs, which no spectrum shows."""
-    n_modes = len(estimator.sample_shape_)
-    if not any(has_component(estimator, mode) for mode in range(n_modes)):
-        return ()
-    return tuple(estimator.component_ranks_[n_modes:])

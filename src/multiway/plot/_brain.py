@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,18 +18,10 @@ from numpy.typing import ArrayLike
 from multiway._base.extras import require
 from multiway._base.types import Floats
 from multiway._data.axes import Axis, even_step
-from multiway.inspection._export import entries_of, stacked
-from multiway.plot._axes import entry_names, sample_modes, sliced_modes
+from multiway.inspection._export import entries_of
+from multiway.plot import _canvas as canvas
 from multiway.plot._canvas import DIVERGING, GREY, LITERAL, caption, get_figure, message
-from multiway.plot._values import (
-    colour_limit,
-    finish_bar,
-    finite_entries,
-    on_own_scales,
-    slice_norms,
-    strongest,
-    value_title,
-)
+from multiway.plot._tensors import Tensor, slice_norms
 
 _MOST_CUTS, _MOST_IMAGES = 6, 9
 # Over a background, colours are opaque from this share of the largest value on.
@@ -65,10 +57,6 @@ def brain_slices(
     fig : Figure, optional
         nilearn needs a whole figure, and places the panels itself.
 
-    Returns
-    -------
-    Figure
-
     Examples
     --------
     >>> import nibabel
@@ -82,31 +70,30 @@ def brain_slices(
     require("nilearn", "brain", "brain_slices")
     from nilearn import plotting
 
-    entries, notes = on_own_scales(finite_entries(model_or_array))
-    space = image_modes(entries.axes)
+    tensor, notes = Tensor.of(model_or_array).evened_out()
+    space = image_modes(tensor.axes)
     if not space:
         raise ValueError(
             "The axes do not place the values in the brain. Read the images with "
             "multiway.io.read_dataset, or use plot.coefficients."
         )
-    modes = sample_modes(entries, None, None)
-    others = sliced_modes(entries, modes, space)
-    volumes = stacked(entries.values, len(modes), space)
-    chosen = strongest(slice_norms(volumes), others[0].size, _MOST_IMAGES)
-    shown, largest = volumes[chosen], float(np.abs(volumes).max())
-    limit = colour_limit(shown[shown != 0], largest) if largest else 1.0
-    affine = _affine([entries.axes[k] for k in space])
+    volumes = tensor.slices(space)
+    chosen = volumes.strongest(_MOST_IMAGES)
+    shown, largest = volumes.values[chosen], float(np.abs(volumes.values).max())
+    limit = canvas.colour_limit(shown[shown != 0], largest) if largest else 1.0
+    affine = _affine([tensor.axes[k] for k in space])
     across, cuts = _cuts(shown, affine)
     grey = None
     if background is not None:
-        mean = stacked(entries_of(model_or_array, background).values, len(modes), space).mean(0)
+        anatomy = replace(tensor, values=entries_of(model_or_array, background).values)
+        mean = anatomy.slices(space).values.mean(axis=0)
         grey = _image(mean / (np.abs(mean).max() or 1.0), affine)
 
     extents = np.delete(np.abs(affine[:3, :3]) @ shown.shape[1:], "xyz".index(across))
     fig, rows, bar_axes = _layout(fig, len(shown), len(cuts), extents[1] / extents[0])
     # nilearn takes values below 1e-6 for zero, whatever their unit.
     for ax, index, volume in zip(rows, chosen, shown / limit, strict=True):
-        ax.set_title(", ".join(entry_names(others, index)), fontsize="medium", **LITERAL)
+        ax.set_title(", ".join(volumes.names(index)), fontsize="medium", **LITERAL)
         if not volume.any():
             message(ax, "All values are zero.")
             continue
@@ -127,9 +114,9 @@ def brain_slices(
             _annotate(panel.ax, across, cut)
     colours = ScalarMappable(CenteredNorm(0, limit), DIVERGING)
     bar = fig.colorbar(colours, cax=bar_axes, extend="both" if limit < largest else "neither")
-    finish_bar(bar, value_title(entries))
-    if len(chosen) < len(volumes):
-        notes.append(f"The strongest {len(chosen)} of {len(volumes)} images.")
+    canvas.finish_bar(bar, tensor.title())
+    if len(chosen) < len(volumes.values):
+        notes.append(f"The strongest {len(chosen)} of {len(volumes.values)} images.")
     caption(fig, *notes)
     return fig
 
@@ -151,7 +138,7 @@ def _layout(
     right, bottom, top = 1 - margin / width, gap / height, 1 - 0.3 / height
     box = {"left": 0.01, "right": right, "bottom": bottom, "top": top}
     cells = fig.add_gridspec(n_rows, n_columns, hspace=gap / high, wspace=0.06, **box)
-    rows = [fig.add_subplot(cells[divmod(index, n_columns)]) for index in range(n_images)]
+    rows = [fig.add_subplot(cells[index]) for index in range(n_images)]
     tall = min(top - bottom, 2.4 / height)
     bar = right + 0.15 / width, (top + bottom - tall) / 2, 0.14 / width, tall
     return fig, rows, fig.add_axes(bar)
@@ -176,7 +163,7 @@ def _image(volume: Floats, affine: Floats) -> Any:
     """Return an image along the scanner's axes. nilearn's smooth resampling would ring."""
     from nilearn.image import reorder_img
 
-    nibabel = importlib.import_module("nibabel")
+    nibabel = require("nibabel", "brain", "brain_slices")
     return reorder_img(nibabel.Nifti1Image(volume, affine), resample="nearest")
 
 

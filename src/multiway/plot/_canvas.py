@@ -7,13 +7,25 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
+
+from multiway._base.types import Floats
 
 BLUE, RED, GREY = "#2166ac", "#b2182b", "#777777"
 DIVERGING = "RdBu_r"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Keywords that stop Matplotlib from reading a user's text as markup."""
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
+"""The style of a line to compare with, such as chance."""
+
+
+def check_result(result: object, kind: type, source: str, name: str = "result") -> None:
+    if not isinstance(result, kind):
+        raise TypeError(f"{name} must be the result of {source}; got {type(result).__name__}.")
 
 
 def get_figure(fig: Figure | None, width: float, height: float) -> Figure:
@@ -40,8 +52,8 @@ def get_axes(ax: Axes | None, height: float = 3.6, width: float = 6.4) -> Axes:
 
 def grid(
     fig: Figure | None, count: int, *, aspect: float = 1.0, side: float = 2.0
-) -> tuple[Figure, list[list[Axes]]]:
-    """Return rows of `count` panels, `aspect` times as wide as high, as large as the figure allows.
+) -> tuple[Figure, list[Axes]]:
+    """Return `count` panels, `aspect` times as wide as high, as large as the figure allows.
 
     A new figure gives each about `side` squared inches.
     """
@@ -59,8 +71,12 @@ def grid(
     wide, high = side * math.sqrt(aspect), side / math.sqrt(aspect)
     fig = get_figure(fig, max(4.5, columns * wide + 1.4), rows * (high + 0.25) + 0.7)
     cells = fig.add_gridspec(rows, columns)
-    axes = [fig.add_subplot(cells[divmod(index, columns)]) for index in range(count)]
-    return fig, [axes[start : start + columns] for start in range(0, count, columns)]
+    return fig, [fig.add_subplot(cells[index]) for index in range(count)]
+
+
+def cell(ax: Axes) -> Any:
+    """Return a panel's place in its grid, as Matplotlib's `SubplotSpec`."""
+    return ax.get_subplotspec()
 
 
 def tidy(ax: Axes) -> Axes:
@@ -89,6 +105,23 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     )
     for text in box.get_texts():
         text.set(**LITERAL)
+
+
+def key(marker: str, colour: str) -> Line2D:
+    """Return a legend's handle for dots."""
+    return Line2D([], [], marker=marker, color=colour, linestyle="none")
+
+
+def colour_limit(shown: Floats, largest: float) -> float:
+    """Return where the colours end. A few huge entries would leave all the others white."""
+    return min(largest, 3 * float(np.quantile(np.abs(shown), 0.995))) or largest or 1.0
+
+
+def finish_bar(bar: Colorbar, title: str) -> None:
+    bar.set_label(title, fontsize="small", **LITERAL)
+    bar.ax.tick_params(labelsize="small")
+    bar.ax.ticklabel_format(scilimits=(-3, 4))
+    bar.ax.yaxis.get_offset_text().set(fontsize="small", ha="left", x=0)
 
 
 def name_rows(ax: Axes, names: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Figures of a model's held-out predictions."""
+"""Figures of held-out predictions and scores."""
 
 from __future__ import annotations
 
@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from sklearn.metrics import auc, roc_curve
 
 from multiway._base.types import Floats, Values
 from multiway._evaluation.cross_validation import subjects
-from multiway._evaluation.results import Evaluation
-from multiway.plot._canvas import BLUE, GREY, LITERAL, caption, get_axes, grid, legend, short, tidy
+from multiway._evaluation.results import Comparison, Evaluation
+from multiway.plot import _canvas as canvas
+from multiway.plot._canvas import BLUE, GREY, GUIDE, LITERAL, get_axes, legend, short, tidy
 
 _MOST_COLOURS, _MOST_COUNTED, _MOST_NAMED, _MOST_TARGETS = 10, 14, 40, 12
 # More points than these would make a vector figure slow to open.
 _MOST_POINTS = 3000
+_MOST_MODELS = 30
 _SIDE = 3.7
 
 
@@ -32,10 +33,6 @@ def confusion(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     result : Evaluation
         Of a classifier.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
 
     Examples
     --------
@@ -86,10 +83,6 @@ def roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
         Of a classifier with `predict_proba` or `decision_function`.
     ax : Axes, optional
 
-    Returns
-    -------
-    Axes
-
     Examples
     --------
     >>> from multiway import TraceNormClassifier, evaluate
@@ -97,25 +90,39 @@ def roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     >>> roc(evaluate(TraceNormClassifier(), X, X[:, 0, 0] > 0)).get_xlabel()
     'false positive rate'
     """
-    is_binary = len(_classes(result)) == 2
+    classes, seen = _classes(result).tolist(), result.folds >= 0
     # Choose as the reported area does. With two classes, decisions are better, as probabilities
     # round to 0 or 1. With more, only probabilities compare between samples.
     known = [result.decisions, result.probabilities]
-    if not is_binary:
+    if len(classes) != 2:
         known.reverse()
     scores = next((values for values in known if values is not None), None)
     if scores is None:
         raise ValueError("A ROC curve needs a model with predict_proba or decision_function.")
-    seen, curves = result.folds >= 0, []
+    columns = scores.reshape(len(scores), -1)[seen].T
+    if len(classes) == 2:
+        classes, columns = classes[1:], columns[-1:]
     parts = subjects(None if result.within is None else result.within[seen], int(seen.sum()))
-    for label, members, column in _against_the_rest(result, scores):
+    names, curves = [], []
+    for label, column in zip(classes, columns, strict=True):
+        members = result.y[seen] == label
         usable = [rows for rows in parts if 0 < members[rows].sum() < len(rows)]
         by_subject = [roc_curve(members[rows], column[rows])[:2] for rows in usable]
         if by_subject:
             area = np.mean([auc(*curve) for curve in by_subject])
-            curves.append((f"{short(label, 18)}, AUC {area:.3f}", *_mean_curve(by_subject)))
-    ax = _unit_square(ax, len(curves), "false positive rate", "true positive rate")
-    _draw(ax, curves)
+            names.append(f"{short(label, 18)}, AUC {area:.3f}")
+            curves.append(_mean_curve(by_subject))
+
+    has_legend = 1 < len(curves) <= _MOST_COLOURS
+    ax = _unit_square(ax, "false positive rate", "true positive rate", 1.9 if has_legend else 0.2)
+    alpha, lines = 0.35 if len(curves) > _MOST_COLOURS else 1.0, []
+    for k, curve in enumerate(curves):
+        lines += ax.plot(*curve, color=f"C{k}" if has_legend else BLUE, alpha=alpha, linewidth=1.4)
+    if has_legend:
+        legend(ax, lines, names)
+    else:
+        text = names[0] if len(names) == 1 else f"each of {len(names)} classes"
+        ax.text(0.98, 0.04, text, ha="right", color=BLUE, size="small", **LITERAL)
     return ax
 
 
@@ -130,10 +137,6 @@ def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     result : Evaluation
         Of a classifier with `predict_proba`.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
 
     Examples
     --------
@@ -159,7 +162,7 @@ def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     half = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
     low, high = ((observed + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))
     prefix = "predicted " * (len(classes) == 2)
-    ax = _unit_square(ax, 1, f"{prefix}probability of {what}", "observed share")
+    ax = _unit_square(ax, f"{prefix}probability of {what}", "observed share")
     ax.vlines(expected, low, high, color=BLUE, alpha=0.4)
     ax.plot(expected, observed, "o-", color=BLUE, markersize=4)
     return ax
@@ -178,10 +181,6 @@ def predictions(
         One for each target.
     fig : Figure or SubFigure, optional
 
-    Returns
-    -------
-    Figure
-
     Examples
     --------
     >>> from multiway import TraceNormRegressor, evaluate
@@ -189,38 +188,35 @@ def predictions(
     >>> len(predictions(evaluate(TraceNormRegressor(), X, X[:, 0, :2]), names=["a", "b"]).axes)
     2
     """
-    if _checked(result).classes is not None:
+    canvas.check_result(result, Evaluation, "evaluate")
+    if result.classes is not None:
         raise ValueError("This figure is for numbers; for classes, see plot.confusion.")
     seen = result.folds >= 0
-    measured, predicted = (
-        values.reshape(len(values), -1)[seen].T for values in (result.y, result.predictions)
-    )
+    measured = result.y.reshape(len(seen), -1)[seen].T
+    predicted = result.predictions.reshape(len(seen), -1)[seen].T
     count = len(measured)
     if names is None:
         names = [f"target {k}" for k in range(count)] if count > 1 else [""]
     if isinstance(names, str) or len(names) != count:
         raise ValueError(f"names must list a name for each of the {count} target(s).")
-    fig, rows = grid(fig, min(count, _MOST_TARGETS), side=1.9)
-    for k, ax in enumerate(ax for row in rows for ax in row):
+    fig, panels = canvas.grid(fig, min(count, _MOST_TARGETS), side=1.9)
+    for k, ax in enumerate(panels):
         x, y = measured[k], predicted[k]
         r2, rmse, bias = (np.ravel(result.measures[m].value)[k] for m in ("r2", "rmse", "bias"))
         low, high = min(x.min(), y.min()), max(x.max(), y.max())
         margin = 0.05 * (high - low) or 0.5
         ends = (low - margin, high + margin)
-        tidy(ax).plot(ends, ends, color=GREY, linewidth=0.8, linestyle=":")
+        tidy(ax).plot(ends, ends, **GUIDE)
         style: dict[str, Any] = {"alpha": float(np.clip(12 / np.sqrt(len(x)), 0.15, 0.8))}
         ax.scatter(x, y, 14, BLUE, linewidths=0, rasterized=len(x) > _MOST_POINTS, **style)
-        title = (
-            f"{short(names[k])}\nR² {r2:z.3f}, RMSE {_rounded(rmse)}, bias {_rounded(bias)}".strip()
-        )
-        ax.set_title(title, fontsize="small", **LITERAL)
+        measures = f"R² {r2:z.3f}, RMSE {_rounded(rmse)}, bias {_rounded(bias)}"
+        ax.set_title(f"{short(names[k])}\n{measures}".strip(), fontsize="small", **LITERAL)
         ax.set(xlim=ends, ylim=ends, aspect="equal", xlabel="measured")
         ax.locator_params(nbins=5)
         ax.tick_params(labelsize="small")
-    for row in rows:
-        row[0].set_ylabel("predicted")
+        ax.set_ylabel("predicted" * canvas.cell(ax).is_first_col())
     if count > _MOST_TARGETS:
-        caption(fig, f"The first {_MOST_TARGETS} of {count} targets.")
+        canvas.caption(fig, f"The first {_MOST_TARGETS} of {count} targets.")
     return fig
 
 
@@ -235,10 +231,6 @@ def group_scores(result: Evaluation, *, name: str | None = None, ax: Axes | None
         What the groups are, such as "session".
     ax : Axes, optional
 
-    Returns
-    -------
-    Axes
-
     Examples
     --------
     >>> from multiway import TraceNormRegressor, evaluate
@@ -247,8 +239,8 @@ def group_scores(result: Evaluation, *, name: str | None = None, ax: Axes | None
     >>> len(group_scores(result).get_xticks())
     6
     """
-    by_group = _checked(result).by_group
-    groups = {key: group.score for key, group in by_group.items() if not np.isnan(group.score)}
+    canvas.check_result(result, Evaluation, "evaluate")
+    groups = {key: score for key, (score, _) in result.by_group.items() if not np.isnan(score)}
     if not groups:
         raise ValueError(
             f"No group has a {result.scoring} of its own. That needs groups or within, and for "
@@ -272,37 +264,57 @@ def group_scores(result: Evaluation, *, name: str | None = None, ax: Axes | None
     if np.isfinite(result.interval).all():
         keys["95% interval"] = ax.axhspan(*result.interval, color=BLUE, alpha=0.1, linewidth=0)
     if np.isfinite(result.chance):
-        keys["chance"] = ax.axhline(result.chance, color=GREY, linewidth=0.8, linestyle=":")
+        keys["chance"] = ax.axhline(result.chance, **GUIDE)
     ax.set_xlim(-0.6, len(scores) - 0.4)
     ax.set_ylabel(short(result.scoring), **LITERAL)
     legend(ax, list(keys.values()), list(keys))
     return ax
 
 
-def _rounded(value: float) -> str:
-    """Return three digits, as 1520 and not as 1.52e+03."""
-    return f"{float(f'{value:.3g}'):zg}"
+def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw each model's score with its 95% interval, the best model on top.
 
+    Models that cannot be told from the best are in colour. At most 30 are shown.
 
-def _checked(result: object) -> Evaluation:
-    if not isinstance(result, Evaluation):
-        raise TypeError(f"result must be the result of evaluate; got {type(result).__name__}.")
-    return result
+    Parameters
+    ----------
+    result : Comparison
+        The result of `compare`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from multiway import compare
+    >>> X = np.random.default_rng(0).normal(size=(60, 3, 4))
+    >>> ax = comparison(compare(X, X[:, 0, 0], models=["flat", "chance"], verbose=0))
+    """
+    canvas.check_result(result, Comparison, "compare")
+    models = result.models[:_MOST_MODELS]
+    ax = get_axes(ax, 1.2 + 0.32 * len(models))
+    for row, model in enumerate(models):
+        evaluation, colour = result.evaluations[model], BLUE if model in result.tied else GREY
+        if model != "chance":
+            ax.plot(evaluation.interval, [row, row], color=colour, linewidth=1.5)
+        ax.plot(evaluation.score, row, "o", color=colour)
+    if "chance" in result.models:
+        ax.axvline(result.evaluations["chance"].score, **GUIDE)
+    canvas.name_rows(ax, [short(model) for model in models])
+    hidden = f" (the best {len(models)} of {len(result.models)})" * (models != result.models)
+    ax.set_xlabel(f"{short(result.scoring)} on held-out folds{hidden}", **LITERAL)
+    legend(ax, [canvas.key("o", BLUE), canvas.key("o", GREY)], ["tied with the best", "worse"])
+    return ax
 
 
 def _classes(result: Evaluation) -> Values:
-    classes = _checked(result).classes
-    if classes is None:
+    canvas.check_result(result, Evaluation, "evaluate")
+    if result.classes is None:
         raise ValueError("This figure is for classes; for numbers, see plot.predictions.")
-    return classes
+    return result.classes
 
 
-def _against_the_rest(result: Evaluation, scores: Floats) -> list[tuple[Any, Values, Floats]]:
-    """Return each class, its members and its scores. Of two classes, the second stands for both."""
-    classes, seen = _classes(result).tolist(), result.folds >= 0
-    columns = scores.reshape(len(scores), -1)[seen].T[-1 if len(classes) == 2 else 0 :]
-    pairs = zip(classes[-len(columns) :], columns, strict=True)
-    return [(label, result.y[seen] == label, column) for label, column in pairs]
+def _rounded(value: float) -> str:
+    """Return three digits, as 1520 and not as 1.52e+03."""
+    return f"{float(f'{value:.3g}'):zg}"
 
 
 def _mean_curve(curves: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
@@ -313,23 +325,9 @@ def _mean_curve(curves: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     return np.append(0, rates), np.append(0, mean)
 
 
-def _unit_square(ax: Axes | None, n_curves: int, xlabel: str, ylabel: str) -> Axes:
-    ax = get_axes(ax, _SIDE, _SIDE + (1.9 if 1 < n_curves <= _MOST_COLOURS else 0.2))
-    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle=":")
+def _unit_square(ax: Axes | None, xlabel: str, ylabel: str, margin: float = 0.2) -> Axes:
+    ax = get_axes(ax, _SIDE, _SIDE + margin)
+    ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal", ylabel=ylabel)
     ax.set_xlabel(xlabel, **LITERAL)
     return ax
-
-
-def _draw(ax: Axes, curves: list[tuple[str, Floats, Floats]]) -> None:
-    """Draw named curves; too many to tell apart share one colour."""
-    is_few = 1 < len(curves) <= _MOST_COLOURS
-    lines: list[Line2D] = []
-    for k, (_, x, y) in enumerate(curves):
-        alpha = 0.35 if len(curves) > _MOST_COLOURS else 1.0
-        lines += ax.plot(x, y, color=f"C{k}" if is_few else BLUE, alpha=alpha, linewidth=1.4)
-    if is_few:
-        legend(ax, lines, [name for name, _, _ in curves])
-    else:
-        text = curves[0][0] if len(curves) == 1 else f"each of {len(curves)} classes"
-        ax.text(0.98, 0.04, text, ha="right", color=BLUE, size="small", **LITERAL)

@@ -1,4 +1,4 @@
-"""Each mode's singular values and vectors."""
+"""Each mode's singular values and vectors, and how stable those are."""
 
 from __future__ import annotations
 
@@ -6,29 +6,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._base.types import Floats
+from multiway._data import axes
 from multiway._estimators.pipelines import has_component
 from multiway._objective.factors import leading_signs
-from multiway.inspection._export import entries_of, mirrored_modes, stacked
+from multiway.inspection._export import mirrored_modes
 from multiway.inspection._model import final_estimator
-from multiway.inspection._spectra import mode_spectra, output_component_ranks
-from multiway.plot._axes import (
-    Labels,
-    Mode,
-    Names,
-    draw_vector,
-    entry_names,
-    output_mode,
-    sample_modes,
-    sliced_modes,
-)
-from multiway.plot._canvas import BLUE, LITERAL, caption, get_figure, grid, message, short, tidy
+from multiway.inspection._spectra import mode_spectra
+from multiway.inspection._stability import Stability
+from multiway.plot import _canvas as canvas
+from multiway.plot._canvas import BLUE, GREY, LITERAL, caption, get_figure, message, short, tidy
+from multiway.plot._tensors import Labels, Mode, Names, Tensor
 
-_MOST_VALUES, MOST_VECTORS, _MOST_MODES = 30, 4, 6
+_MOST_VALUES, MOST_VECTORS, _MOST_MODES, _MOST_COMPONENTS = 30, 4, 6, 18
 
 
 def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) -> Figure:
@@ -43,10 +38,6 @@ def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) 
     mode_names : sequence of str, or mapping from a mode to str, optional
     fig : Figure or SubFigure, optional
 
-    Returns
-    -------
-    Figure
-
     Examples
     --------
     >>> from multiway import TraceNormRegressor
@@ -56,17 +47,16 @@ def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) 
     >>> figure = spectra(model, mode_names=["channel", "time"])
     """
     estimator = final_estimator(model)
-    entries, by_mode = entries_of(model), mode_spectra(estimator)
-    modes, pair = sample_modes(entries, None, mode_names), mirrored_modes(entries)
+    tensor, by_mode = Tensor.of(model, names=mode_names), mode_spectra(estimator)
+    modes, pair = tensor.modes, mirrored_modes(tensor)
     twin = pair[1] if pair and by_mode[pair[0]].rank == by_mode[pair[1]].rank else None
-    shown = [by_mode[k] for k, mode in enumerate(modes) if mode.size > 1 and k != twin] or by_mode[
-        :1
-    ]
+    shown = [by_mode[k] for k, mode in enumerate(modes) if mode.size > 1 and k != twin]
+    shown = shown or [by_mode[0]]
     # A CP or Tucker model has a rank of its own, which its unfoldings need not reach.
     count = "rank" if hasattr(estimator, "ranks_") else "spans"
     top = max(spectrum.values[0] for spectrum in shown) or 1.0
-    fig, rows = grid(fig, len(shown), side=1.8)
-    for ax, spectrum in zip([ax for row in rows for ax in row], shown, strict=True):
+    fig, panels = canvas.grid(fig, len(shown), side=1.8)
+    for ax, spectrum in zip(panels, shown, strict=True):
         mode = modes[spectrum.mode]
         values = spectrum.values[: min(_MOST_VALUES, max(10, spectrum.rank + 2))]
         tidy(ax).bar(np.arange(len(values)), values, color=BLUE)
@@ -76,10 +66,8 @@ def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) 
         ax.set_title(title, fontsize="medium", **LITERAL)
         ax.set(xlabel="component", xlim=(-0.8, max(len(values), 4) - 0.2), ylim=(0, 1.05 * top))
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-        ax.tick_params(labelsize="small", labelleft=False)
-    for row in rows:
-        row[0].tick_params(labelleft=True)
-        row[0].set_ylabel("singular value")
+        ax.tick_params(labelsize="small", labelleft=canvas.cell(ax).is_first_col())
+        ax.set_ylabel("singular value" * canvas.cell(ax).is_first_col())
     caption(fig, *_output_notes(estimator))
     return fig
 
@@ -108,15 +96,9 @@ def factors(
     Parameters
     ----------
     model : fitted estimator, or Pipeline that ends in one
-    labels : mapping from a mode to a sequence, optional
-        The names or coordinates of that mode's entries, in place of the model's own. A mode is its
-        number or its name.
-    mode_names : sequence of str, or mapping from a mode to str, optional
+    labels, mode_names : optional
+        As in `coefficients`.
     fig : Figure or SubFigure, optional
-
-    Returns
-    -------
-    Figure
 
     Examples
     --------
@@ -126,22 +108,19 @@ def factors(
     >>> model = TraceNormRegressor().fit(X, y)
     >>> figure = factors(model, labels={0: ["Fz", "Cz", "Pz"]})
     """
-    estimator = final_estimator(model)
-    entries = entries_of(model)
-    modes, pair = sample_modes(entries, labels, mode_names), mirrored_modes(entries)
+    estimator, tensor = final_estimator(model), Tensor.of(model, labels, mode_names)
+    pair = mirrored_modes(tensor)
     if pair:
-        candidates = _signed(estimator, modes, pair)
+        candidates = _signed(estimator, tensor, pair)
     elif hasattr(estimator, "weights_"):
-        candidates = _terms(estimator, modes)
+        candidates = _terms(estimator, tensor)
     else:
-        candidates = _subspaces(estimator, modes)
+        candidates = _subspaces(estimator, tensor.modes)
     candidates = [column for column in candidates if column.mode.size > 1] or candidates[:1]
     columns = [column for column in candidates if column.titles][:_MOST_MODES]
     if not columns:
         fig = get_figure(fig, 4.5, 1.5)
-        empty = (
-            "No mode has a component." if estimator.coef_.any() else "All coefficients are zero."
-        )
+        empty = "No mode has a component." if tensor.values.any() else "All coefficients are zero."
         message(fig.add_subplot(), "\n".join([empty, *_output_notes(estimator)]))
         return fig
     most = max(len(column.titles) for column in columns)
@@ -154,7 +133,7 @@ def factors(
         titles = column.titles[:n_rows]
         for row, title in enumerate(titles):
             ax = fig.add_subplot(cells[row, place])
-            draw_vector(ax, column.vectors[:, row], column.mode, inches[place])
+            column.mode.draw(ax, column.vectors[:, row], inches[place])
             ax.set_title(title, fontsize="small", loc="left")
             ax.tick_params(labelbottom=row == len(titles) - 1)
         ax.set_xlabel(column.mode.title, **LITERAL)
@@ -164,29 +143,26 @@ def factors(
         notes.append(f"No component along {', '.join(unused)}.")
     if len(columns) + len(unused) < len(candidates):
         notes.append(f"The first {len(columns)} modes.")
-    if pair and entries.positive_class is not None:
-        notes.append(f"A positive weight favours class {short(entries.positive_class, 16)}.")
+    if pair and tensor.positive_class is not None:
+        notes.append(f"A positive weight favours class {short(tensor.positive_class, 16)}.")
     caption(fig, *notes, *_output_notes(estimator))
     return fig
 
 
 def _output_notes(estimator: Any) -> list[str]:
-    ranks = output_component_ranks(estimator)
-    if not any(ranks):
-        return []
-    return [f"Not shown: the outputs' part, of rank {', '.join(map(str, ranks))}."]
+    """Mention the latent components along the outputs, which no spectrum shows."""
+    n_modes = len(estimator.sample_shape_)
+    is_latent = any(has_component(estimator, mode) for mode in range(n_modes))
+    ranks = estimator.component_ranks_[n_modes:] if is_latent else ()
+    return [f"Not shown: the outputs' part, of rank {', '.join(map(str, ranks))}."] * any(ranks)
 
 
-def _terms(estimator: Any, modes: list[Mode]) -> list[_Column]:
-    outputs = output_mode(entries_of(estimator))
-    if outputs.size > 1:
-        modes = [outputs, *modes]
+def _terms(estimator: Any, tensor: Tensor) -> list[_Column]:
+    modes = [tensor.output_mode, *tensor.modes] if tensor.output_mode.size > 1 else tensor.modes
     weights = estimator.weights_[estimator.weights_ > RANK_TOLERANCE * estimator.weights_.max()]
     titles = [f"term {index}, weight {weight:.3g}" for index, weight in enumerate(weights)]
-    return [
-        _Column(mode, factor, titles)
-        for mode, factor in zip(modes, estimator.factors_, strict=True)
-    ]
+    pairs = zip(modes, estimator.factors_, strict=True)
+    return [_Column(mode, factor, titles) for mode, factor in pairs]
 
 
 def _subspaces(estimator: Any, modes: list[Mode]) -> list[_Column]:
@@ -199,34 +175,69 @@ def _subspaces(estimator: Any, modes: list[Mode]) -> list[_Column]:
     return columns
 
 
-def _signed(estimator: Any, modes: list[Mode], pair: tuple[int, int]) -> list[_Column]:
+def _signed(estimator: Any, tensor: Tensor, pair: tuple[int, int]) -> list[_Column]:
     """Return one column for two symmetric modes, one of its weights, and any latent others."""
-    columns = _subspaces(estimator, modes)
+    columns, matrices = _subspaces(estimator, tensor.modes), tensor.slices(pair)
     sides = [columns[k] for k in pair]
     nodes = max(sides, key=lambda side: (len(side.titles), side.mode.labels is not None))
-    matrices = stacked(estimator.coef_, len(modes), pair)
-    vectors, weights = _signed_components(matrices, nodes.vectors)
-    if len(matrices) == 1:
-        pairs = zip(nodes.titles, weights[0], strict=True)
+    if len(matrices.values) == 1:
+        # Singular vectors mix eigenvectors whose values differ only in sign.
+        values, vectors = np.linalg.eigh(matrices.values[0])
+        leading = np.argsort(-np.abs(values), kind="stable")[: len(nodes.titles)]
+        vectors = vectors[:, leading] * leading_signs(vectors[:, leading])
+        weights = (matrices.values[0] @ vectors * vectors).sum(axis=0)
+        pairs = zip(nodes.titles, weights, strict=True)
         return [_Column(nodes.mode, vectors, [f"{t}, weight {w:+.3g}" for t, w in pairs])]
-    rest = [k for k in range(len(modes)) if k not in pair]
-    others = [mode for mode in sliced_modes(entries_of(estimator), modes, pair) if mode.size > 1]
+    weights = (matrices.values @ nodes.vectors * nodes.vectors).sum(axis=1)
+    others = [mode for mode in matrices.modes if mode.size > 1]
     along = others[0]
     if len(others) > 1:
-        names = [", ".join(entry_names(others, index)) for index in range(len(matrices))]
-        along = Mode(", ".join(mode.name for mode in others), len(matrices), names)
+        names = [", ".join(matrices.names(index)) for index in range(len(weights))]
+        along = Mode(", ".join(mode.name for mode in others), len(weights), names)
     signs = [_Column(along, weights, ["its weight"] * len(nodes.titles))] if nodes.titles else []
-    return [nodes, *signs, *(columns[k] for k in rest if has_component(estimator, k))]
+    latent = [k for k in range(len(columns)) if k not in pair and has_component(estimator, k)]
+    return [nodes, *signs, *(columns[k] for k in latent)]
 
 
-def _signed_components(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-    """Return vectors for the span of these singular vectors, and each one's `v @ W @ v`.
+def stability(result: Stability, *, ax: Axes | None = None) -> Axes:
+    """Draw each component's median similarity over the refits, with its 10% to 90% range.
 
-    Singular vectors mix eigenvectors whose values differ only in sign, so a lone matrix gets its
-    eigenvectors instead.
+    At most 18 components are shown, the leading ones of every mode.
+
+    Parameters
+    ----------
+    result : Stability
+        The result of `inspection.stability`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from multiway import TraceNormRegressor, inspection
+    >>> X = np.random.default_rng(0).normal(size=(60, 3, 4))
+    >>> y = X[:, 1].sum(axis=1)
+    >>> model = TraceNormRegressor().fit(X, y)
+    >>> ax = stability(inspection.stability(model, X, y, n_resamples=5))
     """
-    if len(matrices) == 1:
-        values, eigenvectors = np.linalg.eigh(matrices[0])
-        vectors = eigenvectors[:, np.argsort(-np.abs(values), kind="stable")[: vectors.shape[1]]]
-        vectors *= leading_signs(vectors)
-    return vectors, (matrices @ vectors * vectors).sum(axis=1)
+    canvas.check_result(result, Stability, "inspection.stability")
+    records = result.to_records()
+    shown = sorted(records, key=lambda record: record["component"])[:_MOST_COMPONENTS]
+    shown.sort(key=lambda record: record["mode"])
+    ax = canvas.get_axes(ax, 1.3 + 0.27 * len(shown))
+    if not shown:
+        message(ax, "The model has no components.")
+        return ax
+    for row, record in enumerate(shown):
+        colour = BLUE if record["stable"] else GREY
+        ax.plot([record["low"], record["high"]], [row, row], color=colour, linewidth=1.5)
+        ax.plot(record["median"], row, "o", color=colour)
+        ax.plot(record["chance"], row, "k|")
+        if row and not record["component"]:
+            ax.axhline(row - 0.5, color="0.85", linewidth=0.8)
+    names = axes.mode_names(tuple(spectrum.axis for spectrum in result.spectra))
+    rows = [f"{short(names[row['mode']])}, component {row['component']}" for row in shown]
+    canvas.name_rows(ax, rows)
+    hidden = f" ({len(shown)} of {len(records)} components)" * (len(shown) < len(records))
+    ax.set(xlim=(-0.03, 1.03), xlabel=f"similarity in {len(result.ranks)} refits{hidden}")
+    keys = [canvas.key("o", BLUE), canvas.key("o", GREY), canvas.key("|", "k")]
+    canvas.legend(ax, keys, ["stable", "uncertain", "chance"])
+    return ax

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -20,25 +23,23 @@ from multiway._base.types import Floats
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis, find_labels, has_several_types, is_channel, taken
 from multiway._data.columns import to_host
-from multiway._data.labelled import LabelledArray, split_tensor
-from multiway.inspection._export import Entries
-from multiway.plot import _sensors
-from multiway.plot._axes import panel_title, sample_modes, sliced_modes
-from multiway.plot._canvas import DIVERGING, LITERAL, caption, grid, message
-from multiway.plot._values import (
-    finish_bar,
-    finite_entries,
-    on_own_scales,
-    slice_norms,
-    strongest,
-    value_title,
-)
+from multiway._data.labelled import LabelledArray, split_tensor, standard_montage
+from multiway.plot._canvas import DIVERGING, LITERAL, caption, cell, finish_bar, grid, message
+from multiway.plot._tensors import Tensor, slice_norms
 
 _MOST_MAPS, _MOST_PEAKS, _FEW_SENSORS = 12, 5, 6
 # A peak below this share of the largest would be an almost white map.
 _WEAK = 0.2
 # On a head of radius 0.095, discs this large about the 10-20 system's electrodes leave no gap.
 _REACH = 0.034
+_LEAST_SENSORS = 3
+# One map shows one type. Planar gradiometers come last, since a pair of them has no sign.
+_SCALP_TYPES = ("eeg", "csd", "mag", "hbo", "hbr", "grad")
+# In metres. Sensors this near their standard places are in the head's coordinates.
+_SAME_HEAD = 0.03
+# Just inside the head that MNE draws, of radius 0.095.
+_EQUATOR = 0.085
+_DECORATION = re.compile(r"^eeg[\s_-]*|[\s_-]+(ref|le|avg?|[am][12])$")
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,6 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
         position are left out, with a warning.
     fig : Figure or SubFigure, optional
 
-    Returns
-    -------
-    Figure
-
     Examples
     --------
     >>> figure = scalp_maps([1.0, 0.5, -1.0], ["O1", "Pz", "O2"])
@@ -95,18 +92,17 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
     names = [name.decode() if isinstance(name, bytes) else str(name) for name in given]
     values = _in_order(maps, names)
     if ch_names is None and maps.channels.positions is not None:
-        info, rows = _sensors.from_positions(names, maps.channels.positions)
+        info, rows = _from_positions(names, maps.channels.positions)
     elif is_info:
-        info, rows = _sensors.from_info(ch_names)
+        info, rows = _from_info(ch_names)
     else:
-        info, rows = _sensors.from_names(names)
+        info, rows = _from_names(names)
     lost = [repr(name) for row, name in enumerate(names) if row not in rows]
     if lost:
         warn(f"Channels without a position on the scalp are left out: {first_few(lost, 5)}.")
 
     columns = values[rows, :_MOST_MAPS].T
-    fig, layout = grid(fig, max(1, len(columns)), side=1.8)
-    panels = [ax for row in layout for ax in row]
+    fig, panels = grid(fig, max(1, len(columns)), side=1.8)
     if not len(columns):
         message(panels[0], "There are no patterns.")
         return fig
@@ -129,7 +125,8 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
             name.set(y=name.get_position()[1] + 0.004, va="bottom", **LITERAL)
             name.set_path_effects([withStroke(linewidth=2, foreground="white")])
         ax.set_title(title, fontsize="medium", **LITERAL)
-    finish_bar(fig.colorbar(image, ax=panels, shrink=0.6, aspect=14 * len(layout)), maps.meaning)
+    slimness = 14 * cell(ax).get_gridspec().nrows
+    finish_bar(fig.colorbar(image, ax=panels, shrink=0.6, aspect=slimness), maps.meaning)
     notes = list(maps.notes)
     if len(columns) < values.shape[1]:
         notes.append(f"The first {len(columns)} of {values.shape[1]} patterns.")
@@ -160,7 +157,7 @@ def _read(patterns: Any) -> _Maps:
     axes = known or ()
     is_components = len(axes) == 2 and axes[1].name == "component"
     if any(map(is_channel, axes)) and not is_components:
-        return _slices(finite_entries(patterns))
+        return _slices(Tensor.of(patterns))
     values = np.asarray(to_host(patterns), dtype=np.float64)
     if not np.isfinite(values).all():
         raise ValueError("patterns contains NaN or infinity.")
@@ -171,35 +168,28 @@ def _read(patterns: Any) -> _Maps:
     return _Maps(values, channels, titles, "pattern" if is_components else "")
 
 
-def _slices(entries: Entries) -> _Maps:
+def _slices(tensor: Tensor) -> _Maps:
     """Return a labelled pattern's slices along its channels."""
-    modes, notes = sample_modes(entries, None, None), list[str]()
-    if entries.output_name == "target":
-        entries, notes = on_own_scales(entries)
-    sensors = [k for k, axis in enumerate(entries.axes) if is_channel(axis)][:2]
-    others = sliced_modes(entries, modes, sensors)
-    tensor = entries.values.reshape(-1, *(mode.size for mode in modes)).astype(np.float64)
-    tensor = np.moveaxis(tensor, [1 + k for k in sensors], range(-len(sensors), 0))
+    tensor, notes = tensor.evened_out() if tensor.output_name == "target" else (tensor, [])
+    sensors = [k for k, axis in enumerate(tensor.axes) if is_channel(axis)][:2]
+    slices = tensor.slices(sensors)
+    values, others = slices.values, slices.modes
     if len(sensors) == 2:
-        if modes[sensors[0]].labels != modes[sensors[1]].labels:
+        if tensor.modes[sensors[0]].labels != tensor.modes[sensors[1]].labels:
             raise ValueError("patterns has two different modes of channels; give one slice of it.")
-        tensor = np.linalg.diagonal(tensor)
+        values = np.linalg.diagonal(values)
         notes.append("The diagonal: each sensor's power.")
-    slices = tensor.reshape(-1, tensor.shape[-1])
-    chosen = np.arange(len(slices))
-    if len(slices) > _MOST_MAPS:
+    chosen = np.arange(len(values))
+    if len(values) > _MOST_MAPS:
         # Neighbours along a scale look alike, so only a peak among them gets a map.
-        norms = slice_norms(slices).reshape(tensor.shape[:-1])
+        norms = slice_norms(values).reshape([mode.size for mode in others])
         window = [1 if mode.coordinates is None else 1 + 2 * -(-mode.size // 16) for mode in others]
         peaks = np.where(norms == maximum_filter(norms, window), norms, -1.0).ravel()
-        count = min(_MOST_MAPS, max(_MOST_PEAKS, 2 * others[0].size))
-        chosen = strongest(peaks, others[0].size, count)
+        chosen = slices.strongest(min(_MOST_MAPS, max(_MOST_PEAKS, 2 * others[0].size)), peaks)
         chosen = chosen[peaks[chosen] >= _WEAK * peaks.max()]
-        notes.append(f"The strongest peaks among {len(slices)} maps.")
-    titles = [panel_title(others, index) for index in chosen]
-    return _Maps(
-        slices[chosen].T, entries.axes[sensors[0]], titles, value_title(entries), (*notes,)
-    )
+        notes.append(f"The strongest peaks among {len(values)} maps.")
+    titles = list(map(slices.title, chosen))
+    return _Maps(values[chosen].T, tensor.axes[sensors[0]], titles, tensor.title(), tuple(notes))
 
 
 def _of_one_type(maps: _Maps) -> _Maps:
@@ -207,7 +197,7 @@ def _of_one_type(maps: _Maps) -> _Maps:
     channels, values, notes = maps.channels, maps.values, maps.notes
     if channels.types is None:
         return maps
-    kind = next((kind for kind in _sensors.SCALP_TYPES if kind in channels.types), None)
+    kind = next((kind for kind in _SCALP_TYPES if kind in channels.types), None)
     if kind and has_several_types(channels):
         rows = np.flatnonzero(channels.types == kind)
         channels, values = taken(channels, rows), values[rows]
@@ -235,3 +225,82 @@ def _in_order(maps: _Maps, names: list[str]) -> Floats:
         rows = find_labels(names, maps.channels.labels.astype(str).tolist())
         values = values[rows] if np.array_equal(np.sort(rows), np.arange(count)) else values
     return values if values.ndim == 2 else values[:, np.newaxis]
+
+
+def is_on_scalp(axis: Axis) -> bool:
+    """Tell whether an axis is one of sensors of which a map can be drawn."""
+    if not is_channel(axis) or axis.labels is None or len(axis.labels) < _LEAST_SENSORS:
+        return False
+    if axis.types is not None and not np.isin(axis.types, _SCALP_TYPES).any():
+        return False
+    # Without MNE, the attempt to draw names the extra.
+    if axis.positions is not None or find_spec("mne") is None:
+        return True
+    return sum(_bare(str(name)) in _standard() for name in axis.labels) >= _LEAST_SENSORS
+
+
+def _from_positions(names: list[str], positions: Floats) -> tuple[Any, list[int]]:
+    """Return an `Info` of the channels that have a position, and their rows."""
+    import mne
+
+    rows = np.flatnonzero(np.isfinite(positions).all(axis=1)).tolist()
+    places = {names[row]: positions[row] for row in rows}
+    standard = _standard()
+    misses = [
+        place - standard[_bare(name)] for name, place in places.items() if _bare(name) in standard
+    ]
+    if misses and np.median(np.linalg.norm(misses, axis=1)) < _SAME_HEAD:
+        places = dict(zip(places, _upright(positions[rows]), strict=True))
+    montage = mne.channels.make_dig_montage(places, coord_frame="head")
+    return mne.create_info(list(places), 1.0, "eeg").set_montage(montage, verbose="error"), rows
+
+
+def _from_info(info: Any) -> tuple[Any, list[int]]:
+    import mne
+
+    places = [channel["loc"][:3] for channel in info["chs"]]
+    rows = [row for row, place in enumerate(places) if np.isfinite(place).all() and place.any()]
+    return (mne.pick_info(info, rows), rows) if rows else _from_names(info["ch_names"])
+
+
+def _from_names(names: list[str]) -> tuple[Any, list[int]]:
+    """Return an `Info` of the channels that have a standard position, and their rows."""
+    positions, seen = np.full((len(names), 3), np.nan), dict[str, str]()
+    for row, name in enumerate(names):
+        key = _bare(name)
+        if key in _standard():
+            if key in seen:
+                raise ValueError(f"{seen[key]!r} and {name!r} are both channel {key.upper()}.")
+            seen[key], positions[row] = name, _standard()[key]
+    if len(seen) < _LEAST_SENSORS:
+        raise ValueError(
+            f"A map needs {_LEAST_SENSORS} channels with positions, but {len(seen)} of the names "
+            f"{names[:5]} are in the 10-05 system. Pass an mne.Info that has a montage."
+        )
+    return _from_positions(names, positions)
+
+
+def _upright(positions: Floats) -> Floats:
+    """Put sensors on a sphere whose equator passes through Fpz, T7, Oz and T8, as maps usually do.
+
+    MNE's origin lies low between the ears, which crowds the sensors towards the nose.
+    """
+    front, back, left, right = (_standard()[name] for name in ("fpz", "oz", "t7", "t8"))
+    frame = np.array([right - left, front - back, np.cross(right - left, front - back)])
+    turned = (positions - (front + back + left + right) / 4) @ frame.T
+    turned /= np.linalg.norm(frame, axis=1)
+    return np.asarray(_EQUATOR * turned / np.linalg.norm(turned, axis=1, keepdims=True))
+
+
+def _bare(name: str) -> str:
+    return _DECORATION.sub("", name.lower().strip(". "))
+
+
+@cache
+def _standard() -> dict[str, Floats]:
+    """Return the places of the 10-05 system in the head's coordinates, by lower-case name."""
+    import mne
+
+    montage = standard_montage()
+    info = mne.create_info(montage.ch_names, 1.0, "eeg").set_montage(montage, verbose="error")
+    return {channel["ch_name"].lower(): channel["loc"][:3] for channel in info["chs"]}

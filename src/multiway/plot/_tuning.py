@@ -13,10 +13,9 @@ from matplotlib.ticker import MaxNLocator
 
 from multiway._data.axes import mode_names, unknown_axes
 from multiway._estimators.path import TraceNormPath
-from multiway.inspection._export import entries_of
 from multiway.inspection._model import final_estimator
-from multiway.plot._axes import sample_modes
-from multiway.plot._canvas import BLUE, GREY, LITERAL, get_axes, legend, short
+from multiway.plot._canvas import BLUE, GUIDE, LITERAL, check_result, get_axes, legend, short
+from multiway.plot._tensors import Tensor
 
 _MOST_CURVES = 8
 
@@ -30,18 +29,13 @@ def path(path: TraceNormPath, *, ax: Axes | None = None) -> Axes:
         The result of `trace_norm_path`.
     ax : Axes, optional
 
-    Returns
-    -------
-    Axes
-
     Examples
     --------
     >>> from multiway import trace_norm_path
     >>> X = np.random.default_rng(0).normal(size=(60, 3, 4))
     >>> ax = path(trace_norm_path(X, X[:, 0, 0], norm=0, loss="squared", alphas=5))
     """
-    if not isinstance(path, TraceNormPath):
-        raise TypeError(f"path must be the result of trace_norm_path; got {type(path).__name__}.")
+    check_result(path, TraceNormPath, "trace_norm_path", "path")
     ax = get_axes(ax)
     ranks = path.ranks if path.component_ranks is None else path.component_ranks
     lines = []
@@ -70,10 +64,6 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     model : fitted CV estimator, or Pipeline that ends in one
     ax : Axes, optional
 
-    Returns
-    -------
-    Axes
-
     Examples
     --------
     >>> from multiway import TensorRegressor
@@ -95,7 +85,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         score = short(scoring) if isinstance(scoring, str) else "score"
     if "param_steps" in table:
         shown = np.argsort(order, kind="stable")[:_MOST_CURVES][::-1]
-        modes = [mode.name for mode in sample_modes(entries_of(model), None, None)]
+        modes = [mode.name for mode in Tensor.of(model).modes]
         labels = [_candidate(table["params"][row], modes) for row in shown]
         n_lines = 1 + max(label.count("\n") for label in labels)
         ax = get_axes(ax, 0.9 + len(shown) * (0.15 + 0.12 * n_lines), 7.5)
@@ -119,7 +109,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         if best in rows:
             low, high = (mean - error)[rows], (mean + error)[rows]
             ax.fill_between(alphas[rows], low, high, color=lines[-1].get_color(), alpha=0.15, lw=0)
-    ax.axvline(alphas[best], color=GREY, linewidth=0.8, linestyle=":")
+    ax.axvline(alphas[best], **GUIDE)
     lines += ax.plot(alphas[best], mean[best], "ko", fillstyle="none", markersize=9)
     legend(ax, lines, [*names, f"chosen: {alphas[best]:.3g}"])
     ax.set(xscale="log", xlabel="alpha")
