@@ -78,7 +78,8 @@ def test_fitted_state_is_plain_and_documented(case):
     assert transformer.fit(X) is transformer
     assert transformer.get_params() == parameters
     fitted = {key: value for key, value in vars(transformer).items() if key not in parameters}
-    documented = set(re.findall(r"^ *(\w+_) : ", type(transformer).__doc__, re.MULTILINE))
+    entries = re.findall(r"^ *(\w+_(?:, \w+_)*)(?: : |$)", type(transformer).__doc__, re.MULTILINE)
+    documented = {name for entry in entries for name in entry.split(", ")}
     assert set(fitted) == documented - {"feature_names_in_"}
     for value in fitted.values():
         assert value is None or type(value) in (int, float, tuple) or value.dtype == np.float64

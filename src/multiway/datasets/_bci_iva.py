@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.io import loadmat
 from sklearn.utils import Bunch
 
 from multiway._base.parameters import check_flag, check_option
+from multiway._base.types import Floats, Values
 
 SUBJECTS = ("aa", "al", "av", "aw", "ay")
 _N_CHANNELS = 118
@@ -105,7 +104,7 @@ def _find(folder: Path, name: str) -> Path:
     return files[0]
 
 
-def _read(file: Path, *fields: str) -> list[NDArray[Any]]:
+def _read(file: Path, *fields: str) -> list[Values]:
     """Return variables, or fields of structs such as "mrk.pos"."""
     try:
         contents = loadmat(file, simplify_cells=True)
@@ -122,9 +121,7 @@ def _read(file: Path, *fields: str) -> list[NDArray[Any]]:
     return values
 
 
-def _epochs(
-    file: Path, signals: NDArray[Any], cues: NDArray[Any], n_times: int
-) -> NDArray[np.float64]:
+def _epochs(file: Path, signals: Values, cues: Values, n_times: int) -> Floats:
     starts = cues.astype(np.int64) - 1  # MATLAB counts from 1.
     outside = np.flatnonzero((starts < 0) | (starts + n_times > len(signals)))
     if outside.size:

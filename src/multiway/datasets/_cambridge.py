@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from multiway._base.extras import require
 from multiway._base.parameters import check_count, is_integer
-from multiway.preprocessing._frame_sampler import FrameSampler, _frame_indices
+from multiway._base.types import Values
+from multiway.preprocessing._frame_sampler import FrameSampler, frame_indices
 
 CLASS_NAMES = tuple(
     f"{hand}_{motion}"
@@ -95,12 +95,12 @@ def _find_clips(folder: Path, classes: list[int]) -> list[Path]:
     return sorted(clips)
 
 
-def _read_clip(clip: Path, n_frames: int) -> NDArray[Any]:
+def _read_clip(clip: Path, n_frames: int) -> Values:
     """Decode only the frames that are kept."""
     files = sorted(clip.glob("frame-*.jpg"))
     if not files:
         raise FileNotFoundError(f"{clip} holds no frames, such as frame-0000.jpg.")
-    kept = [files[index] for index in _frame_indices(n_frames, len(files))]
+    kept = [files[index] for index in frame_indices(n_frames, len(files))]
     frames = [_read_frame(file) for file in kept]
     for file, frame in zip(kept, frames, strict=True):
         if frame.shape != frames[0].shape:
@@ -110,7 +110,7 @@ def _read_clip(clip: Path, n_frames: int) -> NDArray[Any]:
     return np.stack(frames)
 
 
-def _read_frame(file: Path) -> NDArray[Any]:
+def _read_frame(file: Path) -> Values:
     imread = require("imageio.v3", "video", "Reading frames").imread
     try:
         return np.asarray(imread(file, plugin="pillow"))

@@ -74,24 +74,17 @@ class FrameSampler(TensorTransformer):
 
     @single_threaded_blas
     def transform(self, X: Any) -> Any:
-        """Sample and resize the frames.
+        """Sample and resize the frames, in float64.
 
-        Parameters
-        ----------
-        X : array of clips along its first axis, or a list or object array of clips
-            The clips.
-
-        Returns
-        -------
-        ndarray of float64, of shape (n_clips, height, width, n_frames)
+        X is an array of clips along its first axis, or a list or an object array of clips.
         """
         height, width, n_frames = self._output_shape()
         X, labelling = self._split(X, getattr(self, "axes_", None))
-        tensors = np.empty((_count_clips(X), height, width, n_frames))
+        tensors = np.empty((len(X), height, width, n_frames))
         for tensor, clip in zip(tensors, _checked_clips(X, self.frame_axis), strict=True):
             rows = _area_weights(height, clip.shape[1])
             columns = _area_weights(width, clip.shape[2])
-            for position, time in enumerate(_frame_indices(n_frames, len(clip))):
+            for position, time in enumerate(frame_indices(n_frames, len(clip))):
                 tensor[..., position] = rows @ _grey(clip[time]) @ columns.T
         axes = labelling.axes and self._output_axes(labelling.axes)
         return labelled(tensors, replace(labelling, axes=axes))
@@ -101,11 +94,15 @@ class FrameSampler(TensorTransformer):
 
     def _split(self, X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
         """Return the clips, with their modes in the fitted order, and their labelling."""
-        if isinstance(X, (list, tuple)):
-            return X, Labelling()
-        if fitted is not None:
-            X = aligned(X, tuple(Axis(axis.name) for axis in fitted))
-        clips, labelling = split_labels(X)
+        labelling = Labelling()
+        if not isinstance(X, (list, tuple)):
+            if fitted is not None:
+                X = aligned(X, tuple(Axis(axis.name) for axis in fitted))
+            X, labelling = split_labels(X)
+        if isinstance(X, (str, Mapping)) or not hasattr(X, "__len__"):
+            raise TypeError(f"X must be an array or a list of clips, not {type(X).__name__}.")
+        if len(X) == 0:
+            raise ValueError("X holds no clips.")
         axes = labelling.axes or ()
         times = [k for k, axis in enumerate(axes) if is_time(axis) or axis.name == "frame"]
         if times and self.frame_axis % len(axes) not in times:
@@ -113,7 +110,7 @@ class FrameSampler(TensorTransformer):
                 f"frame_axis is {self.frame_axis}, but the clips have their frames along "
                 f"{axes[times[0]].name or 'another mode'}. Pass frame_axis={times[0]}."
             )
-        return clips, labelling
+        return X, labelling
 
     def _output_shape(self) -> tuple[int, int, int]:
         """Check the parameters, and return the shape of one transformed clip."""
@@ -132,17 +129,8 @@ class FrameSampler(TensorTransformer):
         return tags
 
 
-def _count_clips(X: Any) -> int:
-    if isinstance(X, (str, Mapping)) or not hasattr(X, "__len__"):
-        raise TypeError(f"X must be an array or a list of clips, not {type(X).__name__}.")
-    if len(X) == 0:
-        raise ValueError("X holds no clips.")
-    return len(X)
-
-
 def _checked_clips(X: Any, frame_axis: int) -> Iterator[Values]:
     """Yield a view of each clip with time first."""
-    _count_clips(X)
     for index, item in enumerate(X):
         try:
             clip = _check_clip(item, frame_axis, index)
@@ -183,7 +171,7 @@ def _check_clip(item: Any, frame_axis: int, index: int) -> Values:
     return frames
 
 
-def _frame_indices(n_frames: int, length: int) -> Indices:
+def frame_indices(n_frames: int, length: int) -> Indices:
     """Return the frames nearest to equally spaced times; a tie goes to the later frame."""
     if n_frames == 1:
         return np.array([length // 2])

@@ -50,12 +50,8 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
     symmetric_modes_ : tuple of two int, or None
         Modes, counted from the end, whose exchange left the training samples as they were. A gap
         then takes the value of its mirror image, or both get the same fill.
-    sample_shape_ : tuple of int
-        The shape of one sample.
-    n_features_in_ : int
-        The size of the first mode.
-    feature_names_in_ : ndarray of str
-        The column names, if X was a data frame with string names.
+    sample_shape_, n_features_in_, feature_names_in_
+        As in `TensorScaler`.
 
     Examples
     --------
@@ -103,17 +99,10 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps. A sample with nothing observed gets the mean, and a warning names it.
 
-        Parameters
-        ----------
-        X : array-like of shape `(n_samples, *sample_shape_)`
-            The samples, with NaN at their gaps.
-
-        Returns
-        -------
-        ndarray of the shape of X, of float32 if X is and otherwise of float64
-            For a Zarr, HDF5 or Dask array, or a memory map of 512 MiB or more: a view that the
-            estimators read in blocks, and `np.asarray` loads. If X has gaps, it is a view of a
-            temporary file as large as X, in the folder that `TMPDIR` names.
+        The result has the shape of X, and is float32 if X is and otherwise float64. For a Zarr,
+        HDF5 or Dask array, or a memory map of 512 MiB or more, it is a view that the estimators
+        read in blocks, and `np.asarray` loads. If X has gaps, that is a view of a temporary file as
+        large as X, in the folder that `TMPDIR` names.
         """
         check_is_fitted(self)
         samples = wrap_like(self, _with_nan(X), self.sample_shape_, finite=False).for_numpy()

@@ -23,7 +23,7 @@ class Mask(ReadsInPlace, TensorTransformer):
     """Set the entries outside a mask to zero, even if they hold NaN or infinity.
 
     Samples keep their shape and dtype. X on disk or on a cluster stays there, and `transform`
-    then returns a view that the estimators read in blocks.
+    then returns a view that the estimators read in blocks, and `np.asarray` loads.
 
     Parameters
     ----------
@@ -35,16 +35,10 @@ class Mask(ReadsInPlace, TensorTransformer):
     ----------
     mask_ : ndarray of bool, of shape `sample_shape_`
         True where entries are kept.
-    sample_shape_ : tuple of int
-        The shape of one sample.
-    axes_ : tuple of Axis or None
-        What each mode of the input means, if it was labelled.
     peak_range_ : None
         The magnitude of the samples is left to the next step.
-    n_features_in_ : int
-        The size of the first mode.
-    feature_names_in_ : ndarray of str
-        The column names, if X was a data frame with string names.
+    sample_shape_, axes_, n_features_in_, feature_names_in_
+        As in `TensorScaler`.
 
     Examples
     --------
@@ -82,17 +76,7 @@ class Mask(ReadsInPlace, TensorTransformer):
         return self
 
     def transform(self, X: ArrayLike) -> Any:
-        """Mask samples. NaN within the mask is left for the next step.
-
-        Parameters
-        ----------
-        X : array-like of shape `(n_samples, *sample_shape_)`
-
-        Returns
-        -------
-        ndarray of the shape and dtype of X
-            For X that is read in place, a view that `np.asarray` loads.
-        """
+        """Mask samples of `sample_shape_`. NaN within the mask is left for the next step."""
         check_is_fitted(self)
         samples = wrap_like(self, X, self.sample_shape_, finite=False).for_numpy()
         masked = samples.masked(self.mask_)

@@ -86,20 +86,9 @@ class TensorScaler(ReadsInPlace, TensorTransformer):
 
     @single_threaded_blas
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the mean and the scale.
+        """Learn the mean and the scale; y is ignored.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_0, ...)
-            The training samples.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            An integer weight acts as that many copies of the sample.
-
-        Returns
-        -------
-        self
+        `sample_weight` has a number for each sample, and an integer acts as that many copies.
         """
         check_flag("per_entry", self.per_entry)
         samples = wrap_for_fit(self, X).for_numpy()
@@ -118,18 +107,10 @@ class TensorScaler(ReadsInPlace, TensorTransformer):
         return self
 
     def transform(self, X: ArrayLike) -> Any:
-        """Centre and scale samples.
+        """Centre and scale samples of `sample_shape_`, in float64.
 
-        Parameters
-        ----------
-        X : array-like of shape `(n_samples, *sample_shape_)`
-            The samples.
-
-        Returns
-        -------
-        ndarray of float64, of the shape of X
-            For a Zarr, HDF5 or Dask array, or a memory map of 512 MiB or more: a view that scales
-            samples as they are read, and keeps float32. `np.asarray` loads it.
+        For a Zarr, HDF5 or Dask array, or a memory map of 512 MiB or more, the result is a view
+        that scales samples as they are read, and keeps float32. `np.asarray` loads it.
         """
         check_is_fitted(self)
         samples = wrap_like(self, X, self.sample_shape_, finite=False).for_numpy()
@@ -141,17 +122,7 @@ class TensorScaler(ReadsInPlace, TensorTransformer):
         return as_given(scaled, samples)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
-        """Return scaled samples to their original units.
-
-        Parameters
-        ----------
-        X : array-like of shape `(n_samples, *sample_shape_)`
-            The scaled samples.
-
-        Returns
-        -------
-        ndarray of float64, of the shape of X
-        """
+        """Return scaled samples of `sample_shape_` to their original units, in float64."""
         check_is_fitted(self)
         X = aligned(X, self.axes_)
         samples = in_memory(wrap(X, estimator=self))

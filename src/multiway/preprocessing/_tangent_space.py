@@ -65,14 +65,8 @@ class TangentSpace(TensorTransformer):
         `P`, the symmetric square root of the pseudo-inverse of `M`. For a vector `v` in the
         output's coordinates, `P @ v` is its spatial filter and `M @ P @ v` its pattern on
         the sensors.
-    sample_shape_ : tuple of int
-        The shape of one sample.
-    axes_ : tuple of Axis or None
-        What each mode of the input means, if it was labelled.
-    peak_range_ : (float, float) or None
-        The range of the samples' largest absolute values. New ones far outside bring a warning.
-    n_features_in_ : int
-        The size of the first mode.
+    sample_shape_, axes_, peak_range_, n_features_in_
+        As in `TensorScaler`.
 
     Examples
     --------
@@ -88,20 +82,9 @@ class TangentSpace(TensorTransformer):
 
     @single_threaded_blas
     def fit(self, X: ArrayLike, y: object = None, groups: ArrayLike | None = None) -> Self:
-        """Learn the reference and its whitening matrices.
+        """Learn the reference and its whitening from symmetric positive semi-definite matrices.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, ..., n_channels, n_channels)
-            Symmetric positive semi-definite matrices.
-        y : None
-            Ignored.
-        groups : array-like of shape (n_samples,), optional
-            For `recentre=True`, which needs them here or in the metadata.
-
-        Returns
-        -------
-        self
+        `recentre=True` needs `groups`, one for each sample, here or in the metadata. y is ignored.
         """
         if check_between("shrinkage", self.shrinkage, 1) == 1:
             raise ValueError("shrinkage must be below 1, which replaces every matrix by the mean.")
@@ -133,18 +116,9 @@ class TangentSpace(TensorTransformer):
 
     @single_threaded_blas
     def transform(self, X: ArrayLike, groups: ArrayLike | None = None) -> Any:
-        """Map matrices to the tangent space at the reference.
+        """Map matrices of `sample_shape_` to the tangent space at the reference, in float64.
 
-        Parameters
-        ----------
-        X : array-like of shape `(n_samples, *sample_shape_)`
-            Symmetric positive semi-definite matrices.
-        groups : array-like of shape (n_samples,), optional
-            For `recentre=True`.
-
-        Returns
-        -------
-        ndarray of float64, of the shape of X
+        The matrices and the `groups` are as in `fit`.
         """
         check_is_fitted(self, "whitening_")
         # Covariances are squares, and recentring removes their unit.
