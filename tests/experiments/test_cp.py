@@ -3,9 +3,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from multiway._evaluation import baselines
-from multiway._experiments import cp_figures, cp_trials
+from multiway._experiments import cp as experiments
 from multiway._experiments.base import Options
-from multiway._experiments.cp_trials import Case, Method, run_cases
+from multiway._experiments.cp import Case, Method, run_cases
 from multiway.datasets import load_mnist_one, make_sign_classification
 from tests.experiments.conftest import draw
 
@@ -16,21 +16,21 @@ FLAT, CP = Method("logistic", "flat"), Method("logistic", "CP")
 @pytest.fixture
 def miniature(monkeypatch):
     search = {"alphas": 1, "eps": 0.3, "tol": 0.1}
-    monkeypatch.setattr(cp_trials, "_CP_SEARCH", dict.fromkeys(cp_trials.LOSSES, search))
+    monkeypatch.setattr(experiments, "_CP_SEARCH", dict.fromkeys(experiments.LOSSES, search))
     monkeypatch.setattr(baselines, "_INVERSE_PENALTIES", np.ones(1))
-    monkeypatch.setattr(cp_trials, "_RANKS", (1,))
-    monkeypatch.setattr(cp_figures, "_SHAPES", {"cross": SMALL, "square": SMALL.T})
-    monkeypatch.setattr(cp_figures, "_PICTURED_SIZES", (60,))
-    monkeypatch.setattr(cp_figures, "_QUICK_NOISES", (2.0,))
-    monkeypatch.setattr(cp_figures, "_NOISY_SAMPLES", 60)
-    monkeypatch.setattr(cp_figures, "_DIGIT_SAMPLES", 60)
-    monkeypatch.setattr(cp_figures, "load_mnist_one", lambda: SMALL)
+    monkeypatch.setattr(experiments, "_RANKS", (1,))
+    monkeypatch.setattr(experiments, "_SHAPES", {"cross": SMALL, "square": SMALL.T})
+    monkeypatch.setattr(experiments, "_PICTURED_SIZES", (60,))
+    monkeypatch.setattr(experiments, "_QUICK_NOISES", (2.0,))
+    monkeypatch.setattr(experiments, "_NOISY_SAMPLES", 60)
+    monkeypatch.setattr(experiments, "_DIGIT_SAMPLES", 60)
+    monkeypatch.setattr(experiments, "load_mnist_one", lambda: SMALL)
 
 
 @pytest.mark.usefixtures("miniature")
 @pytest.mark.parametrize(
     ("experiment", "n_rows"),
-    [(cp_figures.shapes, 12), (cp_figures.noise, 12), (cp_figures.digit, 8)],
+    [(experiments.shapes, 12), (experiments.noise, 12), (experiments.digit, 8)],
 )
 def test_experiments_give_a_table_and_a_figure_in_silence(experiment, n_rows, capsys):
     outcome = experiment(Options())
@@ -64,7 +64,7 @@ def test_measures_agree_with_their_closed_forms():
 @pytest.mark.usefixtures("miniature")
 def test_flat_coefficient_is_that_of_scikit_learn_on_the_entries():
     X, y = make_sign_classification(SMALL, 80, random_state=0)
-    [(_, coef, size)] = cp_trials._estimates([FLAT], X, y, 3)
+    [(_, coef, size)] = experiments._estimates([FLAT], X, y, 3)
     # The flat models set their penalty against samples of unit mean square length.
     peer = LogisticRegression(C=1 / X.var(axis=0, ddof=1).sum(), tol=1e-8).fit(X.reshape(80, -1), y)
     assert size == SMALL.size
@@ -74,7 +74,7 @@ def test_flat_coefficient_is_that_of_scikit_learn_on_the_entries():
 def test_rank_two_reaches_the_papers_cosine_on_the_digit(monkeypatch):
     pytest.importorskip("mlxtend")
     # Every third alpha of the experiment's grid, and every fourth flat penalty.
-    monkeypatch.setitem(cp_trials._CP_SEARCH["logistic"], "alphas", 4)
+    monkeypatch.setitem(experiments._CP_SEARCH["logistic"], "alphas", 4)
     monkeypatch.setattr(baselines, "_INVERSE_PENALTIES", baselines._INVERSE_PENALTIES[::4])
     case = Case("digit", load_mnist_one(), 750)
     flat, cp = run_cases([case], [FLAT, Method("logistic", "CP", 2)], 1, Options()).rows

@@ -7,7 +7,6 @@ from multiway import TraceNormClassifierCV
 from multiway._evaluation import baselines
 from multiway._evaluation.baselines import FlatLogistic
 from multiway._experiments import trace_norm_tables as tables
-from multiway._experiments import trace_norm_tasks as tasks
 from multiway._experiments.base import Options
 from multiway._experiments.trace_norm_models import Score, Split, score
 from multiway._experiments.trace_norm_tables import eeg, gestures
@@ -53,9 +52,9 @@ def test_models_learn_and_never_see_the_test_labels(n_classes):
     y[split.test] = (y[split.test] + 1) % n_classes
     shifted = tables._score_split(X, 3 * y, split, 2, averaged=True)
     assert len(scores) == 9
-    for model, found in scores.items():
-        assert (found.error, shifted[model].error) == (0, 1)
-        np.testing.assert_equal(found.validation, shifted[model].validation)
+    for model, result in scores.items():
+        assert (result.error, shifted[model].error) == (0, 1)
+        np.testing.assert_equal(result.validation, shifted[model].validation)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,7 @@ def test_gestures_from_frame_folders(tmp_path, jobs):
     assert "stand-in" not in outcome.title
     assert [X.shape[1:] for X, _, _ in jobs] == 2 * [(20, 20, 5)] + 2 * [(20, 20, 10)]
     assert_partitions(jobs)
-    assert str(tasks._in_fifths(tmp_path, np.arange(200) % 2, 1, 0)[0]) == "120/40/40"
+    assert str(tables._in_fifths(tmp_path, np.arange(200) % 2, 1, 0)[0]) == "120/40/40"
 
 
 def test_eeg_from_competition_files(tmp_path, jobs):

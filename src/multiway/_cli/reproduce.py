@@ -15,9 +15,9 @@ _EXPERIMENTS = {
     "trace-norm-time": ("trace_norm_simulations", "times"),
     "trace-norm-gestures": ("trace_norm_tables", "gestures"),
     "trace-norm-eeg": ("trace_norm_tables", "eeg"),
-    "cp-shapes": ("cp_figures", "shapes"),
-    "cp-noise": ("cp_figures", "noise"),
-    "cp-digit": ("cp_figures", "digit"),
+    "cp-shapes": ("cp", "shapes"),
+    "cp-noise": ("cp", "noise"),
+    "cp-digit": ("cp", "digit"),
 }
 
 
