@@ -1,10 +1,12 @@
 """Figures of models that have several penalty terms or a tensor of targets."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 from multiway import TraceNormRegressor, TraceNormRegressorCV, plot
+from multiway.inspection import activation_pattern, to_xarray
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
 
@@ -23,3 +25,15 @@ def test_a_model_that_is_all_in_the_outputs_component():
     model = TraceNormRegressor(norm="latent", low_rank_outputs=True).fit(X, y)
     assert "the outputs' part" in plot.factors(model, fig=Figure()).axes[0].texts[0].get_text()
     assert plot.coefficients(model, fig=Figure()).axes[5].get_title() == "target 1,2"
+
+
+def test_only_the_indices_of_a_tensor_of_targets_are_titled_so():
+    def first_title(source):
+        return plot.coefficients(source, fig=Figure()).axes[0].get_title()
+
+    model = TraceNormRegressor().fit(X, X[:, :2, :2])
+    pattern = activation_pattern(model, X)
+    assert first_title(pattern) == first_title(to_xarray(model)) == "target 0,0"
+    assert first_title(pattern[[3, 2]]) == "target 1,1"
+    named = TraceNormRegressor().fit(X, pd.DataFrame(X[:, 0, :2], columns=["0,5 mg", "1 mg"]))
+    assert first_title(named) == "0,5 mg"

@@ -16,7 +16,7 @@ from multiway._evaluation.results import Evaluation
 from multiway._report import summary
 from multiway._report.record import Record, Score, plain
 from multiway.inspection import Significance, mode_spectra
-from multiway.inspection._export import Entries, _dimensions, entries_of
+from multiway.inspection._export import Entries, entries_of
 from multiway.inspection._model import model_axes
 from multiway.plot._held_out import confusion_counts
 
@@ -197,16 +197,9 @@ def _tensor_table(
         about += f" Only the {MOST_ROWS:,} largest of {len(kept):,} are listed."
         strongest = np.argsort(-np.ravel(strength)[kept], kind="stable")[:MOST_ROWS]
         kept, arrays = np.sort(kept[strongest]), values
-    modes, labels, attributes = _dimensions(entries)
-    places = np.unravel_index(kept, strength.shape)
-    columns: dict[str, Values] = {}
-    for mode, known, place in zip(modes, labels, places, strict=True):
-        columns[f"{mode}_2" if mode in values else mode] = place if known is None else known[place]
-    units = [
-        f"{m} is in {a['units']}" for m, a in zip(modes, attributes, strict=True) if "units" in a
-    ]
+    columns, axes = entries.table(kept, values), entries.named_axes(values)
+    units = [f"{mode} is in {axis.unit}" for mode, axis in axes.items() if axis.unit]
     about += f" Of the columns, {', '.join(units)}." if units else ""
-    columns |= {key: tensor.ravel()[kept] for key, tensor in values.items()}
     return Table(name, about, {key: column.tolist() for key, column in columns.items()}, arrays)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._base.extras import require
-from multiway._base.types import Floats, Shape, Values
+from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._data.axes import Axes, Axis, match, unknown_axes
 from multiway._data.columns import to_host
 from multiway._data.labelled import LabelledArray, Labelling, labelled, split_tensor
@@ -49,6 +50,26 @@ class Entries:
         if self.target_shape and self.has_outputs:
             metadata[_SHAPE] = np.tile(self.target_shape, (len(self.values), 1))
         return labelled(self.values, Labelling(self.axes, metadata))
+
+    def named_axes(self, reserved: Collection[str] = ()) -> dict[str, Axis]:
+        """Return the axes under distinct names, which no other column of a table has either."""
+        taken = [*reserved, self.meaning, *([self.output_name] if self.has_outputs else [])]
+        axes: dict[str, Axis] = {}
+        for mode, axis in enumerate(self.axes):
+            name = axis.name or f"mode_{mode}"
+            while name in taken or name in axes:
+                name += "_2"
+            axes[name] = axis
+        return axes
+
+    def table(self, chosen: Indices, tensors: Mapping[str, Values]) -> dict[str, Values]:
+        """Return columns for the chosen flat entries: their labels, and each tensor's values."""
+        labels = {self.output_name: self.outputs} if self.has_outputs else {}
+        labels |= {name: axis.labels for name, axis in self.named_axes(tensors).items()}
+        places, columns = np.unravel_index(chosen, self.values.shape), {}
+        for (name, known), place in zip(labels.items(), places, strict=True):
+            columns[name] = place if known is None else known[place]
+        return columns | {name: np.ravel(tensor)[chosen] for name, tensor in tensors.items()}
 
 
 def mirrored_modes(entries: Entries) -> Pair | None:
@@ -153,15 +174,17 @@ def to_xarray(model_or_pattern: object, values: object = None) -> Any:
     """
     xarray = require("xarray", "xarray", "to_xarray")
     entries = _exported(model_or_pattern, values)
-    names, labels, attributes = _dimensions(entries)
-    coords = {
-        name: (name, ticks, attrs)
-        for name, ticks, attrs in zip(names, labels, attributes, strict=True)
-        if ticks is not None
-    }
-    return xarray.DataArray(
-        np.array(entries.values), coords, names, entries.meaning, _attributes(entries)
-    )
+    dims, coords = [], {}
+    if entries.has_outputs:
+        dims.append(entries.output_name)
+        if entries.outputs is not None:
+            coords[entries.output_name] = (entries.output_name, entries.outputs, dict[str, Any]())
+    for name, axis in entries.named_axes().items():
+        dims.append(name)
+        if axis.labels is not None:
+            coords[name] = (name, axis.labels, _axis_attributes(axis))
+    tensor = np.array(entries.values)
+    return xarray.DataArray(tensor, coords, dims, entries.meaning, _attributes(entries))
 
 
 def to_frame(model_or_pattern: object, values: object = None) -> Any:
@@ -189,19 +212,12 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
     """
     pandas = require("pandas", "pandas", "to_frame")
     entries = _exported(model_or_pattern, values)
-    names, labels, attributes = _dimensions(entries)
-    places = np.indices(entries.values.shape).reshape(entries.values.ndim, -1)
-    columns = {
-        name: place if ticks is None else ticks[place]
-        for name, ticks, place in zip(names, labels, places, strict=True)
-    }
-    frame = pandas.DataFrame(columns | {entries.meaning: entries.values.ravel()})
-    frame.attrs = _attributes(entries) | {
-        key: {
-            name: attrs[key] for name, attrs in zip(names, attributes, strict=True) if key in attrs
-        }
-        for key in ("units", "direction")
-    }
+    everything = np.arange(entries.values.size)
+    frame = pandas.DataFrame(entries.table(everything, {entries.meaning: entries.values}))
+    frame.attrs = _attributes(entries) | {"units": {}, "direction": {}}
+    for name, axis in entries.named_axes().items():
+        for key, value in _axis_attributes(axis).items():
+            frame.attrs[key][name] = value
     return frame
 
 
@@ -212,21 +228,10 @@ def _exported(source: object, values: object) -> Entries:
     return entries
 
 
-def _dimensions(entries: Entries) -> tuple[list[str], list[Values | None], list[dict[str, Any]]]:
-    """Return each dimension's distinct name, its labels and its attributes."""
-    names, labels, attributes = [], [], []
-    if entries.has_outputs:
-        names, labels, attributes = [entries.output_name], [entries.outputs], [dict[str, Any]()]
-    for mode, axis in enumerate(entries.axes):
-        name = axis.name or f"mode_{mode}"
-        while name in (*names, entries.meaning):
-            name += "_2"
-        direction = None if axis.direction is None else np.asarray(axis.direction).tolist()
-        known = {"units": axis.unit, "direction": direction}
-        names.append(name)
-        labels.append(axis.labels)
-        attributes.append({key: value for key, value in known.items() if value})
-    return names, labels, attributes
+def _axis_attributes(axis: Axis) -> dict[str, Any]:
+    direction = None if axis.direction is None else np.asarray(axis.direction).tolist()
+    known = {"units": axis.unit, "direction": direction}
+    return {key: value for key, value in known.items() if value}
 
 
 def _attributes(entries: Entries) -> dict[str, Any]:

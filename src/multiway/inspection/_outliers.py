@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -18,7 +17,7 @@ from multiway._base.scikit import BaseEstimator, OutlierMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._data import blocks
-from multiway._data.axes import Axes, Axis
+from multiway._data.axes import Axes, mode_names, unknown_axes
 from multiway._data.columns import check_groups
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, wrap, wrap_for_fit, wrap_like
@@ -182,32 +181,29 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
         measured = Profile(**self._profile).measure(np.array(versions, dtype=np.float64))
         gain, weakest = measured.gains[0], int(measured.weakest[0])
         as_given, *flipped = (measured.distances / self.limits_).max(axis=1)
-        mode = int(np.argmin(flipped))
+        mode, axes = int(np.argmin(flipped)), self.axes_ or unknown_axes(sample.ndim)
         if flipped[mode] <= (1 if disorder[mode] > 1 else min(1, as_given / _PLAIN_REVERSAL)):
-            return f"{self._axis(mode).name} looks reversed"
+            return f"{mode_names(axes)[mode]} looks reversed"
         if not sample.any():
             return "all zeros"
         if size > 1 and (max(gain, 1 / gain) > _PLAIN_GAIN or size == ratios.max()):
             return f"{float(f'{gain:.2g}'):g} times the usual size"
         if weakness > 1 and (weakness >= off or measured.weakest_gains[0] < _PLAIN_WEAKNESS):
-            return f"{self._slice_name(weakest)} is flat or weak"
+            return f"{self._slice_name(axes, weakest)} is flat or weak"
         if off > 1:
             return f"a pattern that the training samples lack (Q is {off:.3g} times its limit)"
         if within > 1:
             return f"an extreme of the usual patterns (T2 is {within:.3g} times its limit)"
-        return f"an unusual course along {self._axis(int(np.argmax(disorder))).name}"
+        return f"an unusual course along {mode_names(axes)[np.argmax(disorder)]}"
 
-    def _axis(self, mode: int) -> Axis:
-        axis = self.axes_[mode] if self.axes_ else Axis()
-        return replace(axis, name=axis.name or f"mode {mode}")
-
-    def _slice_name(self, place: int) -> str:
+    def _slice_name(self, axes: Axes, place: int) -> str:
         mode = int(np.searchsorted(np.cumsum(self.sample_shape_), place, side="right"))
-        index, axis = place - sum(self.sample_shape_[:mode]), self._axis(mode)
+        index = place - sum(self.sample_shape_[:mode])
+        axis, name = axes[mode], mode_names(axes)[mode]
         if axis.labels is None:
-            return f"slice {index} of {axis.name}"
+            return f"slice {index} of {name}"
         label = f"{axis.labels[index]:g}" if axis.is_numeric else axis.labels[index]
-        return f"{axis.name} {label} {axis.unit or ''}".rstrip()
+        return f"{name} {label} {axis.unit or ''}".rstrip()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from multiway._algebra import maps
+from multiway._algebra.arrays import flat
 from multiway._base.types import Floats, Indices, Shape
 
 DISTANCES = ("t2", "q", "size", "slice", "order")
@@ -78,10 +79,10 @@ class Profile:
         bases = [_basis(standard, mode, rank) for mode, rank in enumerate(wanted)]
         coordinates = _coordinates(standard, bases)
         variances = np.mean(coordinates**2, axis=0)
-        left = np.vecdot(_flat(standard), _flat(standard)).mean() - variances.sum()
+        left = np.vecdot(flat(standard), flat(standard)).mean() - variances.sum()
         # No axis counts as quieter than the directions that the bases leave out.
         variances = np.maximum(variances, max(float(left) / X[0].size, _LEAST_NOISE))
-        joint = _components(_flat(coordinates / np.sqrt(variances)))
+        joint = _components(flat(coordinates / np.sqrt(variances)))
 
         orders = [_order(_asymmetry(X, _outer(factors), mode)) for mode in range(X.ndim - 1)]
         levels = _log_levels(X, _outer(factors))
@@ -98,9 +99,9 @@ class Profile:
         """Return the distances of finite samples."""
         factors = _outer(self.factors)
         standard = (X - self.mean) * factors
-        coordinates = _flat(_coordinates(standard, self.bases))
+        coordinates = flat(_coordinates(standard, self.bases))
         within = self._t_squared(coordinates / np.sqrt(self.variances.ravel()))
-        total = np.vecdot(_flat(standard), _flat(standard))
+        total = np.vecdot(flat(standard), flat(standard))
         off = np.maximum(total - np.vecdot(coordinates, coordinates), _LEAST_NOISE * self.mean.size)
 
         agreements = [_asymmetry(X, factors, k) @ weights for k, weights in enumerate(self.orders)]
@@ -180,7 +181,7 @@ def _asymmetry(X: Floats, factors: Floats, mode: int) -> Floats:
     parts = X[:, *half] - np.flip(X, mode + 1)[:, *half]
     # Mirror images share a factor, so that reversing a sample only changes the sign.
     parts *= np.minimum(factors, np.flip(factors, mode))[half]
-    parts = _flat(parts)
+    parts = flat(parts)
     parts /= np.sqrt(np.vecdot(parts, parts))[:, None] + _TINY
     return parts.astype(np.float32)
 
@@ -208,7 +209,7 @@ def _log_levels(X: Floats, factors: Floats) -> Floats:
             continue
         first = X[:, *(slice(None) if k == axis else slice(1) for k in range(1, X.ndim))]
         columns.append(_slice_means(squares, axis - 1) * (first != X).any(axis=others))
-    columns.append(_flat(squares).mean(axis=1, keepdims=True))
+    columns.append(flat(squares).mean(axis=1, keepdims=True))
     return np.asarray(np.log(np.hstack(columns) + _TINY) / 2)
 
 
@@ -225,7 +226,3 @@ def _coordinates(standard: Floats, bases: list[Floats]) -> Floats:
 
 def _outer(vectors: list[Floats]) -> Any:
     return reduce(np.multiply.outer, vectors)
-
-
-def _flat(X: Floats) -> Floats:
-    return X.reshape(len(X), -1)

@@ -98,15 +98,10 @@ def mode_patterns(
 
     Parameters
     ----------
-    model : fitted estimator, or Pipeline that ends in one
-    X : array-like
-        Two or more samples, as the model's `fit` took them.
+    model, X, covariates, groups
+        As in `activation_pattern`.
     mode : int or str
         The number or the name of a mode of the estimator's samples, such as "channel".
-    covariates : array-like, data frame or dict of columns, optional
-        Those of X, if the model has any. What they explain of X is removed first.
-    groups : array-like of shape (n_samples,), optional
-        For a `TangentSpace(recentre=True)` in the pipeline, if X does not carry them.
 
     Returns
     -------
@@ -162,10 +157,8 @@ class _Residuals:
         count = len(samples)
         if count < 2:
             raise ValueError("A pattern is a covariance, so X needs at least two samples; got one.")
-        values = Covariates.like(
-            final_estimator(model).covariate_levels_, covariates, count
-        ).encoded
-        basis = Basis.of(values, centre=True)
+        levels = final_estimator(model).covariate_levels_
+        basis = Basis.of(Covariates.like(levels, covariates, count).encoded, centre=True)
         self._columns = np.vstack([np.ones(count), basis.columns]) / math.sqrt(count)
         self._differences = samples.scaled(samples[0].astype(np.float64))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from multiway._estimators.pipelines import unwrap, with_groups
 from multiway._evaluation.evaluate import task_of
 from multiway._evaluation.shuffling import Labellings, Shuffler, at_least, ignores_labels
 from multiway._fitting.observations import Observations
+from multiway.inspection._export import Entries
 from multiway.inspection._model import features, model_axes
 
 _LEVEL = 0.05
@@ -98,18 +99,16 @@ class Significance:
         return require("pandas", "pandas", "to_frame").DataFrame(self.to_records())
 
     def _records(self, count: int | None) -> list[dict[str, Any]]:
-        statistic = np.asarray(self.statistic)[self.tested]
-        p_values = np.asarray(self.p_values)[self.tested]
-        strength = np.abs(statistic) if self.mode is None else statistic
-        order = np.lexsort((-strength, p_values))[:count]
-        columns: dict[str, Values] = {}
-        for k, (axis, places) in enumerate(zip(self.axes, np.nonzero(self.tested), strict=True)):
-            name = axis.name or f"mode_{self.mode or k}"
-            while name in (*columns, "statistic", "p_value"):
-                name += "_2"
-            columns[name] = places if axis.labels is None else axis.labels[places]
-        columns |= {"statistic": statistic, "p_value": p_values}
-        rows = zip(*(column[order].tolist() for column in columns.values()), strict=True)
+        statistic, p_values = np.asarray(self.statistic), np.asarray(self.p_values)
+        strength, axes = np.abs(statistic), self.axes
+        if self.mode is not None:
+            strength = statistic
+            axes = (replace(axes[0], name=axes[0].name or f"mode_{self.mode}"),)
+        order = np.lexsort((-strength[self.tested], p_values[self.tested]))[:count]
+        tensors = {"statistic": statistic, "p_value": p_values}
+        entries = Entries(statistic, axes, "statistic")
+        columns = entries.table(np.flatnonzero(self.tested)[order], tensors)
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def __repr__(self) -> str:
@@ -277,9 +276,8 @@ class _Correlations:
         correlations /= self._lengths
         if self.width == 1:
             return correlations
-        return np.asarray(
-            np.linalg.norm(correlations.reshape(len(labellings), self.width, -1), axis=1)
-        )
+        by_labelling = correlations.reshape(len(labellings), self.width, -1)
+        return np.asarray(np.linalg.norm(by_labelling, axis=1))
 
     def in_batches(self, labellings: list[Values]) -> Iterator[Floats]:
         """Yield the absolute correlations of some labellings at a time."""

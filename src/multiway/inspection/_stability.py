@@ -80,14 +80,13 @@ class Stability:
         `low` is more than 70% of the way from `chance` to 1, which is a rule of thumb, not a test.
         """
         records = []
-        for spectrum, similarities, chance in zip(
-            self.spectra, self.similarities, self.chance, strict=True
-        ):
+        for mode, spectrum in enumerate(self.spectra):
+            similarities, chance = self.similarities[mode], self.chance[mode]
             for index in range(spectrum.rank if len(spectrum.vectors) > 1 else 0):
                 low, median, high = np.percentile(similarities[:, index], [10, 50, 90]).tolist()
                 records.append(
                     {
-                        "mode": spectrum.mode,
+                        "mode": mode,
                         "component": index,
                         "value": float(spectrum.values[index]),
                         "median": median,
@@ -119,15 +118,13 @@ class Stability:
             if row["component"] < _ROWS_PER_MODE
         ]
         headers = ("mode", "component", "value", "similarity", "10% to 90%", "chance", "")
-        hidden = len(records) - len(rows)
-        return "\n".join(
-            [
-                title,
-                tabulate(rows, headers, disable_numparse=True, stralign="right"),
-                *[f"and {hidden} weaker, listed by to_records()"] * (hidden > 0),
-                f"\n* stable: over {_STABLE:.0%} of the way from chance to 1 in nine refits of ten",
-                f"Median cosine of the coefficients: {np.median(self.coef_cosines):.2f}",
-            ]
+        table = tabulate(rows, headers, disable_numparse=True, stralign="right")
+        if len(rows) < len(records):
+            table += f"\nand {len(records) - len(rows)} weaker, listed by to_records()"
+        return (
+            f"{title}\n{table}\n\n"
+            f"* stable: over {_STABLE:.0%} of the way from chance to 1 in nine refits of ten\n"
+            f"Median cosine of the coefficients: {np.median(self.coef_cosines):.2f}"
         )
 
 
@@ -194,16 +191,15 @@ def stability(
     draws = [(bootstrap.draw(rng), rng.randint(2**31 - 1)) for _ in range(n_resamples)]
 
     spectra = mode_spectra(model)
-    coef, total, squares = estimator.coef_, *np.zeros((2, *estimator.coef_.shape))
+    coef = estimator.coef_
+    total, squares = np.zeros((2, *coef.shape))
     similarities, ranks, cosines, n_unconverged = [], [], [], 0
     tasks = ((chosen_model(estimator, seed), counts) for counts, seed in draws)
     with routed():
         refits = run_tasks(_refit, observed, tasks, n_jobs=n_jobs, portable=observed.X.in_memory)
         for refit, converged in refits:
             others = mode_spectra(with_fit(estimator, refit))
-            similarities.append(
-                [_similarities(*pair) for pair in zip(spectra, others, strict=True)]
-            )
+            similarities.append(list(map(_similarities, spectra, others)))
             ranks.append([other.rank for other in others])
             lengths = np.linalg.norm(coef) * np.linalg.norm(refit.coef)
             cosines.append(np.vdot(coef, refit.coef) / lengths if lengths else 0.0)
