@@ -259,6 +259,15 @@ def test_a_model_is_saved_and_resampled(tmp_path):
     assert "whitened" in labels[-1].get_text()
 
 
+def test_candidates_call_the_modes_by_their_names():
+    xr = pytest.importorskip("xarray")
+    X, y = mixed(90)
+    model = TensorRegressor().fit(xr.DataArray(X, dims=["trial", "sensor", "time"]), y)
+    labels = [label.get_text() for label in multiway.plot.cv_curve(model).get_yticklabels()]
+    assert "sensor" in labels[-1]
+    assert not any("mode" in geometry for geometry in model.cv_results_["param_geometry"])
+
+
 def test_the_hinge_fits_a_rare_class():
     X, signal, coef = rank_one(300)
     assert cosine_similarity(TensorClassifier(loss="hinge").fit(X, signal > 1.2).coef_, coef) > 0.9

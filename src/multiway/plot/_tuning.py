@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import textwrap
 from typing import Any
 
@@ -15,7 +14,6 @@ from multiway._data.axes import mode_names, unknown_axes
 from multiway._estimators.path import TraceNormPath
 from multiway.inspection._model import final_estimator
 from multiway.plot._canvas import BLUE, GUIDE, LITERAL, check_result, get_axes, legend, short
-from multiway.plot._tensors import Tensor
 
 _MOST_CURVES = 8
 
@@ -85,8 +83,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         score = short(scoring) if isinstance(scoring, str) else "score"
     if "param_steps" in table:
         shown = np.argsort(order, kind="stable")[:_MOST_CURVES][::-1]
-        modes = [mode.name for mode in Tensor.of(model).modes]
-        labels = [_candidate(table["params"][row], modes) for row in shown]
+        labels = [_candidate(table["params"][row]) for row in shown]
         n_lines = 1 + max(label.count("\n") for label in labels)
         ax = get_axes(ax, 0.9 + len(shown) * (0.15 + 0.12 * n_lines), 7.5)
         ax.errorbar(mean[shown], range(len(shown)), xerr=error[shown], fmt="o", lw=1, color=BLUE)
@@ -117,10 +114,8 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _candidate(params: dict[str, Any], names: list[str]) -> str:
-    geometry = re.sub(r"mode (\d+)", lambda mode: names[int(mode[1])], params["geometry"])
-    # The two modes of a covariance have one name, and are treated alike.
-    parts = list(dict.fromkeys(geometry.split(", ")))
+def _candidate(params: dict[str, Any]) -> str:
+    parts = [params["geometry"]]
     if params["steps"]:
         goal = "low rank and few entries" if params["prior"] == "sparse_low_rank" else "low rank"
         parts.append(f"reweighted {params['steps']:.0f}\N{MULTIPLICATION SIGN} towards {goal}")

@@ -62,11 +62,11 @@ class Member:
             "gain": self.gain,
         }
 
-    def as_params(self) -> dict[str, Any]:
+    def as_params(self, mode_names: Sequence[str]) -> dict[str, Any]:
         """Return its item of `cv_results_["params"]`."""
         return {
             "prior": self.prior,
-            "geometry": str(self.geometry),
+            "geometry": ", ".join(self.geometry.phrases(mode_names)) or "plain",
             "method": self.method.value,
             "alpha": float(np.exp(np.mean(np.log(self.alphas[-1])))),
             "steps": float(len(self.alphas) - 1),

@@ -50,6 +50,7 @@ class CentredData:
 
     def __init__(self, observed: Observations, model: Model) -> None:
         self._device = model.device
+        self.mode_names = mode_names(observed.X.labelling.axes or ())
         self.data = data = TrainingData(observed, model.term, self._make_design)
         self.whole, weights = data.whole.unpenalised, data.weights
         variances = data.entry_variances.reshape(self._design.sample_shape)
@@ -168,13 +169,12 @@ class Blend(Model):
         coef *= centred.data.whole.has_signal
         linear = centred.linear_fit(coef, offsets, 1.0, centred.whole)
         ranks = multilinear_rank(coef * (centred.factors > 0), centred.covariances)
-        names = mode_names(centred.data.observed.X.labelling.axes or ())
         return linear.adding(
             n_iter=rows[0]["n_iter"],
             blend=rows,
             rank_limits=self.rank_limits,
             ranks=ranks,
-            description=f"{describe(rows, names)}; {describe_ranks(ranks)}",
+            description=f"{describe(rows, centred.mode_names)}; {describe_ranks(ranks)}",
         )
 
     def _fits(self, centred: CentredData) -> list[tuple[Member, Features, RidgeFit]]:

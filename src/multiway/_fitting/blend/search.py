@@ -81,7 +81,8 @@ def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
         for k in kept
     ]
     fit = replace(model, blend=rows, rank_limits=ranks).fit_centred(centred)
-    table = results_table([member.as_params() for member in members], by_fold, scores, folds)
+    params = [member.as_params(centred.mode_names) for member in members]
+    table = results_table(params, by_fold, scores, folds)
     validated = [fold.validation for fold in held.folds]
     errors = held_out_errors(centred.data, validated, [held.target.units * z])
     return fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)

@@ -63,9 +63,6 @@ class Geometry(NamedTuple):
             phrases += [f"{name} {' and '.join(done)}"] if done else []
         return phrases
 
-    def __str__(self) -> str:
-        return ", ".join(self.phrases()) or "plain"
-
 
 class ModeCovariances:
     """How samples vary: entry by entry, and along each mode.
