@@ -55,10 +55,16 @@ def test_other_libraries_warnings_are_shown_but_not_reported(run, study, monkeyp
     assert not result.notes
 
 
-def test_metadata_that_only_looks_like_a_record_is_named(run):
+@pytest.mark.parametrize(
+    "metadata", [{"run": 3, "reading": "fast"}, {"run": {"number": 3}, "reading": {}}]
+)
+def test_a_users_own_metadata_is_not_taken_for_a_record(run, metadata):
     X = np.random.default_rng(0).normal(size=(20, 2, 3))
-    model = multiway.TraceNormRegressor().fit(X, X[:, 0, 0])
-    multiway.save(model, "number.npz", metadata={"run": 3, "reading": "fast"})
-    assert run.json("inspect number.npz")["score"] is None
-    multiway.save(model, "dicts.npz", metadata={"run": {"number": 3}, "reading": {}})
-    assert "did not write" in run.error("inspect dicts.npz")
+    multiway.save(multiway.TraceNormRegressor().fit(X, X[:, 0, 0]), "m.npz", metadata=metadata)
+    assert run.json("inspect m.npz")["score"] is None
+
+
+def test_folds_without_a_score_keep_their_column(run, study):
+    np.savez("few.npz", X=study[0][:8], y=study[0][:8, 0, 0])
+    run("fit few.npz --folds 8 --inner-folds 2 --results out")
+    assert Path("out/fold_scores.csv").read_text("utf-8").startswith("model,fold,score\n")

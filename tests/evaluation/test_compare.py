@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import multiway
@@ -109,6 +110,48 @@ def test_folds_of_one_sample_are_compared_by_the_r2_of_them_all():
     assert result.evaluation().score == pytest.approx(r2_score(y, result.evaluation().predictions))
     assert result.tied == ("ridge",)
     assert not result.notes
+
+
+def test_chance_makes_one_guess_for_all_the_groups():
+    person = np.arange(40) // 4
+    result = compare(np.zeros((40, 1)), person < 6, groups=person, models="chance", verbose=0)
+    assert [row.score for row in result.evaluation().by_group.values()] == [1] * 6 + [0] * 4
+    assert result.evaluation().score == 0.6
+
+
+def test_a_scoring_function_ranks_the_models_on_the_same_folds():
+    def scoring(model, X, y):
+        """Give the first fold the most, and the worse model no score on the others."""
+        is_first, is_worse = X[0, 0] == 0, model.alpha == 2
+        return np.nan if is_worse and not is_first else 10.0 * is_first - is_worse
+
+    X = np.arange(20.0)[:, None]
+    result = compare(X, X[:, 0] / 3, models={"a": Ridge(1), "b": Ridge(2)}, scoring=scoring)
+    assert [(row["model"], row["score"]) for row in result.to_records()] == [("a", 10), ("b", 9)]
+    assert "4 folds are left out" in str(result)
+
+
+def test_folds_of_one_sample_do_not_make_medians_differ():
+    """Two models that see one of two equally telling entries are equally good."""
+    models = {
+        f"entry {k}": make_pipeline(FunctionTransformer(lambda X, k=k: X[:, [k]]), Ridge())
+        for k in range(2)
+    }
+    options = {"scoring": "neg_median_absolute_error", "cv": LeaveOneOut(), "verbose": 0}
+    for seed in range(10):
+        X = np.random.default_rng(seed).normal(size=(40, 3))
+        assert compare(X, X.sum(axis=1), models=models, **options).p_values[1] > 0.05
+
+
+def test_a_subject_without_a_score_is_named_and_costs_the_others_nothing():
+    X, subject = np.random.default_rng(0).normal(size=(90, 2)), np.repeat(list("abc"), 30)
+    y = np.where(subject == "b", 1.5, X.sum(axis=1))
+    result = compare(X, y, within=subject, models=[("ridge", Ridge()), "chance"], verbose=0)
+    others = evaluate(Ridge(), X[subject != "b"], y[subject != "b"], within=subject[subject != "b"])
+    scored = result.evaluation("ridge")
+    assert (scored.score, scored.interval) == (others.score, others.interval)
+    assert "as for a constant target: b." in str(scored)
+    assert result.tied == ("ridge",)
 
 
 def test_the_flat_model_is_ridge_on_the_entries():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from multiway._base import memory
@@ -17,6 +18,7 @@ from multiway._evaluation.contenders import choose_contenders
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway._evaluation.held_out import Contender, HeldOutPredictions
 from multiway._evaluation.judge import Judge, p_values_against_first
+from multiway._evaluation.metrics import metric_of
 from multiway._evaluation.p_values import with_p_values
 from multiway._evaluation.results import Comparison, Evaluation
 from multiway._fitting.scoring import Scoring
@@ -154,6 +156,9 @@ def compare(
     distinct = {contender.key: contender for contender in reversed(contenders.values())}
     by_key = dict(zip(distinct, validation.run(list(distinct.values()), "Comparing"), strict=True))
     held = {name: by_key[contender.key] for name, contender in contenders.items()}
+    if metric_of(validation.scoring) is None:
+        held, notes = _on_common_folds(held)
+        left_out += notes
 
     judges = {name: Judge(validation, contender) for name, contender in contenders.items()}
     evaluations = {name: judge.evaluation(held[name]) for name, judge in judges.items()}
@@ -167,6 +172,23 @@ def compare(
         ),
         left_out=left_out,
         permute=partial(_permute, validation.without_samples(), contenders, held),
+    )
+
+
+def _on_common_folds(
+    held: dict[str, HeldOutPredictions],
+) -> tuple[dict[str, HeldOutPredictions], tuple[str, ...]]:
+    """Where scores are means over the folds, drop for all models those that any cannot score."""
+    undefined = np.isnan(np.sum([predictions.scores for predictions in held.values()], axis=0))
+    if not undefined.any():
+        return held, ()
+    common = {}
+    for name, predictions in held.items():
+        pairs = zip(predictions.trials, undefined, strict=True)
+        trials = [replace(trial, score=np.nan) if drop else trial for trial, drop in pairs]
+        common[name] = replace(predictions, trials=trials)
+    return common, (
+        f"{undefined.sum()} folds are left out, because some score is undefined there.",
     )
 
 

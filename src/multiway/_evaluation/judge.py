@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from multiway._base.names import first_few
 from multiway._base.types import Floats, Values
 from multiway._evaluation.cross_validation import CrossValidation, subjects
 from multiway._evaluation.formatting import estimate_text, metric_name
@@ -22,6 +24,7 @@ from multiway._evaluation.metrics import Metric, Predictions, metric_of, usual_m
 from multiway._evaluation.results import Evaluation, GroupScore
 
 _FEW_GROUPS = 5
+_FEWEST_BLOCKS = 10
 _ROUNDING = 1e-9
 
 
@@ -35,23 +38,24 @@ class Judge:
     @cached_property
     def metric(self) -> Metric | None:
         """None if the scoring needs the model itself. The score is then the mean over the folds."""
-        metric = metric_of(self.validation.scoring)
-        return metric.of_constant() if metric and self.contender.is_chance else metric
+        return metric_of(self.validation.scoring)
 
     def score(self, held: HeldOutPredictions, metric: Metric | None) -> float:
         if metric is None:
             return float(np.nanmean(held.scores))
-        return float(np.mean([metric(part) for part in self._by_subject(held)]))
+        scores = [metric(part) for part in _where_defined(metric, self._by_subject(held))]
+        return float(np.mean(scores))
 
     def evaluation(self, held: HeldOutPredictions) -> Evaluation:
         observed, scoring = self.validation.observed, self.validation.scoring
         name = scoring if isinstance(scoring, str) else "score"
         main = self._over_folds(held) if self.metric is None else self._measure(held, self.metric)
         if np.isnan(main.value):
-            where = "" if observed.info.within is None else " of some subject"
             raise ValueError(
-                f"The {name} is undefined (NaN) on the held-out samples{where}. Is y constant?"
+                f"The {name} is undefined (NaN) on the held-out samples. Is y constant?"
             )
+        if self.contender.is_chance:
+            main = replace(main, value=main.chance)
         pooled = held.predictions
         measures = {key: self._measure(held, m) for key, m in usual_metrics(pooled).items()}
         by_group = self._by_group(held)
@@ -70,7 +74,7 @@ class Judge:
         shape = (len(folds), *(observed.target_shape or observed.y.shape[1:]))
         predictions = in_order(pooled.values, None if observed.task.has_classes else np.nan)
         fit_notes = tuple(dict.fromkeys(filter(None, map(note_of, held.warnings))))
-        notes = self._notes(name, main, measures, len(by_group), len(folds) - len(held_out))
+        notes = self._notes(name, main, measures, by_group, len(folds) - len(held_out))
         ranks = zip(*(trial.ranks or () for trial in held.trials), strict=False)
         return Evaluation(
             score=main.value,
@@ -103,12 +107,17 @@ class Judge:
         """
         if len(self._by_subject(held)) > 1:
             return np.array([group.score for group in self._by_group(held).values()])
-        n_folds = len(held.splits)
-        if self.metric is None or n_folds == 1:
+        if self.metric is None or len(held.splits) == 1:
             return held.scores
-        others = (held.predictions.take(np.flatnonzero(held.folds != k)) for k in range(n_folds))
-        without_each = np.array(list(map(self.metric, others)))
-        return np.asarray(n_folds * self.metric(held.predictions) - (n_folds - 1) * without_each)
+        metric = self.metric.of_constant() if self.contender.is_chance else self.metric
+        # A jackknife of very small parts misjudges scores that move in steps, such as a median.
+        # So many small folds are joined into blocks of about the root of the number of samples.
+        size = math.isqrt(len(self.validation.observed.y))
+        count = min(len(held.splits), max(_FEWEST_BLOCKS, len(held.rows) // size))
+        blocks = held.folds % count
+        others = (held.predictions.take(np.flatnonzero(blocks != k)) for k in range(count))
+        without_each = np.array(list(map(metric, others)))
+        return np.asarray(count * metric(held.predictions) - (count - 1) * without_each)
 
     def _by_subject(self, held: HeldOutPredictions) -> list[Predictions]:
         within = self.validation.observed.info.within
@@ -118,7 +127,7 @@ class Judge:
     def _measure(self, held: HeldOutPredictions, metric: Metric) -> Measure:
         by_subject = self._by_subject(held)
         if len(by_subject) > 1:
-            return mean_measure(metric, by_subject)
+            return mean_measure(metric, _where_defined(metric, by_subject))
         groups = self.validation.observed.info.groups
         clusters = held.rows if groups is None else groups[held.rows]
         # Holding a sample out again adds no trials.
@@ -163,7 +172,12 @@ class Judge:
         return by_group
 
     def _notes(
-        self, name: str, main: Measure, measures: dict[str, Measure], n_groups: int, n_unseen: int
+        self,
+        name: str,
+        main: Measure,
+        measures: dict[str, Measure],
+        by_group: dict[Any, GroupScore],
+        n_unseen: int,
     ) -> list[str]:
         observed, notes = self.validation.observed, []
         if name == "accuracy" and are_unequal(observed.y):
@@ -180,8 +194,16 @@ class Judge:
                 "The score includes what the covariates predict, and chance does not. "
                 "Permutations, or a comparison with the covariates alone, tell whether X adds more."
             )
+        n_groups, kind = len(by_group), "groups"
+        if observed.info.within is not None:
+            unscored = [subject for subject, row in by_group.items() if np.isnan(row.score)]
+            n_groups, kind = n_groups - len(unscored), "subjects"
+            if unscored:
+                notes.append(
+                    f"The score leaves out the subjects whose own {metric_name(name)} is "
+                    f"undefined, as for a constant target: {first_few(unscored)}."
+                )
         if 1 < n_groups < _FEW_GROUPS:
-            kind = "groups" if observed.info.within is None else "subjects"
             notes.append(f"The interval rests on only {n_groups} {kind}, so it is wide.")
         if n_unseen:
             notes.append(f"{n_unseen} samples were never held out, and have no prediction.")
@@ -209,10 +231,16 @@ def p_values_against_first(
     is_level = variance <= (_ROUNDING * gaps) ** 2
     variance = np.where(is_level, np.maximum(gaps * (1 - gaps), 0) / part_size, variance)
     n_subjects = len(subjects(validation.observed.info.within, len(validation.observed.y)))
-    overlap = _test_share(validation) if n_subjects == 1 else 0.0
+    folds_per_part = len(validation.splits) / parts.shape[1]
+    overlap = folds_per_part * _test_share(validation) if n_subjects == 1 else 0.0
     error = np.sqrt((1 / n_parts + overlap) * variance)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(gaps == 0, 1.0, 2 * stats.t.sf(gaps / error, n_parts - 1))
+
+
+def _where_defined(metric: Metric, subjects: list[Predictions]) -> list[Predictions]:
+    """Leave out the subjects that have no score, unless none has one."""
+    return [part for part in subjects if not np.isnan(metric(part)).all()] or subjects
 
 
 def _test_share(validation: CrossValidation) -> float:

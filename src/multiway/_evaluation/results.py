@@ -152,7 +152,7 @@ class Comparison:
         For each model, its median ranks over the folds as a tuple, or None if it has none.
     task, scoring : str
     notes : tuple of str
-        Which models were left out, and the warnings of the fits, in brief.
+        Which models or folds were left out, and the warnings of the fits, in brief.
 
     Examples
     --------

@@ -75,7 +75,8 @@ def _of_score(score: Score, targets: Sequence[str]) -> Iterator[Table]:
             for row in score.models
             for fold, value in enumerate(row.scores)
         ]
-        yield Table("fold_scores", f"The {score.metric} on each fold.", _columns(folds))
+        columns = {key: plain([row[key] for row in folds]) for key in folds[0]}
+        yield Table("fold_scores", f"The {score.metric} on each fold, if it has one.", columns)
     if score.by_group:
         about = f"The {score.metric} of each group."
         yield Table("group_scores", about, _columns(plain(score.by_group)))

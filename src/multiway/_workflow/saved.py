@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cattrs import BaseValidationError
 from sklearn.base import BaseEstimator
 
 from multiway._estimators.pipelines import unwrap
 from multiway._report import describe_model
 from multiway._report.record import Effect, Record, from_plain
 from multiway.inspection import OutlierDetector
+from multiway.io._model_files.migration import is_of_fit
 from multiway.io._model_files.saving import load, read_metadata
 
 
@@ -35,20 +35,14 @@ class SavedModel:
             )
         detector = metadata.get("outliers")
         detector = detector if isinstance(detector, OutlierDetector) else None
-        run, reading = metadata.get("run"), metadata.get("reading")
-        if not (isinstance(run, dict) and isinstance(reading, dict)):
+        if not is_of_fit(metadata):
             return cls(
                 model, Record(model=describe_model.of_model(model, mode_names)), {}, detector
             )
-        try:
-            seconds, names = run["model"]["seconds"], run["model"].get("mode_names", ())
-            effects = from_plain(run["model"]["covariates"], list[Effect])
-            record = from_plain(run | {"model": None}, Record)
-        except (BaseValidationError, KeyError, TypeError):
-            raise ValueError(
-                f'{path} has metadata called "run" and "reading" that `multiway fit` did not '
-                "write. Save the model with other names for them."
-            ) from None
+        run, reading = metadata["run"], metadata["reading"]
+        seconds, names = run["model"]["seconds"], run["model"].get("mode_names", ())
+        effects = from_plain(run["model"]["covariates"], list[Effect])
+        record = from_plain(run | {"model": None}, Record)
         # The model speaks for itself, except for what only its run could know.
         summary = describe_model.of_model(model, mode_names or names)
         summary = replace(summary, seconds=seconds, covariates=effects)

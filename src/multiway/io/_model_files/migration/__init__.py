@@ -20,12 +20,12 @@ def current_model(archive: Archive) -> Any:
     if archive.header["version"] > 1:
         return model
     metadata = _section(archive, "metadata")
-    return reading.with_axes_and_mask(model, metadata["reading"] if _is_of_fit(metadata) else {})
+    return reading.with_axes_and_mask(model, metadata["reading"] if is_of_fit(metadata) else {})
 
 
 def current_metadata(archive: Archive) -> dict[str, Any]:
     metadata = dict(_section(archive, "metadata"))
-    if archive.header["version"] < VERSION and _is_of_fit(metadata):
+    if archive.header["version"] < VERSION and is_of_fit(metadata):
         return record.upgraded(reading.upgraded(metadata))
     return metadata
 
@@ -35,6 +35,7 @@ def _section(archive: Archive, name: str) -> Any:
     return Decoder(archive.read_array, revise).decode(archive.header[name])
 
 
-def _is_of_fit(metadata: dict[str, Any]) -> bool:
+def is_of_fit(metadata: dict[str, Any]) -> bool:
     """Tell whether `multiway fit` wrote the metadata."""
-    return all(isinstance(metadata.get(key), dict) for key in ("run", "reading"))
+    run, has_reading = metadata.get("run"), isinstance(metadata.get("reading"), dict)
+    return has_reading and isinstance(run, dict) and {"version", "data", "model"} <= set(run)

@@ -8,6 +8,7 @@ _FOLD_MEAN = (
     "An earlier release scored this model by the mean over the folds, with no interval. Fit it "
     "again for the score of all the held-out predictions together."
 )
+_FOLD_ORDER = "An earlier release ordered and tested these models by their means over the folds."
 _OF_TRACE_NORMS = ("norm", "alpha", "l1_ratio", "ridge", "objective", "dual_gap", "relative_gap")
 
 
@@ -37,5 +38,5 @@ def _score(saved: dict[str, Any], name: str) -> dict[str, Any]:
     return score | {
         "model": name,
         "models": [row | {"model": key} for key, row in rows.items()],
-        "notes": [note.replace(saved["model"], name) for note in saved["notes"]],
+        "notes": [_FOLD_ORDER, *(note.replace(saved["model"], name) for note in saved["notes"])],
     }
