@@ -49,8 +49,17 @@ MODELS_V2 = MODELS | {
     ),
 }
 
+# Format 3 keeps a typed record of the run. This one has every section.
+MODELS_V3 = MODELS_V2 | {
+    "record": (
+        "x.npy labels.csv --target side --groups site --covariates age --permutations 3 "
+        "--model tucker --rank 1",
+        "new.npy new.csv --probabilities",
+    ),
+}
+
 # The models in each folder. There is a folder for each version of the format.
-FOLDERS = {"models": MODELS, "models_v2": MODELS_V2}
+FOLDERS = {"models": MODELS, "models_v2": MODELS_V2, "models_v3": MODELS_V3}
 
 
 def run(line):
