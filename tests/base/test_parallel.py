@@ -34,7 +34,14 @@ def shared_out(work, shared=None, n_tasks=3):
 
 @pytest.mark.parametrize(
     ("seconds", "n_here"),
-    [([0.1] * 10, 10), ([1] * 10, 1), ([0.1, 0.1, 3, 3, 3, 3, 3], 3), ([60, 60], 2)],
+    [
+        ([0.1] * 10, 10),
+        ([1] * 10, 2),
+        ([2] * 10, 1),
+        ([0.9, *[0.3] * 6], 7),
+        ([0.1, 0.1, 3, 3, 3, 3, 3], 3),
+        ([60, 60], 2),
+    ],
 )
 def test_tasks_move_once_workers_would_save_their_start(seconds, n_here, monkeypatch):
     clock = SimpleNamespace(perf_counter=iter(np.cumsum([0, *seconds])).__next__)

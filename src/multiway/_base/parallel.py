@@ -50,9 +50,11 @@ def run_tasks(
         while tasks:
             yield run(shared, *tasks.popleft())
             n_done += 1
-            seconds_per_task = (time.perf_counter() - start) / n_done
+            seconds = time.perf_counter() - start
             n_tasks_saved = len(tasks) - math.ceil(len(tasks) / n_workers)
-            if n_tasks_saved * seconds_per_task > _START_SECONDS:
+            # Tasks differ in length, so one short task does not tell the pace.
+            is_known = n_done > 1 or seconds > _START_SECONDS
+            if is_known and n_tasks_saved * seconds / n_done > _START_SECONDS:
                 break
         if not tasks:
             return
