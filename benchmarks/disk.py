@@ -21,7 +21,7 @@ MODELS = {"latent": TraceNormRegressor(), "cp": CPRegressor(3), "tucker": Tucker
 
 def measure(work, X):
     """Return the seconds, the passes over X, their own seconds, and the peak in megabytes."""
-    entries, spent, read = [], [], LocalSamples._read
+    entries, spent, read = [], [], LocalSamples.read
 
     def clocked(method):
         def run(*arguments):
@@ -38,7 +38,7 @@ def measure(work, X):
 
     start = time.perf_counter()
     passes = {name: clocked(getattr(LocalSamples, name)) for name in ("collect", "total", "kernel")}
-    with patch.multiple(LocalSamples, _read=counted, **passes):
+    with patch.multiple(LocalSamples, read=counted, **passes):
         peak = peak_megabytes(work)
     return time.perf_counter() - start, sum(entries) / X.size, sum(spent), peak
 

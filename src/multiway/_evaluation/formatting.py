@@ -18,7 +18,7 @@ Grid: TypeAlias = list[list[str]]
 
 LEVEL = 0.05
 """The p-value up to which a result is called significant."""
-TIED = f"* cannot be told from the best (corrected paired t-test, p >= {LEVEL})"
+TIED = f"* cannot be told from the best (paired t-test, p >= {LEVEL})"
 _MOST_TARGETS = 20
 _FAR_BELOW_ZERO = -10
 _METRICS = {"roc_auc": "AUC", "r2": "R2", "rmse": "RMSE"}

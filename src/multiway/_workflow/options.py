@@ -44,11 +44,9 @@ class PreprocessingOptions:
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     model: Literal["default", "trace-norm", "cp", "tucker"] | None = None
-    """The default model tunes itself, and is the fastest. A trace norm penalises the rank, and CP
-    and Tucker fix it. --norm, --l1-ratio, --ridge and --low-rank-outputs imply trace-norm."""
+    """Without it: the default model, or trace-norm if an option of a trace norm is given."""
     norm: Names = None
-    """The trace norm: scaled_latent (the default), latent, scaled_overlapped, overlapped, a mode,
-    several, or auto."""
+    """scaled_latent (default), latent, scaled_overlapped, overlapped, a mode, several, or auto."""
     rank: Names = None
     """CP or Tucker ranks to choose among; the default is 1,2,4. 3x3x2 gives one per mode."""
     loss: str | None = None
