@@ -171,7 +171,7 @@ def compare(
             [judges[name].contributions(held[name]) for name in ranked],
         ),
         left_out=left_out,
-        permute=partial(_permute, validation.without_samples(), contenders, held),
+        _with_permutations=partial(_permute, validation.without_samples(), contenders, held),
     )
 
 

@@ -166,7 +166,7 @@ class Comparison:
     evaluations: dict[str, Evaluation]
     p_values: Floats
     left_out: tuple[str, ...] = ()
-    permute: Callable[..., Evaluation]
+    _with_permutations: Callable[..., Evaluation]
     """Takes a model's name, X, and the options of a permutation test."""
 
     @property
@@ -254,7 +254,9 @@ class Comparison:
             return self.evaluations[name]
         if X is None:
             raise ValueError("Permutations fit the model again, so give the X that was compared.")
-        return self.permute(name, X, permutations, refit_all, random_state, n_jobs, verbose)
+        return self._with_permutations(
+            name, X, permutations, refit_all, random_state, n_jobs, verbose
+        )
 
     def to_records(self) -> list[dict[str, Any]]:
         """Return the table as one dict per model.
