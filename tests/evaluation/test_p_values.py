@@ -62,6 +62,39 @@ def test_numbers_keep_their_regression_on_the_covariates():
     assert np.std(drawn - y) > 1
 
 
+CURVES = {
+    "logarithm": np.log,
+    "square": np.square,
+    "threshold": lambda dose: 1.0 * (dose > 1.5),
+    "band": lambda dose: 1.0 * (np.abs(dose - 1) < 0.5),
+}
+
+
+@pytest.mark.parametrize("curve", CURVES)
+@pytest.mark.parametrize("n", [80, 1000])
+def test_shuffles_keep_a_curved_tie_to_a_skewed_covariate(curve, n):
+    rng = np.random.default_rng(0)
+    covariates = rng.lognormal(size=(n, 2))
+    effect = CURVES[curve](covariates[:, 1])
+    effect = (effect - effect.mean()) / effect.std()
+    y = 2 * effect + rng.normal(size=n)
+    drawn = shuffles(observations(y, "regression", covariates=covariates), 10)
+    # By chance alone, these sums would differ by the root of n.
+    assert np.abs((drawn - y) @ effect).max() < 0.5 * np.sqrt(n)
+    assert np.std(drawn - y) > 1
+
+
+def test_a_curved_confound_does_not_make_a_score_significant():
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(6):
+        dose = rng.lognormal(0, 1.5, size=80)
+        X = np.log(dose)[:, None, None] + rng.normal(size=(80, 2, 3))
+        y = np.log(dose) + 0.5 * rng.normal(size=80)
+        given = {"covariates": {"dose": dose}, "cv": 2, "permutations": 9}
+        p_values.append(evaluate(TraceNormRegressor(0.2, norm=0), X, y, **given).p_value)
+    assert np.median(p_values) > 0.25
+
+
 def test_few_groups_are_shuffled_in_every_way_and_bound_p():
     groups = np.arange(24) // 4
     y = groups % 2
@@ -92,7 +125,7 @@ def test_a_confound_is_significant_only_until_it_is_a_covariate():
     assert evaluate(Ridge(), X.reshape(60, -1), y, cv=2, permutations=9).p_value == 0.1
     model, given = TraceNormRegressor(0.2), {"covariates": {"age": age}, "cv": 2}
     adjusted = evaluate(model, X, y, permutations=9, **given)
-    assert adjusted.null_scores.min() > 0.5
+    np.testing.assert_allclose(adjusted.null_scores, adjusted.score, atol=0.11)
     assert adjusted.p_value > 0.1
 
 

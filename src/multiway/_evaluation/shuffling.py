@@ -18,13 +18,15 @@ from multiway._base.warnings import recorded
 from multiway._data.covariates import Basis
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.cross_validation import subjects
+from multiway._evaluation.curves import best_step, spline
 from multiway._evaluation.formatting import LEVEL
 from multiway._fitting.observations import Observations
 
 # Categories become strata for as long as these keep so many units on average.
 _LEAST_STRATUM = 4
-# The covariates' squares are adjusted for too if each term then has so many units.
-_UNITS_PER_TERM = 10
+# The covariates' curves are made stiffer, down to lines, until each term has so many units.
+_UNITS_PER_TERM = 4
+_MOST_STEPS = 6
 _SWAPS_PER_UNIT = 10
 _COLLINEAR = 1e-8
 _ROUNDING = 1e-9
@@ -121,17 +123,43 @@ class Shuffler:
         return np.unique(self._y, axis=axis, return_inverse=True)[1].ravel()
 
     def _terms(self, covariates: Floats) -> Floats:
+        """Give each covariate as supple a curve as the units can afford, and y's jumps a step.
+
+        Whatever curve is missed stays in both X and y, and passes for a relation between them.
+        """
         if not covariates.size:
             return np.zeros((len(self.strata), 0))
-        squares = (covariates - covariates.mean(axis=0)) ** 2
-        for values in (np.hstack([covariates, squares]), covariates):
-            columns = self.means(Basis.of(values, centre=True).columns.T)
-            columns -= _means(columns, self.strata)[self.strata]
-            terms, sizes, _ = np.linalg.svd(columns, full_matrices=False)
-            terms = terms[:, sizes > _COLLINEAR * math.sqrt(len(columns))]
-            if _UNITS_PER_TERM * terms.shape[1] < len(terms) - self.strata.max():
+        freedom = len(self.strata) - int(self.strata.max()) - 1
+        # What a spline misses must shrink as a study grows, and can detect less and less.
+        for size in range(2 + round(freedom ** (1 / 3)), 0, -1):
+            curves = self.means(np.hstack([spline(column, size) for column in covariates.T]))
+            terms = self._orthonormal(curves)
+            if _UNITS_PER_TERM * terms.shape[1] <= freedom:
                 break
-        return np.asarray(terms)
+        return self._orthonormal(np.column_stack([terms, *self._steps(self.means(covariates))]))
+
+    def _steps(self, covariates: Floats) -> list[Floats]:
+        """Return the thresholds, such as an age limit, at which y jumps. Splines miss those."""
+        y, n_units = self.targets(self._y[self.unit]), len(self._y)
+        y = Basis.of(y, centre=True).columns.T
+        y -= _means(y, self.strata)[self.strata]
+        parabolas = [spline(column, 2) for column in covariates.T]
+        steps: list[Floats] = []
+        while len(steps) < min(_MOST_STEPS, n_units // (2 * _UNITS_PER_TERM)):
+            terms = self._orthonormal(np.column_stack([*parabolas, *steps]))
+            left = y - terms @ (terms.T @ y)
+            best = (best_step(column, terms, left) for column in covariates.T)
+            gain, step = max(best, key=lambda pair: pair[0])
+            # Noise alone seldom gains so much at any of the thresholds.
+            if gain <= 1.5 * math.log(n_units) * np.sum(left**2) / n_units + _ROUNDING:
+                break
+            steps.append(step)
+        return steps
+
+    def _orthonormal(self, columns: Floats) -> Floats:
+        centred = columns - _means(columns, self.strata)[self.strata]
+        terms, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+        return np.asarray(terms[:, sizes > _COLLINEAR * math.sqrt(len(columns))])
 
     def _order(self, random: np.random.RandomState) -> Indices:
         if self.scheme == "of whole groups" and not self.strata.any():
@@ -165,8 +193,8 @@ class Shuffler:
         """
         y, n_units = self.targets(self._y[self.unit]), len(self._y)
         terms = self.terms * math.sqrt(n_units)
-        # The mean square change that one swap makes.
-        variance = 4 * terms.shape[1] * float(y.var(axis=0).sum()) or 1.0
+        # Half the mean square change that one swap makes: any less, and few swaps would be taken.
+        variance = 2 * terms.shape[1] * float(y.var(axis=0).sum()) or 1.0
         noise = random.normal(0, math.sqrt(variance), (terms.shape[1], y.shape[1]))
         by_stratum, sizes = np.argsort(self.strata, kind="stable"), np.bincount(self.strata)
         starts = np.cumsum(sizes) - sizes
