@@ -76,7 +76,7 @@ def test_a_model_has_the_score_that_evaluate_gives_it(scoring):
 def test_accuracies_get_the_corrected_t_test_of_nadeau_and_bengio():
     X = np.random.default_rng(0).normal(size=(100, 20))
     models = {"ridge": RidgeClassifier(), "tree": DecisionTreeClassifier(random_state=0)}
-    result = compare(X, X.sum(axis=1) > 0, models=models, cv=KFold(5), verbose=0)
+    result = compare(X, X.sum(axis=1) > 0, models=models, verbose=0)
     t = stats.ttest_rel(*result.scores).statistic / np.sqrt(1 + 5 / 4)
     assert result.p_values[1] == pytest.approx(2 * stats.t.sf(t, 4))
 

@@ -31,6 +31,7 @@ from multiway._evaluation.held_out import (
     note_of,
     perfect_trial,
 )
+from multiway._evaluation.tilt import levelled
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, make_folds, resample
 from multiway._fitting.scoring import Scoring, check_scoring
@@ -77,7 +78,7 @@ class CrossValidation:
         covariates = observed.info.covariates
         Basis.of(covariates.encoded, centre=True).warn_if_deficient(covariates.levels)
         cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
-        splits = outer_folds(cv, observed)
+        splits = levelled(outer_folds(cv, observed), observed)
         scoring = scoring or task.default_scoring
         check_scoring(scoring, task.default_loss, observed.y)
         return cls(observed, raw, preprocessing, scoring, cv, splits, n_jobs, verbose)
@@ -132,7 +133,7 @@ class CrossValidation:
         """
         shuffled = [replace(self.observed, y=y) for y in labellings]
         with recorded():
-            splits = [outer_folds(self.cv, observed) for observed in shuffled]
+            splits = [levelled(outer_folds(self.cv, each), each) for each in shuffled]
         trials: list[list[Trial]] = [[] for _ in shuffled]
 
         def result(k: int) -> HeldOutPredictions:

@@ -27,10 +27,12 @@ from multiway._estimators.pipelines import (
     reads_in_place,
     unwrap,
 )
-from multiway._evaluation.metrics import Predictions
+from multiway._evaluation.metrics import Predictions, metric_of
+from multiway._evaluation.tilt import towards_mean
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Predicted, Trial
 from multiway._fitting.scoring import Scoring
+from multiway._fitting.task import Task
 
 
 @dataclass(frozen=True)
@@ -78,25 +80,35 @@ class FoldScorer:
         y = self.observed.y if fold.y is None else fold.y
         view = self.contender.view
         whole = replace(self.observed, X=view(X) if view else X, y=y)
-        test = whole.take(fold.validation)
+        test, study = whole.take(fold.validation), _targets_of_study(whole, fold)
         with recorded() as caught:
             start = time.perf_counter()
             if self.contender.is_chance:
-                models, ranks = _constant_models(whole, fold), None
+                models, ranks = _constant_models(whole.task, study), None
             else:
-                fitted, ranks = self._fit(whole.take(fold.train), test)
+                train = whole.take(fold.train)
+                fitted, on_train, ranks = self._fit(train, test)
                 models = [fitted]
             seconds = time.perf_counter() - start
             X_test = self._as_input(test.X)
-            predicted = _predicted(models[0], X_test, test, y)
+            said = [_predicted(model, X_test, test, y) for model in models]
+            is_moved = fold.is_levelled and not (whole.task.has_classes or self.contender.is_chance)
+            if is_moved and said[0] is not None:
+                fits = np.reshape(on_train.predict(self._as_input(train.X)), train.y.shape)
+                said = [Predicted(towards_mean(said[0].values, train.y, fits, study), None, None)]
+        metric = metric_of(self.scoring)
         # Scorers warn of what one fold cannot define, but all the folds are scored together.
         with recorded():
-            scorer = check_scoring(models[0], self.scoring)
-            score = statistics.fmean(float(scorer(model, X_test, test.y)) for model in models)
-        return Trial(score, seconds=seconds, ranks=ranks, warnings=caught, predicted=predicted)
+            if metric is None:
+                scorer = check_scoring(models[0], self.scoring)
+                scores = [float(scorer(model, X_test, test.y)) for model in models]
+            else:
+                scores = [float(metric(_paired(whole, fold.validation, p))) for p in said if p]
+        score = statistics.fmean(scores or [np.nan])
+        return Trial(score, seconds=seconds, ranks=ranks, warnings=caught, predicted=said[0])
 
-    def _fit(self, train: Observations, test: Observations) -> tuple[object, Shape | None]:
-        """Return the fitted model, as a scorer can use it on the test part, and its ranks."""
+    def _fit(self, train: Observations, test: Observations) -> tuple[Any, Any, Shape | None]:
+        """Return the model as scorers can use it on the test and training parts, and its ranks."""
         model = clone(self.contender.estimator)
         last, y = unwrap(model)[1], train.y
         if train.target_shape and isinstance(last, LinearModel):
@@ -111,7 +123,8 @@ class FoldScorer:
                 test_columns = basis.transform(test.info.covariates.with_every_category(covariates))
         X = self._as_input(train.X)
         fit_model(model, X, y, groups=train.info.groups, covariates=train_columns)
-        return for_scorers(model, test_columns, test.info.groups), fitted_ranks(model)
+        on_train = for_scorers(model, train_columns, train.info.groups)
+        return for_scorers(model, test_columns, test.info.groups), on_train, fitted_ranks(model)
 
     def _as_input(self, X: Samples) -> object:
         return (X if reads_in_place(self.contender.estimator) else in_memory(X)).unwrapped()
@@ -140,12 +153,9 @@ class HeldOutPredictions:
             None if any(part is None for part in parts) else np.concatenate(parts)
             for parts in zip(*predicted, strict=True)
         ]
-        values, probabilities, decisions = joined
         rows = np.concatenate([fold.validation for fold in splits])
         folds = np.repeat(np.arange(len(splits)), [len(fold.validation) for fold in splits])
-        task, classes = observed.task, observed.task.classes(observed.y)
-        predictions = Predictions(task, observed.y[rows], values, classes, probabilities, decisions)
-        return cls(splits, trials, rows, folds, predictions)
+        return cls(splits, trials, rows, folds, _paired(observed, rows, Predicted(*joined)))
 
     @property
     def scores(self) -> Floats:
@@ -173,6 +183,11 @@ def note_of(warning: Warning) -> str | None:
     return "A fit ran out of iterations." if isinstance(warning, ConvergenceWarning) else None
 
 
+def _paired(observed: Observations, rows: Indices, predicted: Predicted) -> Predictions:
+    task, y = observed.task, observed.y
+    return Predictions(task, y[rows], predicted.values, task.classes(y), *predicted[1:])
+
+
 def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicted | None:
     """Return a model's predictions, with a column for each class of y even if it saw fewer."""
     if not hasattr(model, "predict"):
@@ -186,26 +201,40 @@ def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicte
         is_known = np.asarray(model.classes_)[:, None] == classes
         if hasattr(model, "predict_proba"):
             probabilities = model.predict_proba(X) @ is_known
-        if hasattr(model, "decision_function") and len(is_known) == len(classes):
-            decisions = np.asarray(model.decision_function(X), dtype=np.float64)
-            # A score for each pair of classes is of no use here.
-            decisions = decisions if decisions.shape[1:] in ((), classes.shape) else None
+        if hasattr(model, "decision_function"):
+            decisions = _for_each_class(np.asarray(model.decision_function(X), float), is_known)
     return Predicted(values.reshape(test.y.shape), probabilities, decisions)
 
 
-def _constant_models(observed: Observations, fold: Fold) -> list[Any]:
-    """Return the best constants for all the samples, or for all those of the fold's subject.
+def _for_each_class(decisions: Floats, is_known: Values) -> Floats | None:
+    """Give the classes that a model has not seen its lowest score."""
+    n_known, n_classes = is_known.shape
+    if decisions.shape[1:] not in ((), (n_known,)):
+        # A score for each pair of classes is of no use here.
+        return None
+    if n_known == n_classes:
+        return decisions
+    if decisions.ndim == 1:
+        decisions = np.column_stack([-decisions, decisions])[:, -n_known:]
+    return np.where(is_known.any(axis=0), decisions @ is_known, decisions.min())
+
+
+def _targets_of_study(observed: Observations, fold: Fold) -> Values:
+    """Return all the targets, or all those of the fold's subject."""
+    y, within = observed.y, observed.info.within
+    return y if within is None else y[within == within[fold.train[0]]]
+
+
+def _constant_models(task: Task, y: Values) -> list[Any]:
+    """Return the best constants for a whole study.
 
     Constants learnt within folds score below chance, because what a training part has more of,
     its test part has less of.
     """
-    y, within = observed.y, observed.info.within
-    if within is not None:
-        y = y[within == within[fold.train[0]]]
-    if not observed.task.has_classes:
+    if not task.has_classes:
         return [DummyRegressor().fit(y, y)]
     # A tiny extra weight makes each of the commonest classes win in turn.
     return [
         DummyClassifier().fit(y, y, sample_weight=1 + 1e-9 * (y == label))
-        for label in observed.task.best_constants(y)
+        for label in task.best_constants(y)
     ]

@@ -95,6 +95,7 @@ class Judge:
             groups=observed.info.groups,
             within=observed.info.within,
             folds=folds,
+            is_levelled=any(fold.is_levelled for fold in held.splits),
             notes=(*notes, *fit_notes),
             fit_notes=fit_notes,
         )

@@ -55,6 +55,9 @@ class Evaluation:
     classes, groups, within : ndarray or None
     folds : ndarray of shape (n_samples,)
         The fold that made each prediction, or -1.
+    is_levelled : bool
+        Whether the folds differed so much in y that their training parts were given the same class
+        shares, or their predictions moved towards the mean of all the samples.
     p_value, smallest_p : float or None
         From the permutations, if there were any, and the least that they could have given.
     n_permutations : int
@@ -95,6 +98,7 @@ class Evaluation:
     groups: Values | None
     within: Values | None
     folds: Indices
+    is_levelled: bool = False
     p_value: float | None = None
     smallest_p: float | None = None
     n_permutations: int = 0

@@ -32,6 +32,8 @@ class Fold:
     """All the samples, if this fold has preprocessed them in its own way."""
     y: Values | None = None
     """All the targets, if this fold has permuted them."""
+    is_levelled: bool = False
+    """Whether the tilt of its training part is undone, as `_evaluation/tilt.py` explains."""
 
     def weights(self, weights: Floats) -> Floats:
         """Return every sample's training weight, which is zero outside the training part."""

@@ -40,6 +40,7 @@ def of_evaluation(evaluation: Evaluation, origins: Origins) -> Score:
         n_permutations=evaluation.n_permutations,
         test=evaluation.test,
         measures=evaluation.measures,
+        is_levelled=evaluation.is_levelled,
         within_subjects=evaluation.within is not None,
         by_group=[
             GroupRow(group=group, score=value, n_samples=count)

@@ -46,6 +46,13 @@ _RIDGES = (
     "ridge regressions with a prior covariance along each mode. A higher-order singular value "
     "decomposition cut their ranks to the least that predicted as well."
 )
+_LEVELLED = {
+    "classes": "Because the folds differed in their class shares, training samples were left out "
+    "at random until all training parts had the same shares.",
+    "numbers": "Because the folds differed in their mean outcome, each one's predictions were "
+    "moved by the gap between the study's mean and its training mean, times the slope of its "
+    "training errors on the outcome.",
+}
 _FACTOR_FORMS = {"cp": ("CP", "Zhou et al. 2013"), "tucker": ("Tucker", "Li et al. 2018")}
 _LIBRARIES = {
     "python": "Python",
@@ -132,6 +139,8 @@ class Methods:
     def _validation(self, score: Score) -> Iterator[str]:
         folds, model = self._record.validation, self._record.model
         yield self._folds(score)
+        if score.is_levelled:
+            yield _LEVELLED["classes" if "accuracy" in score.measures else "numbers"]
         if folds and folds.shuffle:
             yield f"The samples were shuffled first, with the seed {folds.seed}."
         if folds:

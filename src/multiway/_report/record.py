@@ -128,6 +128,7 @@ class Score:
     test: str | None = None
     measures: dict[str, Measure] = field(default_factory=dict)
     unequal_classes: bool = False
+    is_levelled: bool = False
     within_subjects: bool = False
     by_group: list[GroupRow] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
