@@ -16,8 +16,8 @@ from tensorly.regression import CPRegressor
 import multiway
 from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import FlatLogistic, FlatRidge, FlatSVM
+from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import make_folds
 from multiway._fitting.task import CLASSIFICATION, REGRESSION
 
 

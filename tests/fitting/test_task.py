@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from multiway._data.wrapping import wrap
+from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import make_folds
 from multiway._fitting.task import CLASSIFICATION, REGRESSION, TASKS
 
 LABELS = np.array(["b", "a", "c", "b", "c"])

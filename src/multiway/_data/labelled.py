@@ -20,6 +20,9 @@ _BRAIN = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr")
 # NIfTI's codes for metres and micrometres, in the lower three bits of `xyzt_units`.
 _MILLIMETRES = {1: 1e3, 3: 1e-3}
 
+EPOCH_LENGTH = "epoch length"
+"""The column that epochs of a continuous recording carry beside "onset". Both are in seconds."""
+
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
@@ -169,6 +172,9 @@ def _joined(parts: Sequence[tuple[Values, Labelling]]) -> tuple[Values, Labellin
         runs.append(arrangement.apply(values) if first.axes else values)
     shared = [name for name in first.metadata if all(name in part.metadata for _, part in parts)]
     metadata = {name: np.concatenate([part.metadata[name] for _, part in parts]) for name in shared}
+    if len(runs) < sum(map(len, runs)):
+        # Whole sets of epochs are of different recordings, whose times do not compare.
+        metadata.pop(EPOCH_LENGTH, None)
     return np.concatenate(runs), Labelling(first.axes, metadata)
 
 
@@ -252,7 +258,17 @@ def _from_mne(X: Any, fitted: Axes | None) -> tuple[Values, Labelling]:
             warn(f"MNE dropped {n_events - len(values)} bad epochs as it read X. See X.drop_log.")
     table = {} if X.metadata is None else X.metadata
     metadata = {str(name): np.asarray(table[name]) for name in table}
+    # The events of other kinds of epochs may be made up, or come from several recordings.
+    if type(X).__name__ == "Epochs" and len(X.times) > 1:
+        metadata |= timing(X.events[:, 0] / X._raw_sfreq, axes[-1])
     return values, Labelling(tuple(axes), metadata)
+
+
+def timing(onsets: Values, times: Axis) -> dict[str, Values]:
+    """Return the columns that tell when the epochs of a continuous recording lie."""
+    assert times.labels is not None
+    length = np.ptp(times.labels) or 1e-6
+    return {"onset": onsets, EPOCH_LENGTH: np.full(len(onsets), length)}
 
 
 def standard_montage() -> Any:

@@ -30,6 +30,7 @@ from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, record_peaks, wrap_for_fit, wrap_like
 from multiway._estimators.pipelines import for_scorers, unwrap
 from multiway._fitting.fit import Fit, Model
+from multiway._fitting.grouping.decision import UNGROUPED
 from multiway._fitting.intervals import interval
 from multiway._fitting.observations import Observations
 from multiway._fitting.scoring import Link, Scoring
@@ -149,12 +150,13 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
 
     @memory.explains_device_shortage
     @single_threaded_blas
-    def _fit(self, X: object, y: object, **rest: object) -> Self:
+    def _fit(self, X: object, y: object, groups: object = UNGROUPED, **rest: object) -> Self:
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         model = model_of(self)
         samples = wrap_for_fit(self, X)
-        fit = self._on_host()._solve(model, Observations.read(samples, y, self._task, **rest))
+        observed = Observations.read(samples, y, self._task, **rest)
+        fit = self._on_host()._solve(model, observed.for_tuning(groups, getattr(self, "cv", None)))
         record_peaks(self, samples)
         names = None if self._task.has_classes else _target_names(y)
         if names is not None:
@@ -386,8 +388,9 @@ class CrossValidated(LinearModel):
         """Choose the best candidate on samples X, `(n_samples, n_0, ..., n_{K-1})`, and fit it.
 
         `sample_weight` applies to fitting and to validation. `groups` labels the samples that
-        must stay on one side of a split, such as those of one run or one person. `covariates`,
-        an array or data frame with a row per sample, adds unpenalised terms.
+        must stay on one side of a split, such as those of one run or one person; by default they
+        are found as in `evaluate`. `covariates`, an array or data frame with a row per sample,
+        adds unpenalised terms.
         """
         return self._fit(X, y, sample_weight=sample_weight, groups=groups, covariates=covariates)
 
@@ -417,10 +420,10 @@ def _as_estimator(kind: Any, loss: str, fit: Fit, covariates: Columns) -> object
 
 
 def observations_for(
-    estimator: LinearModel, X: Samples, y: object, covariates: object, groups: object = None
+    estimator: LinearModel, X: Samples, y: object, covariates: object, groups: object = UNGROUPED
 ) -> Observations:
     """Check data that should be those of a fitted estimator."""
-    read = Observations.read(X, y, estimator._task, groups=groups)
+    read = Observations.read(X, y, estimator._task)
     classes = read.task.classes(read.y)
     if classes is not None and not np.array_equal(classes, estimator.classes_):
         raise ValueError(f"y has the classes {classes}, but the model has {estimator.classes_}.")
@@ -429,7 +432,7 @@ def observations_for(
         raise ValueError(f"y has {read.y[0].size} target(s), but the model has {n_outputs}.")
     known = Covariates.like(estimator.covariate_levels_, covariates, len(X))
     target_shape = getattr(estimator, "target_shape_", ())
-    return replace(read.with_info(covariates=known), target_shape=target_shape)
+    return replace(read.with_info(covariates=known), target_shape=target_shape).grouped(groups)
 
 
 def _keep(estimator: _Model, fit: Fit) -> _Model:

@@ -19,6 +19,7 @@ from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import warn
 from multiway._data.wrapping import ReadsInPlace
+from multiway._fitting.grouping.decision import Grouping, says_none
 
 _Model = TypeVar("_Model")
 _PREDICTING = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
@@ -48,17 +49,18 @@ def reads_in_place(model: object) -> bool:
 
 
 def fit_model(
-    model: _Model, X: object, y: object, *, groups: object = None, covariates: object = None
+    model: _Model, X: object, y: object, *, grouping: Grouping, covariates: object = None
 ) -> _Model:
-    """Fit an estimator or a pipeline. `groups` reach every step that makes folds of its own."""
+    """Fit an estimator or a pipeline. The groups reach every step that makes folds of its own."""
     params: dict[str, object] = {}
     named = list(_named_steps(model))
-    for prefix, step in named if groups is not None else ():
-        if has_fit_parameter(step, "groups") or isinstance(
-            step, (GridSearchCV, RandomizedSearchCV)
-        ):
-            params[f"{prefix}groups"] = groups
-        elif hasattr(step, "cv"):
+    for prefix, step in named:
+        if has_fit_parameter(step, "groups") or isinstance(step, GridSearchCV | RandomizedSearchCV):
+            groups: object = grouping.groups
+            if type(step).__module__.startswith("multiway."):
+                groups = grouping.given if hasattr(step, "transform") else grouping
+            params |= {} if groups is None else {f"{prefix}groups": groups}
+        elif hasattr(step, "cv") and grouping.groups is not None:
             warn(f"{type(step).__name__} takes no groups, so its own folds mix them.")
     if covariates is not None:
         params[f"{named[-1][0]}covariates"] = covariates
@@ -69,8 +71,9 @@ def fit_model(
 
 
 def with_groups(method: Callable[..., Any], groups: object, *arguments: object) -> Any:
-    """Call a transformer's method, with the groups if it takes any."""
-    if groups is not None and _takes_groups(method):
+    """Call a transformer's method, with the user's groups if it takes any."""
+    groups = groups.given if isinstance(groups, Grouping) else groups
+    if groups is not None and not says_none(groups) and _takes_groups(method):
         return method(*arguments, groups=groups)
     return method(*arguments)
 

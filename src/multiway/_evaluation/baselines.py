@@ -25,8 +25,9 @@ from multiway._data.samples import Samples
 from multiway._data.wrapping import in_place, wrap
 from multiway._design.mapped import HeldDesign
 from multiway._design.unpenalised import Unpenalised
+from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import Fold, Sweep, Trial, make_folds, resample, scores_of
+from multiway._fitting.resampling import Fold, Sweep, Trial, resample, scores_of
 from multiway._fitting.scoring import Link, Scoring
 from multiway._fitting.search import defined_scores
 from multiway._fitting.targets import ClassWeight, DataTerm
@@ -94,7 +95,7 @@ class Flat(_FlatAttributes):
     def fit(
         self, X: Values, y: Values, *, groups: object = None, covariates: object = None
     ) -> Self:
-        observed = Observations.read(wrap(X), y, self.task, groups=groups, covariates=covariates)
+        observed = Observations.read(wrap(X), y, self.task, covariates=covariates)
         if self.variance != 0:
             with np.errstate(invalid="ignore"):
                 self.pca_ = PCA(self.variance, svd_solver="full").fit(_flatten(X))
@@ -103,7 +104,7 @@ class Flat(_FlatAttributes):
         features = self._features(X, covariates)
         self.inverse_penalty_ = _INVERSE_PENALTIES[0]
         if self.variance != 0:
-            folds = make_folds(self.cv, observed).usable
+            folds = make_folds(self.cv, observed.for_tuning(groups, self.cv)).usable
             sweep = self._sweep(features, observed.y)
             scores = scores_of(resample([sweep], folds, batch_size=len(folds)))
             means = defined_scores(scores, self.scoring).mean(axis=1)

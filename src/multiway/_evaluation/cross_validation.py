@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from multiway._base.names import first_few
 from multiway._base.progress import Progress
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import recorded, routed
@@ -32,8 +33,9 @@ from multiway._evaluation.held_out import (
     perfect_trial,
 )
 from multiway._evaluation.tilt import levelled
+from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import Fold, Trial, make_folds, resample
+from multiway._fitting.resampling import Fold, Trial, resample
 from multiway._fitting.scoring import Scoring, check_scoring
 from multiway._fitting.task import Task
 from multiway.io._eeg.epocher import Epocher
@@ -55,6 +57,8 @@ class CrossValidation:
     cv: object
     splits: list[Fold]
     """The folds of the true labels."""
+    unscored: list[str]
+    """A sentence for each subject or class that they never hold out."""
     n_jobs: int | None
     verbose: int
 
@@ -70,6 +74,7 @@ class CrossValidation:
         cv: object,
         n_jobs: int | None,
         verbose: int,
+        groups: object,
         **info: object,
     ) -> CrossValidation:
         """Check the arguments of `evaluate` or `compare`. `info` is as in `Observations.read`."""
@@ -78,10 +83,12 @@ class CrossValidation:
         covariates = observed.info.covariates
         Basis.of(covariates.encoded, centre=True).warn_if_deficient(covariates.levels)
         cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
-        splits = levelled(outer_folds(cv, observed), observed)
+        observed = observed.grouped(groups, cv, raw)
+        splits, unscored = outer_folds(cv, observed)
+        splits = levelled(splits, observed)
         scoring = scoring or task.default_scoring
         check_scoring(scoring, task.default_loss, observed.y)
-        return cls(observed, raw, preprocessing, scoring, cv, splits, n_jobs, verbose)
+        return cls(observed, raw, preprocessing, scoring, cv, splits, unscored, n_jobs, verbose)
 
     def without_samples(self) -> CrossValidation:
         """Return a copy that does not keep X alive."""
@@ -133,7 +140,7 @@ class CrossValidation:
         """
         shuffled = [replace(self.observed, y=y) for y in labellings]
         with recorded():
-            splits = [levelled(outer_folds(self.cv, each), each) for each in shuffled]
+            splits = [levelled(outer_folds(self.cv, each)[0], each) for each in shuffled]
         trials: list[list[Trial]] = [[] for _ in shuffled]
 
         def result(k: int) -> HeldOutPredictions:
@@ -167,14 +174,6 @@ class CrossValidation:
                     f"{type(step).__name__} cannot be adjusted for covariates. Give one of "
                     "multiway's estimators, or a pipeline that ends in one."
                 )
-        is_tuned = any(has_fit_parameter(step, "groups") for step in final_steps)
-        if info.groups is None or not is_tuned:
-            return
-        if min(len(np.unique(info.groups[fold.train])) for fold in self.splits) < 2:
-            raise ValueError(
-                "A training fold has only one group, so tuning cannot hold another out. "
-                "Nested cross-validation needs at least three groups."
-            )
 
     def _progress(self, n_fits: int, label: str) -> Progress:
         return Progress(n_fits, label, show=bool(self.verbose))
@@ -194,22 +193,32 @@ def subjects(within: Values | None, n_samples: int) -> list[Indices]:
     return [np.flatnonzero(within == label) for label in np.unique(within)]
 
 
-def outer_folds(cv: object, observed: Observations) -> list[Fold]:
-    """Return the folds of all the samples, or those of each subject in turn."""
+def outer_folds(cv: object, observed: Observations) -> tuple[list[Fold], list[str]]:
+    """Return the folds of all the samples or of each subject in turn, and whom they leave out."""
     observed.task.check_learnable(observed.y)
     within = observed.info.within
     if within is None:
-        return make_folds(cv, observed).usable
+        folds = make_folds(cv, observed).usable
+        held = observed.y[np.concatenate([fold.validation for fold in folds])]
+        strays = np.setdiff1d(observed.y, held).tolist() if observed.task.has_classes else []
+        note = f"Class {first_few(map(repr, strays))} is too rare to be held out, and has no score."
+        return folds, [note] if strays else []
     if isinstance(cv, (list, tuple)):
         raise ValueError("With within, cv must be a number or a splitter, not a list of splits.")
-    folds: list[Fold] = []
+    folds, notes, failures = [], [], []
     for rows in subjects(within, len(within)):
+        name = repr(within[rows].tolist()[0])
         try:
-            of_subject = outer_folds(cv, observed.take(rows).with_info(within=None))
+            of_subject, strays = outer_folds(cv, observed.take(rows).with_info(within=None))
         except ValueError as error:
-            raise ValueError(f"Within {within[rows].tolist()[0]!r}: {error}") from None
+            failures.append(f"Within {name}: {error}")
+            notes.append(f"The score leaves out the subject {name}: {error}")
+            continue
         folds += [Fold(rows[fold.train], rows[fold.validation], fold.index) for fold in of_subject]
-    return folds
+        notes += [f"Within {name}: {note}" for note in strays]
+    if not folds:
+        raise ValueError(failures[0])
+    return folds, notes
 
 
 def read_samples(X: Any, preprocessing: object) -> tuple[Samples, Any]:
@@ -255,7 +264,7 @@ def preprocessed(preprocessing: Any, raw: Any, observed: Observations, fold: Fol
         steps.fit(observed.X.take(fold.train).unwrapped(), y)
         return replace(fold, X=wrap(steps.transform(observed.X.unwrapped())))
     parts = fold.train, fold.validation
-    groups = [observed.info.take(rows).groups for rows in parts]
+    groups = [observed.info.grouping[rows] for rows in parts]
     outputs = transformed_parts(steps, [_safe_indexing(raw, rows) for rows in parts], y, groups)
     train, test = (in_memory(wrap(output)) for output in outputs)
     whole = np.zeros((len(observed.y), *train.shape[1:]), np.result_type(train.dtype, test.dtype))

@@ -122,9 +122,10 @@ class FoldScorer:
                 train_columns = basis.columns.T
                 test_columns = basis.transform(test.info.covariates.with_every_category(covariates))
         X = self._as_input(train.X)
-        fit_model(model, X, y, groups=train.info.groups, covariates=train_columns)
-        on_train = for_scorers(model, train_columns, train.info.groups)
-        return for_scorers(model, test_columns, test.info.groups), on_train, fitted_ranks(model)
+        fit_model(model, X, y, grouping=train.info.grouping, covariates=train_columns)
+        on_train = for_scorers(model, train_columns, train.info.grouping.given)
+        on_test = for_scorers(model, test_columns, test.info.grouping.given)
+        return on_test, on_train, fitted_ranks(model)
 
     def _as_input(self, X: Samples) -> object:
         return (X if reads_in_place(self.contender.estimator) else in_memory(X)).unwrapped()

@@ -92,7 +92,8 @@ class Judge:
             probabilities=in_order(pooled.probabilities),
             decisions=in_order(pooled.decisions),
             classes=pooled.classes,
-            groups=observed.info.groups,
+            groups=observed.info.grouping.groups,
+            grouping=observed.info.grouping.reason,
             within=observed.info.within,
             folds=folds,
             is_levelled=any(fold.is_levelled for fold in held.splits),
@@ -157,7 +158,7 @@ class Judge:
 
     def _by_group(self, held: HeldOutPredictions) -> dict[Any, GroupScore]:
         info = self.validation.observed.info
-        labels = info.groups if info.within is None else info.within
+        labels = info.grouping.groups if info.within is None else info.within
         if labels is None:
             return {}
         by_group, labels = {}, labels[held.rows]
@@ -206,7 +207,10 @@ class Judge:
                 )
         if 1 < n_groups < _FEW_GROUPS:
             notes.append(f"The interval rests on only {n_groups} {kind}, so it is wide.")
-        if n_unseen:
+        notes += self.validation.unscored
+        if main.value > main.chance:
+            notes[:0] = observed.info.grouping.cautions
+        if n_unseen and not self.validation.unscored:
             notes.append(f"{n_unseen} samples were never held out, and have no prediction.")
         return notes
 

@@ -17,8 +17,9 @@ from multiway._base.types import Floats, Values
 from multiway._data.covariates import Basis, Covariates
 from multiway._data.wrapping import wrap
 from multiway._evaluation.baselines import Baseline
+from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import Fold, Trial, make_folds, resample, scores_of
+from multiway._fitting.resampling import Fold, Trial, resample, scores_of
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.search import defined_scores
 from multiway._fitting.task import REGRESSION
@@ -59,7 +60,8 @@ class UnfoldedPLS(_PLSAttributes):
     def fit(
         self, X: Values, y: Values, *, groups: object = None, covariates: object = None
     ) -> Self:
-        observed = Observations.read(wrap(X), y, REGRESSION, groups=groups, covariates=covariates)
+        observed = Observations.read(wrap(X), y, REGRESSION, covariates=covariates)
+        observed = observed.for_tuning(groups, self.cv)
         task = f"PLS of X, of shape {observed.X.shape},"
         memory.require(8.0 * _COPIES * observed.X.size, task, "Leave it out of the models.")
         scores = scores_of(resample([_Sweep(self, observed)], make_folds(self.cv, observed).usable))

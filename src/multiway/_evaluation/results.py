@@ -16,6 +16,7 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._evaluation import formatting
 from multiway._evaluation.measures import Measure
+from multiway._fitting.grouping.decision import NONE_FOUND
 
 
 class GroupScore(NamedTuple):
@@ -53,6 +54,8 @@ class Evaluation:
     probabilities, decisions : ndarray or None
         From `predict_proba` and `decision_function`, for `classes`.
     classes, groups, within : ndarray or None
+    grouping : str
+        Which samples were kept together, and why, in a line.
     folds : ndarray of shape (n_samples,)
         The fold that made each prediction, or -1.
     is_levelled : bool
@@ -96,6 +99,7 @@ class Evaluation:
     decisions: Floats | None
     classes: Values | None
     groups: Values | None
+    grouping: str = NONE_FOUND
     within: Values | None
     folds: Indices
     is_levelled: bool = False
@@ -111,8 +115,9 @@ class Evaluation:
         name = formatting.score_name(self.scoring, self.measures)
         score = formatting.estimate_text(self.scoring, self.score, self.interval, self.chance)
         p_value = "" if self.p_value is None else f", p = {self.p_value:.3g}"
+        groups = "" if self.grouping == NONE_FOUND else f"\ngroups: {self.grouping}"
         blocks = [
-            f"{_title(self)}\n{name} {score}{p_value}",
+            f"{_title(self)}{groups}\n{name} {score}{p_value}",
             formatting.grid_text(formatting.measure_grid(self.measures)),
             "\n".join(filter(None, [self.test, *self.notes])),
         ]

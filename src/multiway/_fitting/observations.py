@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from multiway._base.parameters import is_integer
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._data.columns import (
     check_groups,
@@ -19,6 +20,8 @@ from multiway._data.columns import (
 )
 from multiway._data.covariates import Covariates
 from multiway._data.samples import Samples
+from multiway._fitting.grouping.decision import UNGROUPED, Grouping, group_samples, says_none
+from multiway._fitting.grouping.sets import codes_of, count, spans
 from multiway._fitting.task import Task
 
 
@@ -29,8 +32,7 @@ class SampleInfo:
     covariates: Covariates
     """Never None, but it may have no columns."""
     sample_weight: Floats | None = None
-    groups: Values | None = None
-    """Samples with one label stay on one side of every split."""
+    grouping: Grouping = UNGROUPED
     within: Values | None = None
     """The subject of each sample, if each subject has folds and models of its own."""
 
@@ -41,17 +43,20 @@ class SampleInfo:
         *,
         sample_weight: object = None,
         covariates: object = None,
-        groups: object = None,
         within: object = None,
     ) -> SampleInfo:
         """Check what the user gave with an X of this shape."""
         weights = None if sample_weight is None else check_sample_weight(sample_weight, shape[0])
         return cls(
-            groups=check_groups(groups, shape),
             sample_weight=weights,
             covariates=Covariates.read(covariates, shape[0]),
             within=_check_within(within, shape),
         )
+
+    @property
+    def groups(self) -> Values | None:
+        """Samples with one label stay on one side of every split."""
+        return self.grouping.units
 
     def take(self, rows: Indices) -> SampleInfo:
         columns = {name: column for name, column in vars(self).items() if column is not None}
@@ -85,7 +90,7 @@ class Observations:
 
     @classmethod
     def read(cls, X: Samples, y: object, task: Task, **info: object) -> Observations:
-        """Check y, and the keywords of `SampleInfo.read`."""
+        """Check y, and the keywords of `SampleInfo.read`. The samples are not yet `grouped`."""
         values = _as_array(y)
         check_same_length(X.shape, len(values))
         values = task.check(values)
@@ -93,6 +98,41 @@ class Observations:
         if target_shape:
             values = values.reshape(len(X), -1)
         return cls(X, values, task, SampleInfo.read(X.shape, **info), target_shape)
+
+    def grouped(self, groups: object, cv: object = None, raw: object = None) -> Observations:
+        """Decide which samples belong together, unless `groups` is such a decision already.
+
+        `raw` is the samples before preprocessing, if X only stands in for them.
+        """
+        if isinstance(groups, Grouping):
+            return self.with_info(grouping=groups)
+        grouping = group_samples(
+            self.X if raw is None else raw,
+            self.y,
+            self.task,
+            groups if says_none(groups) else check_groups(groups, self.X.shape),
+            self.X.labelling.metadata,
+            within=self.info.within,
+            covariates=self.info.covariates.levels,
+            has_splitter=not (cv is None or is_integer(cv)),
+        )
+        return self.with_info(grouping=grouping)
+
+    def for_tuning(self, groups: object, cv: object) -> Observations:
+        """Group the samples. Groups too few to be held out, such as one, give way to blocks."""
+        observed = self.grouped(groups, cv)
+        grouping, weights = observed.info.grouping, self.info.sample_weight
+        if grouping.groups is None:
+            return observed
+        rows = np.arange(len(self.y)) if weights is None else np.flatnonzero(weights)
+        named, y = codes_of(grouping.groups[rows]), self.y[rows]
+        can_be_held_out = count(named) > 1
+        if self.task.has_classes:
+            # It takes two classes that each have a group to learn from and another to score.
+            can_be_held_out = count(y[spans(codes_of(y), named) > 1]) > 1
+        if can_be_held_out:
+            return observed
+        return self.with_info(grouping=replace(grouping, groups=None))
 
     def take(self, rows: Indices) -> Observations:
         return replace(self, X=self.X.take(rows), y=self.y[rows], info=self.info.take(rows))

@@ -1,23 +1,18 @@
-"""Folds, and the one runner that fits and scores anything on them."""
+"""A fold, and the one runner that fits and scores anything on folds."""
 
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from multiway._base.parallel import run_tasks, sent_once
-from multiway._base.parameters import check_count, is_integer
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Indices, Shape, Values
-from multiway._base.warnings import warn
-from multiway._data.columns import to_host
 from multiway._data.samples import Samples
-from multiway._fitting.observations import Observations
 
 
 @dataclass(frozen=True)
@@ -38,11 +33,6 @@ class Fold:
     def weights(self, weights: Floats) -> Floats:
         """Return every sample's training weight, which is zero outside the training part."""
         return weights * np.bincount(self.train, minlength=len(weights))
-
-
-class Folds(NamedTuple):
-    usable: list[Fold]
-    n_splits: int
 
 
 class Predicted(NamedTuple):
@@ -142,49 +132,3 @@ def effective_count(copies: Indices, weights: Floats) -> float:
     Equal samples have the same number in `copies`, and the weights sum to one.
     """
     return float(1 / np.sum(np.bincount(copies, weights) ** 2))
-
-
-def make_folds(cv: Any, observed: Observations, rows: Indices | None = None) -> Folds:
-    """Split the samples that have weight, which are `rows`; the folds number them from 0."""
-    rows = np.arange(len(observed.y)) if rows is None else rows
-    with warnings.catch_warnings():
-        # The task warns of this too, and names the class.
-        warnings.filterwarnings("ignore", "The least populated class")
-        splits = _splits(5 if cv is None else cv, observed, rows)
-    if not splits:
-        raise ValueError("cv gave no splits. A generator of splits is spent after one use.")
-
-    task, y = observed.task, observed.y[rows]
-    folds = [
-        Fold(np.sort(train), validation, index)
-        for index, (train, validation) in enumerate(splits)
-        if len(train) and len(validation) and not task.lacking(y, [y[train]])
-    ]
-    if len(folds) < len(splits):
-        cause = "one part has no samples with weight"
-        lacking = task.lacking(y, [y[train] for train, _ in splits])
-        if lacking:
-            cause = f"the training part has no {lacking}"
-        if not folds:
-            raise ValueError(f"No split of cv can be used, because {cause}.")
-        warn(f"{len(splits) - len(folds)} of {len(splits)} splits are left out, because {cause}.")
-    return Folds(folds, len(splits))
-
-
-def _splits(cv: Any, observed: Observations, rows: Indices) -> list[tuple[Indices, ...]]:
-    """Return each split's training and validation samples, as positions among `rows`."""
-    task, y, groups = observed.task, observed.y[rows], observed.info.groups
-    if is_integer(cv):
-        n_folds = check_count("cv", cv, least=2)
-        if groups is not None:
-            groups = groups[rows]
-            n_folds = min(n_folds, len(np.unique(groups)))
-            if n_folds < 2:
-                raise ValueError("groups has one value; holding a group out needs at least two.")
-        return list(task.splitter(n_folds, y, has_groups=groups is not None).split(y, y, groups))
-    # The user's splits number all the samples, with or without weight.
-    position = np.full(len(observed.y), -1)
-    position[rows] = np.arange(len(rows))
-    splits = task.check_splitter(cv, y).split(observed.X.unwrapped(), observed.y, groups)
-    placed = [[position[to_host(part)] for part in split] for split in splits]
-    return [tuple(part[part >= 0] for part in split) for split in placed]

@@ -18,8 +18,9 @@ from multiway._base.progress import Progress
 from multiway._base.types import Floats
 from multiway._base.warnings import AlphaGridWarning, warn
 from multiway._fitting.fit import Fit
+from multiway._fitting.folds import Folds
 from multiway._fitting.intervals import held_out_errors, judged_rows
-from multiway._fitting.resampling import Fold, Folds, Trial, resample, scores_of
+from multiway._fitting.resampling import Fold, Trial, resample, scores_of
 from multiway._fitting.scoring import AsEstimator, Scorer, Scoring
 from multiway._fitting.training import TrainingData
 from multiway._objective.problem import Problem

@@ -18,8 +18,9 @@ from multiway._data.samples import Samples
 from multiway._design.base import Design
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.fit import Fit
+from multiway._fitting.folds import Folds, make_folds
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import Fold, Folds, make_folds
+from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import DataTerm
 from multiway._objective.problem import Problem
 

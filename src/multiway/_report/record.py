@@ -61,6 +61,8 @@ class Folds:
     """None if each compared model had its usual number."""
     shuffle: bool
     seed: int
+    grouping: str | None = None
+    """Which samples were kept together, and why: the groups, and then any ties after a "; "."""
 
 
 @dataclass(frozen=True, kw_only=True)

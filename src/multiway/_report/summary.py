@@ -17,6 +17,7 @@ from multiway._report.record import (
     Effect,
     FactorSummary,
     Finding,
+    Folds,
     ModelSummary,
     TraceNormSummary,
     UnusualSample,
@@ -63,7 +64,7 @@ def under_one_name(name: str, values: Sequence[str]) -> Facts:
     return [("" if index else name, value) for index, value in enumerate(values)]
 
 
-def data_facts(data: DataSummary) -> Facts:
+def data_facts(data: DataSummary, folds: Folds | None) -> Facts:
     facts = under_one_name("input", data.how)
     facts += [("X", samples_text(data)), ("task", task_text(data))]
     if data.classes:
@@ -81,6 +82,8 @@ def data_facts(data: DataSummary) -> Facts:
         facts.append(("adjusted", f"for {', '.join(kinds)}"))
     if data.within:
         facts.append(("within", f"each {column_text(data.within)} is scored by its own models"))
+    if folds and folds.grouping:
+        return [*facts, ("groups", folds.grouping)]
     if data.groups is None:
         return [*facts, ("groups", "none")]
     return [*facts, ("groups", f"{data.n_groups} in {column_text(data.groups)}, held out whole")]

@@ -32,7 +32,7 @@ def record_text(record: Record) -> str:
         caption = _wrapped(summary.significance_caption(record.significance))
         sections["What is related to the target"] = [*_facts(facts), *caption]
     if data:
-        sections["Data"] = _facts(summary.data_facts(data))
+        sections["Data"] = _facts(summary.data_facts(data, record.validation))
     if data and record.unusual:
         sections["Unusual samples"] = [
             *_grid(summary.unusual_grid(record.unusual, _MOST_ROWS), ends_in_words=True),

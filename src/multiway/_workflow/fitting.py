@@ -20,6 +20,8 @@ from multiway._base.warnings import noted, warn
 from multiway._data.axes import Axis
 from multiway._data.labelled import Labelling, labelled
 from multiway._estimators.pipelines import unwrap
+from multiway._fitting.grouping.decision import Grouping
+from multiway._fitting.grouping.sets import codes_of, crossed
 from multiway._report import describe_model, describe_score, folder, relevance
 from multiway._report.paths import without_folders
 from multiway._report.record import ModelSummary, Record, UnusualSample, plain
@@ -132,7 +134,7 @@ def _fit_and_write(
     model, complete = _fit(run, clone(estimator), outputs)
     seconds = time.perf_counter() - start
     summary = replace(describe_model.of_model(model), seconds=seconds)
-    detector = _detector(complete, data.groups)
+    detector = _detector(complete, run.grouping)
     del complete
 
     comparison = None if shuffles is None else scoring.score(run, choice, estimator, shuffles)
@@ -140,7 +142,7 @@ def _fit_and_write(
         summary = _with_effects(run, model, summary)
     tests = []
     if outputs.results or (shuffles and shuffles.count):
-        design = {"groups": _strata(data), "covariates": data.covariates}
+        design = {"groups": _strata(run), "covariates": data.covariates}
         tests = relevance.find(model, data.X, data.y, random_state=run.folds.seed, **design)
 
     record = run.record(
@@ -193,19 +195,19 @@ def _fit(run: Run, estimator: BaseEstimator, outputs: Outputs) -> tuple[BaseEsti
     # The model keeps the names of y's columns, for its figures and its tables.
     names = run.summary.targets
     y = labelled(data.y, Labelling((Axis("target", np.array(names)),))) if names else data.y
-    estimator.fit(X, y, groups=data.groups, covariates=data.covariates)
+    estimator.fit(X, y, **run.design)
     estimator.set_params(verbose=0, n_jobs=None)
     return data.attach(model), complete
 
 
-def _detector(X: Any, groups: Any) -> OutlierDetector | None:
+def _detector(X: Any, grouping: Grouping) -> OutlierDetector | None:
     """Return None for samples that differ in shape, or are too few to tell what is ordinary."""
     if isinstance(X, list):
         return None
     try:
         needed = _DETECTOR_BYTES * math.prod(X.shape[1:])
         memory.require(needed, "Learning what is ordinary", "The model is not affected.")
-        return OutlierDetector().fit(X, groups=groups)
+        return OutlierDetector().fit(X, groups=grouping.units)
     except (ValueError, MemoryError) as error:
         warn(f"Unusual samples are not looked for, here or by predict. {error}")
         return None
@@ -214,7 +216,7 @@ def _detector(X: Any, groups: Any) -> OutlierDetector | None:
 def _with_effects(run: Run, model: BaseEstimator, summary: ModelSummary) -> ModelSummary:
     data = run.data
     log.info("Estimating the covariates' effects")
-    groups = data.groups if data.within is None else data.within
+    groups: Any = run.grouping if data.within is None else replace(run.grouping, groups=data.within)
     try:
         effects = covariate_effects(
             model, data.X, data.y, covariates=data.covariates, groups=groups
@@ -225,11 +227,13 @@ def _with_effects(run: Run, model: BaseEstimator, summary: ModelSummary) -> Mode
     return describe_model.with_intervals(summary, effects)
 
 
-def _strata(data: Dataset) -> Any:
+def _strata(run: Run) -> Any:
     """Return the groups, told apart by subject: two people's first runs are not one."""
-    if data.within is None or data.groups is None:
-        return data.groups if data.within is None else data.within
-    return np.strings.add(np.strings.add(data.within, "/"), data.groups.astype(str))
+    within, groups = run.data.within, run.grouping.groups
+    if within is None:
+        return run.grouping
+    strata = within if groups is None else crossed(codes_of(within), codes_of(groups))
+    return replace(run.grouping, groups=strata)
 
 
 def _stability(run: Run, model: BaseEstimator, n_resamples: int) -> partial[Any] | None:
@@ -241,9 +245,8 @@ def _stability(run: Run, model: BaseEstimator, n_resamples: int) -> partial[Any]
         model,
         run.data.X,
         run.data.y,
-        groups=run.data.groups,
-        covariates=run.data.covariates,
         n_resamples=n_resamples,
         random_state=run.folds.seed,
         n_jobs=run.folds.jobs,
+        **run.design,
     )

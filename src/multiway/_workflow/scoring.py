@@ -10,13 +10,10 @@ from sklearn.base import BaseEstimator
 from multiway._base.warnings import warn
 from multiway._evaluation.baselines import NO_FLAT_MODELS, suits_flat_models
 from multiway._evaluation.compare import compare
-from multiway._evaluation.results import Comparison, fold_statistics
+from multiway._evaluation.results import Comparison
 from multiway._workflow import log, verbosity
 from multiway._workflow.choices import ModelChoice
 from multiway._workflow.study import Run
-
-# Predicting the mean has an R squared below this on the folds only if their targets differ a lot.
-_DRIFT = -1 / 3
 
 
 @dataclass(frozen=True)
@@ -83,11 +80,9 @@ def compare_on(run: Run, **options: Any) -> Comparison:
     """Score models on folds that neither their tuning nor the transformers have seen."""
     data, folds = run.data, run.folds
     X: Any = data.X
-    comparison = compare(
+    return compare(
         X,
         data.y,
-        groups=data.groups,
-        covariates=data.covariates,
         within=data.within,
         task=data.task,
         preprocessing=run.steps,
@@ -96,14 +91,6 @@ def compare_on(run: Run, **options: Any) -> Comparison:
         scoring=folds.scoring,
         n_jobs=folds.jobs,
         verbose=verbosity(),
+        **run.design,
         **options,
     )
-    chance = comparison.evaluations.get("chance")
-    in_blocks = data.groups is None and not folds.shuffle
-    if in_blocks and chance and chance.scoring == "r2" and fold_statistics(chance)[0] < _DRIFT:
-        warn(
-            "The target drifts along the rows, and folds are blocks of consecutive rows, so even "
-            "the mean predicts badly. That is fair if the rows are in time order; if they are "
-            "merely sorted, add --shuffle."
-        )
-    return comparison

@@ -16,6 +16,8 @@ from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import noted, warn
 from multiway._data.wrapping import wrap
+from multiway._fitting.grouping.columns import GroupColumn
+from multiway._fitting.grouping.decision import UNGROUPED, Grouping, group_samples
 from multiway._fitting.scoring import check_scoring
 from multiway._fitting.task import TASKS
 from multiway._report.record import DataSummary, Folds, Origins, Record, Sample, from_plain
@@ -51,10 +53,16 @@ class Run:
     device: str | None
     command: str | None
     warned: list[str]
+    grouping: Grouping = UNGROUPED
 
     @property
     def summary(self) -> DataSummary:
         return from_plain(self.data.description, DataSummary)
+
+    @property
+    def design(self) -> dict[str, Any]:
+        """The keywords that every fit, score and test takes."""
+        return {"groups": self.grouping, "covariates": self.data.covariates}
 
     def record(self, inner_folds: int | None, **sections: Any) -> Record:
         """Join the sections. The record shares `warned`, and so gains later warnings too."""
@@ -62,7 +70,10 @@ class Run:
             command=self.command,
             data=self.summary,
             validation=Folds(
-                inner_folds=inner_folds, shuffle=self.folds.shuffle, seed=self.folds.seed
+                inner_folds=inner_folds,
+                shuffle=self.folds.shuffle,
+                seed=self.folds.seed,
+                grouping=self.grouping.reason,
             ),
             warnings=self.warned,
             **sections,
@@ -98,7 +109,16 @@ def opened(study: Study) -> Iterator[Run]:
             folds = replace(folds, jobs=-1)
         steps = preprocessing.build(data)
         with parallel_config(backend="dask") if spread else nullcontext():
-            yield Run(data, steps, folds, hardware.device, study.command, warned)
+            grouping = _grouping(data, is_named=source.group_columns is not None)
+            yield Run(data, steps, folds, hardware.device, study.command, warned, grouping)
+
+
+def _grouping(data: Dataset, *, is_named: bool) -> Grouping:
+    """Decide once, for the fit, the score and every test."""
+    named = None
+    if is_named and data.groups is not None:
+        named = GroupColumn(data.description["groups"], data.groups)
+    return group_samples(data.X, data.y, TASKS[data.task], named, data.columns, within=data.within)
 
 
 def warn_of_empty(X: object, entries: Values | None, origins: Origins) -> None:

@@ -20,8 +20,8 @@ from multiway._estimators.linear import LinearModel, chosen_model, observations_
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
 from multiway._evaluation.intervals import jackknife, quantile
 from multiway._fitting.convex import ConvexModel
+from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
-from multiway._fitting.resampling import make_folds
 from multiway._fitting.targets import DataTerm
 from multiway._objective.named_losses import LOSSES
 from multiway.inspection._model import features, final_estimator

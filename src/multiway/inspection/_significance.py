@@ -183,7 +183,7 @@ def significance(
     shape = samples.shape[1:]
     axes = samples.labelling.axes or unknown_axes(len(shape))
     index = None if mode is None else mode_index(axes, mode)
-    observed = Observations.read(samples, y, task, covariates=covariates, groups=groups)
+    observed = Observations.read(samples, y, task, covariates=covariates).grouped(groups)
     task.check_learnable(observed.y)
     classes = task.classes(observed.y)
     drawn = Labellings.of(observed, estimator)

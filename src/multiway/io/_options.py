@@ -72,7 +72,7 @@ class ColumnOptions:
     target: Texts = None
     """The column to predict, or several, or a matrix. Without a header, columns are 1, 2, ..."""
     groups: str | None = None
-    """The column of runs, sessions or people, held out whole; or several: subject,session."""
+    """The column of people or runs, held out whole; subject,session; or none. By default, found."""
     within: str | None = None
     """The column of subjects, to score each by models of its own. Runs can be --groups."""
     covariates: Texts = None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ class LoadedSamples:
     axes: Axes | None = None  # of a sample's modes
     epocher: Epocher | None = None  # the fitted step that cut them from recordings
     is_study: bool = False  # found in a tree of files, not listed in a folder
+    metadata: Mapping[str, Values] = field(default_factory=dict)  # when and where each was recorded
 
     @property
     def shape(self) -> Shape | None:

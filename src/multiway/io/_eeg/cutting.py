@@ -50,6 +50,8 @@ class Cut:
     absent: tuple[str, ...]
     rows: Mapping[int, Values]
     """For each length that a table of this recording's events may have: the epochs' rows in it."""
+    onsets: Values | None
+    """In seconds, if the recording is continuous."""
 
     @property
     def values(self) -> Values:
@@ -109,7 +111,8 @@ class Cutter:
         conditions = tuple(sorted({*layout.conditions, *labels.tolist()}))
         self.layout = replace(layout, conditions=conditions)
         columns, rows = _columns(recording, choice, kept), trials.rows_of(kept, numberings)
-        return Cut(epochs, self.layout, columns, choice.absent, rows)
+        onsets = columns["onset"].astype(np.float64) if recording.is_continuous else None
+        return Cut(epochs, self.layout, columns, choice.absent, rows, onsets)
 
     def _check_left(self, recording: Recording, kept: Values) -> None:
         if not len(kept):

@@ -15,7 +15,7 @@ from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis, describe, sampling_rate
-from multiway._data.labelled import Labelling, labelled, split_labels
+from multiway._data.labelled import Labelling, labelled, split_labels, timing
 from multiway._data.wrapping import ReadsInPlace
 from multiway.io._eeg.cutting import Cut, Cutter
 from multiway.io._eeg.settings import Layout, check_steps, counted
@@ -197,6 +197,8 @@ def _is_no_recording(path: Path) -> bool:
 
 def _as_samples(result: Cut) -> Any:
     metadata = {name: column.astype(str) for name, column in result.columns.items()}
+    if result.onsets is not None:
+        metadata |= timing(result.onsets, result.axes[-1])
     return labelled(result.values, Labelling(result.axes, metadata))
 
 

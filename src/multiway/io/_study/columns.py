@@ -21,8 +21,6 @@ EVENTS = "events"
 """What the target is called if it is the recordings' own column "event"."""
 
 _SESSION_NAMES = ("session", "session_id")
-# From the coarsest to the finest.
-_GROUP_NAMES = (*SUBJECT_NAMES, "group", "groups", *_SESSION_NAMES, "run", "recording")
 _CATEGORY_NAMES = ("site", "centre", "center", "scanner", "batch", "cohort", "subject", "session")
 _QUANTITY = re.compile(r"dos(e|age)|conc|\bage\b|score|rating|count|amount", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
@@ -84,32 +82,35 @@ def _several_targets(source: Source, table: Table, targets: list[str]) -> Values
 
 
 def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> Values | None:
-    """Return the groups, and warn if related samples could fall on both sides of a split."""
-    named = {name_key(name): name for name in table.columns if name not in targets}
-    likely = [named[name] for name in _GROUP_NAMES if name in named]
-    likely = [name for name in likely if 1 < len(set(cells(table, name))) < len(table)]
-    if source.groups is None:
-        if likely and likely[0] not in find_columns(table, source.within):
-            name = likely[0]
-            warn(
-                f"{source.labels or source.x} has a column {name} that is not used. If its samples "
-                f"are related, the score is too high without --groups {name}."
-            )
+    """Return the groups that the user named, and warn if they part the samples of a person."""
+    names = find_columns(table, source.group_columns)
+    if not names:
         return None
-    both = [name for name in find_columns(table, source.groups) if name in targets]
+    both = [name for name in names if name in targets]
     if both:
         raise ValueError(f"--groups and --target both name {first_few(both)}; they must differ.")
-    groups = _as_classes(read_ids(table, source.groups))
-    if likely and name_key(likely[0]) in SUBJECT_NAMES:
-        name = likely[0]
+    groups = _as_classes(read_ids(table, names))
+    for name in table.columns:
+        if name_key(name) not in SUBJECT_NAMES or name in targets:
+            continue
         people = cells(table, name).tolist()
         labels, places = ({*zip(people, map(str, values), strict=True)} for values in (y, groups))
-        if len(labels) == len(set(people)) < len(places):
+        if 1 < len(labels) == len(set(people)) < len(places):
             warn(
                 f"Each {name} has one value of {first_few(targets)}, but lies in several of the "
                 f"groups. A model can score by knowing the person: give --groups {name}."
             )
     return groups
+
+
+def unused_columns(table: Table, used: list[str]) -> Columns:
+    """Return the other columns whose values repeat, since they may tell which samples are alike."""
+    others = {name: cells(table, name).astype(str) for name in table.columns if name not in used}
+    return {
+        name: _as_classes(column)
+        for name, column in others.items()
+        if 1 < len(set(column)) < len(table) or name_key(name) in SUBJECT_NAMES
+    }
 
 
 def read_within(source: Source, table: Table, targets: list[str]) -> Values | None:

@@ -20,6 +20,9 @@ from multiway._data.covariates import Columns, find_levels
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.samples import Samples
 from multiway._estimators.pipelines import prefixed
+from multiway._fitting.grouping.columns import GroupColumn, UnusedColumns
+from multiway._fitting.grouping.decision import INDEPENDENT, says_none
+from multiway._fitting.task import TASKS
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher
 from multiway.io._formats.text_matrix import check_target_is_apart
@@ -47,6 +50,10 @@ class Dataset:
         samples differ in shape.
     y : ndarray of shape (n_samples,) or (n_samples, n_targets)
     groups : ndarray of shape (n_samples,), or None
+        The column that was named, or else the one that was found.
+    columns : dict of ndarray
+        The table's unused columns whose values repeat, and the times of epochs. X carries them too,
+        so that `evaluate` finds in them what the command line does.
     within : ndarray of shape (n_samples,), or None
         Each sample's subject, as `evaluate` takes it.
     covariates : dict of ndarray, or None
@@ -78,6 +85,7 @@ class Dataset:
     axes: Axes | None = None
     epocher: Epocher | None = None
     origins: Columns = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
 
     @property
     def sfreq(self) -> float | None:
@@ -144,7 +152,8 @@ def read_dataset(
         The column to predict. By default one with a usual name, such as y, or the only free one.
         Several columns, or a matrix, give a regression with several targets.
     groups : str or int, optional
-        The column of runs, sessions or people, or several, as in "subject,session".
+        The column of runs, sessions or people, or several, as in "subject,session". By default it
+        is found as in `evaluate`; "none" says that the samples are unrelated.
     within : str or int, optional
         The column of subjects, or several, if each is to be scored with models of its own.
     covariates, categorical : sequence of str, optional
@@ -238,11 +247,11 @@ def load_dataset(
     for name in targets:
         check_target_is_apart(source.x, samples.axes, name)
     is_events = has_events and targets == ["event"] and "event" not in candidates(table)
-    used = [*targets, *find_columns(table, source.groups), *source.covariate_columns(table)]
-    used += find_columns(table, source.within) + find_columns(table, recentre)
+    used = [*targets, *find_columns(table, source.group_columns), *source.covariate_columns(table)]
+    needed = used + find_columns(table, source.within) + find_columns(table, recentre)
     if samples.is_study:
-        columns.check_one_task(source, table, used)
-    present = columns.complete_rows(source, table, used)
+        columns.check_one_task(source, table, needed)
+    present = columns.complete_rows(source, table, needed)
     n_read, table = len(table), take(table, present)
     task, y = columns.read_targets(source, table, targets, named=is_events)
     groups = columns.read_groups(source, table, targets, y)
@@ -264,6 +273,13 @@ def load_dataset(
         covariates = {name: column[rows] for name, column in covariates.items()}
     table = take(table, rows)
     within = columns.read_within(source, table, targets)
+    others = columns.unused_columns(table, used)
+    others |= {name: column[present[rows]] for name, column in samples.metadata.items()}
+    named = None if groups is None else GroupColumn(str(source.groups), groups)
+    if says_none(source.groups):
+        others[INDEPENDENT] = np.ones(len(y), bool)
+    elif named is None:
+        named = UnusedColumns.of(others, y, TASKS[task], within).groups()
 
     description: dict[str, Any] = describe_labels(y, task, target) | {
         "targets": titles if y.ndim > 1 else None,
@@ -274,8 +290,8 @@ def load_dataset(
         "sample_shape": samples.shape and list(samples.shape),
         "in_place": samples.in_place,
         "how": how,
-        "groups": None if source.groups is None else str(source.groups),
-        "n_groups": None if groups is None else len(np.unique(groups)),
+        "groups": named and named.name,
+        "n_groups": named and len(np.unique(named.labels)),
         "covariates": find_levels(covariates),
     }
     if within is not None:
@@ -296,9 +312,10 @@ def load_dataset(
         "study": samples.is_study,
     }
     return Dataset(
-        X=carrying(replace(samples, X=X), table, recentre),
+        X=carrying(replace(samples, X=X, metadata=others), table, recentre),
         y=y,
-        groups=groups,
+        groups=None if named is None else named.labels,
+        columns=others,
         within=within,
         covariates=covariates or None,
         task=task,
@@ -328,9 +345,9 @@ def _origins(samples: LoadedSamples, table: Table, rows: Indices) -> Columns:
 
 
 def carrying(samples: LoadedSamples, table: Table | None, recentre: str | None) -> Any:
-    """Return X with its axes, and with the column that tells which samples share a centre."""
-    metadata = {recentre: columns.read_centres(table, recentre)} if recentre and table else {}
-    labelling, X = Labelling(samples.axes, metadata), samples.X
+    """Return X with its axes, its metadata, and the column that tells which share a centre."""
+    centres = {recentre: columns.read_centres(table, recentre)} if recentre and table else {}
+    labelling, X = Labelling(samples.axes, {**samples.metadata, **centres}), samples.X
     if samples.shape is None:
         return X
     return X.labelled(labelling) if isinstance(X, Samples) else labelled(X, labelling)

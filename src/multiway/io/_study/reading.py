@@ -15,7 +15,8 @@ from multiway._base.names import first_few
 from multiway._base.progress import Progress
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._data.axes import match
+from multiway._data.axes import Axes, match
+from multiway._data.labelled import timing
 from multiway.io._arrays.samples import LoadedSamples, masked
 from multiway.io._eeg.cutting import Cutter
 from multiway.io._eeg.epocher import fitted_epocher
@@ -173,6 +174,7 @@ class Part:
     member: Member
     columns: Mapping[str, Values]
     rows: Mapping[int, Values]
+    onsets: Values | None
     """As in `Cut`."""
 
     def __len__(self) -> int:
@@ -213,7 +215,8 @@ def _read_epochs(
                     progress.advance()
             if is_fit and not parts:
                 cutter.origin = member.name
-            parts.append(Part(member, _with_file_columns(result.columns, member), result.rows))
+            columns = _with_file_columns(result.columns, member)
+            parts.append(Part(member, columns, result.rows, result.onsets))
             axes = axes or result.axes
             match(axes, result.axes, parts[0].member.name, recording.name)
             if not np.isclose(rate, result.layout.sfreq):
@@ -240,8 +243,18 @@ def _read_epochs(
         labels=np.concatenate([part.columns["event"] for part in parts]),
         axes=axes,
         epocher=fitted_epocher(steps, layout),
+        metadata=_timeline(parts, axes),
     )
     return masked(x, samples, source.mask), parts
+
+
+def _timeline(parts: Sequence[Part], axes: Axes | None) -> dict[str, Values]:
+    """Return each epoch's recording and time, if all were cut from continuous recordings."""
+    onsets = [part.onsets for part in parts if part.onsets is not None]
+    if axes is None or len(onsets) < len(parts):
+        return {}
+    names = np.repeat([part.member.name for part in parts], list(map(len, parts)))
+    return {"recording": names, **timing(np.concatenate(onsets), axes[-1])}
 
 
 def _cutter(source: Source) -> Cutter:

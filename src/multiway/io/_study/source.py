@@ -13,6 +13,7 @@ from typing import Any
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes
+from multiway._fitting.grouping.decision import says_none
 from multiway.io._arrays.choosing import Hints
 from multiway.io._arrays.samples import LoadedSamples, load_samples
 from multiway.io._eeg.settings import Layout, check_steps
@@ -136,6 +137,10 @@ class Source(Options):
 
         return list(filter(names_files, table.columns))
 
+    @property
+    def group_columns(self) -> Names:
+        return None if says_none(self.groups) else self.groups
+
     def covariate_columns(self, table: Table) -> list[str]:
         """Return the columns of the covariates, in the order in which they were named."""
         named = find_columns(table, self.covariates) + find_columns(table, self.categorical)
@@ -143,7 +148,7 @@ class Source(Options):
 
     def free_columns(self, table: Table) -> list[str]:
         """Return the columns that are not the groups, the subjects, the files or covariates."""
-        roles = (self.groups, self.files, self.within, self.covariates, self.categorical)
+        roles = (self.group_columns, self.files, self.within, self.covariates, self.categorical)
         taken = {name for role in roles for name in find_columns(table, role)}
         taken.update([] if self.files else self.columns_of_files(table))
         return [name for name in candidates(table) if name not in taken]
@@ -185,7 +190,7 @@ class Source(Options):
         """Read the labels. The numbers of samples that X could hold settle doubts about them."""
         self.warn_of_table_format()
         read = partial(read_labels, path, n_rows=counts, **self._table_format())
-        columns = (self.target, self.groups, self.within, self.covariates, self.categorical)
+        columns = (self.target, self.group_columns, self.within, self.covariates, self.categorical)
         named = [self.files, *chain.from_iterable(map(_spellings, columns))]
         if self.target is None and suffix(path) in VECTOR_SUFFIXES:
             # Vectors differ in length, and a usual name picks the right ones unless, as FieldTrip's

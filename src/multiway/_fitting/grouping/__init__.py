@@ -1,0 +1,1 @@
+"""Which samples belong together, so that no fold, shuffle or resample parts them."""

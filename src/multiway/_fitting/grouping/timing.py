@@ -1,0 +1,79 @@
+"""What the times of epochs tell: which overlap, and whether the classes came in long stretches."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from multiway._base.types import Floats, Indices, Values
+from multiway._data.labelled import EPOCH_LENGTH
+from multiway._fitting.grouping.sets import agreement, can_hold_out, codes_of, count, crossed
+
+# Epochs overlap if they start closer than this, in lengths of an epoch. Onsets are rounded.
+_OVERLAP = 0.99
+# Stretches are long if labels in a random order would change this many times as often.
+_LONG = 3
+# A chain of overlapping epochs with more than this share of them could not be held out as one.
+_LONGEST_CHAIN = 0.1
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """When each epoch starts, in lengths of an epoch, with the recordings one after another."""
+
+    starts: Floats
+    recordings: Indices
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Values]) -> Timeline | None:
+        """Return None for samples that were not cut from continuous recordings."""
+        if EPOCH_LENGTH not in columns:
+            return None
+        onsets = columns["onset"] / columns[EPOCH_LENGTH]
+        recordings = codes_of(columns.get("recording", np.zeros(len(onsets))).astype(str))
+        return cls(onsets + recordings * (np.ptp(onsets) + 2), recordings)
+
+    @property
+    def has_overlap(self) -> bool:
+        return bool(np.any(np.diff(np.sort(self.starts)) < _OVERLAP))
+
+    def chains(self) -> Indices:
+        """Return the sets of epochs that overlap in turn. Those of a long chain stay single."""
+        order = np.argsort(self.starts, kind="stable")
+        chains = _runs(order, np.diff(self.starts[order]) >= _OVERLAP)
+        is_long = np.bincount(chains)[chains] > _LONGEST_CHAIN * len(chains)
+        return codes_of(np.where(is_long, len(chains) + order.argsort(), chains))
+
+    def stretches(self, targets: Indices) -> Indices | None:
+        """Return the runs of epochs with one target, if they are long, as in a block design."""
+        order = np.argsort(self.starts, kind="stable")
+        stretches = _runs(order, np.diff(crossed(self.recordings, targets)[order]) != 0)
+        by_chance = len(targets) * (1 - agreement(targets))
+        return stretches if _LONG * count(stretches) <= by_chance else None
+
+    def is_sequential(self, stretches: Indices, classes: Indices, subjects: Indices) -> bool:
+        """Tell whether a class has one stretch, or one in the same place of every recording."""
+        first = np.unique(stretches, return_index=True)[1]
+        orders = {
+            tuple(classes[first][self.recordings[first] == recording].tolist())
+            for recording in np.unique(self.recordings)
+        }
+        order = orders.pop()
+        is_fixed = not orders and 1 < len(order) == len(set(order))
+        return is_fixed or not can_hold_out(stretches, crossed(subjects, classes))
+
+
+def overlaps(starts: Floats, others: Floats) -> Values:
+    """Tell of each epoch whether it overlaps any of the others."""
+    others = np.sort(others)
+    before, after = (np.searchsorted(others, starts + side * _OVERLAP) for side in (-1, 1))
+    return np.asarray(before < after)
+
+
+def _runs(order: Indices, breaks: Values) -> Indices:
+    """Number the runs of samples in this order, given where a new one starts."""
+    runs = np.empty_like(order)
+    runs[order] = np.concatenate([[0], np.cumsum(breaks)])
+    return runs
