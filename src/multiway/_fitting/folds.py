@@ -6,6 +6,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.model_selection import check_cv
 
 from multiway._base.parameters import check_count, is_integer
 from multiway._base.types import Indices, Values
@@ -28,7 +29,7 @@ def make_folds(cv: Any, observed: Observations, rows: Indices | None = None) -> 
     rows = np.arange(len(observed.y)) if rows is None else rows
     cv, grouping = 5 if cv is None else cv, observed.info.grouping[rows]
     with warnings.catch_warnings():
-        # The task warns of this too, and names the class.
+        # All the folds are scored together, so none needs to hold every class.
         warnings.filterwarnings("ignore", "The least populated class")
         splits = (_our_splits if is_integer(cv) else _users_splits)(cv, observed, rows)
     if not splits:
@@ -62,8 +63,7 @@ def _users_splits(cv: Any, observed: Observations, rows: Indices) -> list[Split]
     """The user's splits number all the samples, with or without weight."""
     position = np.full(len(observed.y), -1)
     position[rows] = np.arange(len(rows))
-    splitter = observed.task.check_splitter(cv, observed.y[rows])
-    splits = splitter.split(observed.X.unwrapped(), observed.y, observed.info.grouping.given)
+    splits = check_cv(cv).split(observed.X.unwrapped(), observed.y, observed.info.grouping.given)
     placed = ([position[to_host(part)] for part in split] for split in splits)
     return [(train[train >= 0], validation[validation >= 0]) for train, validation in placed]
 

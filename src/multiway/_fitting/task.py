@@ -12,7 +12,6 @@ from sklearn.model_selection import (
     KFold,
     StratifiedGroupKFold,
     StratifiedKFold,
-    check_cv,
 )
 from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -20,7 +19,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from multiway._base.names import first_few
 from multiway._base.parameters import check_option
 from multiway._base.types import Floats, Values
-from multiway._base.warnings import warn
 from multiway._data.columns import is_missing, refuse_where
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import LOSSES
@@ -80,10 +78,6 @@ class Task(ABC):
         """Return the scikit-learn splitter that a number of folds stands for."""
         return GroupKFold(n_folds) if has_groups else KFold(max(2, min(n_folds, len(y))))
 
-    def check_splitter(self, cv: Any, y: Values) -> Any:
-        """Return the user's splitter or splits as a splitter."""
-        return check_cv(cv)
-
     def lacking(self, y: Values, training_parts: Sequence[Values]) -> str | None:
         """Name what these training targets lack of y, if that makes their folds unusable."""
         return None
@@ -142,15 +136,9 @@ class Classification(Task):
         return np.asarray(classes[counts == counts.max()])
 
     def splitter(self, n_folds: int, y: Values, *, has_groups: bool) -> Any:
-        _warn_of_small_classes(y, n_folds)
         largest_class = int(np.unique(y, return_counts=True)[1].max())
         n_folds = max(2, min(n_folds, largest_class))
         return StratifiedGroupKFold(n_folds) if has_groups else StratifiedKFold(n_folds)
-
-    def check_splitter(self, cv: Any, y: Values) -> Any:
-        if isinstance(cv, (StratifiedKFold, StratifiedGroupKFold)):
-            _warn_of_small_classes(y, cv.n_splits)
-        return check_cv(cv)
 
     def lacking(self, y: Values, training_parts: Sequence[Values]) -> str | None:
         absent = {label for part in training_parts for label in np.setdiff1d(y, part).tolist()}
@@ -219,13 +207,3 @@ def infer_task(y: Any, name: Any = None) -> Task:
         return CLASSIFICATION if 2 * len(labels) <= values.size else REGRESSION
     numbered = labels[0] in (0, 1) and labels[-1] - labels[0] < len(labels)
     return CLASSIFICATION if numbered and counts.min() > 1 else REGRESSION
-
-
-def _warn_of_small_classes(y: Values, n_folds: int) -> None:
-    labels, counts = np.unique(y, return_counts=True)
-    if counts.min() < n_folds:
-        small = first_few(map(repr, labels[counts < n_folds].tolist()), 5)
-        warn(
-            f"Class {small} has fewer members than the {n_folds} folds (as few as "
-            f"{counts.min()}), so some folds cannot validate it."
-        )
