@@ -59,6 +59,7 @@ def test_scores_are_those_of_nested_cross_validation():
 def test_a_model_has_the_score_that_evaluate_gives_it(scoring):
     """The target drifts, so the mean of the folds' R squared is far below that of them all."""
     X, y = np.random.default_rng(0).normal(size=(60, 4)), np.linspace(0, 6, 60)
+    y += 0.1 * X[:, 1]
     X[:, 0] += y
     alone = evaluate(Ridge(), X, y, scoring=scoring)
     result = compare(X, y, models=[("ridge", Ridge()), "chance"], scoring=scoring, verbose=0)
@@ -231,7 +232,7 @@ def test_the_task_is_inferred(y, task):
         ({"models": ["cp", "cp"]}, "twice"),
         ({"average_mode": 3}, "average_mode"),
         ({"task": "ranking"}, "'regression'"),
-        ({"groups": np.arange(90) % 2}, "three groups"),
+        ({"groups": np.zeros(90)}, "at least two"),
         ({"groups": [1, 2]}, "groups has 2"),
     ],
 )

@@ -83,7 +83,7 @@ def test_targets_count_alike_whatever_their_units():
     assert f"target 1  {scaled.measures['r2'].value[1]:.3f}" in str(scaled)
 
 
-def test_copies_within_groups_do_not_narrow_the_interval():
+def test_copies_do_not_narrow_the_interval():
     X, y = data(30, (5,))
     groups = np.arange(30)
     once = evaluate(Ridge(1e-9), X, y, groups=groups)
@@ -95,7 +95,7 @@ def test_copies_within_groups_do_not_narrow_the_interval():
     copied = Ridge(1e-9), X.repeat(4, axis=0), y.repeat(4)
     grouped = evaluate(*copied, groups=groups.repeat(4), cv=folds)
     assert grouped.interval == pytest.approx(once.interval)
-    assert np.ptp(evaluate(*copied, cv=folds).interval) < 0.7 * np.ptp(once.interval)
+    assert evaluate(*copied, cv=folds).interval == pytest.approx(once.interval)
 
 
 def test_each_group_has_its_score():
@@ -197,7 +197,7 @@ def test_bad_predictions(arguments, message):
         (RidgeClassifier(), {"permutations": -1}, "permutations"),
         (RidgeClassifier(), {"within": [1, 2]}, "within has 2"),
         (RidgeClassifier(), {"within": np.arange(60) % 2}, "Within 0: y has only one class"),
-        (TensorClassifier(), {"groups": np.arange(60) // 30}, "at least three groups"),
+        (TensorClassifier(), {"groups": np.zeros(60)}, "at least two"),
     ],
 )
 def test_bad_arguments(model, options, message):

@@ -21,8 +21,8 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.task import TASKS
 
 
-def observations(y, task="classification", **given):
-    return Observations.read(wrap(np.zeros((len(y), 1))), y, TASKS[task], **given)
+def observations(y, task="classification", groups=None, **given):
+    return Observations.read(wrap(np.zeros((len(y), 1))), y, TASKS[task], **given).grouped(groups)
 
 
 def shuffles(observed, count):
@@ -136,7 +136,7 @@ def test_p_is_uniform_when_only_the_groups_tie_x_to_y():
         X = rng.normal(size=(10, 12))[groups] + 0.3 * rng.normal(size=(40, 12))
         y = rng.normal(size=10)[groups]
         settings = {"permutations": 19, "cv": KFold(2, shuffle=True, random_state=0)}
-        naive += [evaluate(Ridge(), X, y, **settings).p_value] if seed < 5 else []
+        naive += [evaluate(Ridge(), X, y, groups="none", **settings).p_value] if seed < 5 else []
         settings |= {"cv": 2, "groups": groups, "random_state": seed}
         grouped.append(evaluate(Ridge(), X, y, **settings).p_value)
     assert kstest(grouped, "uniform").pvalue > 0.05

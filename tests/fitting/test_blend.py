@@ -178,7 +178,7 @@ def test_a_confound_is_not_credited_to_x():
 def test_noise_is_said_to_be_noise_even_if_groups_share_it():
     person = np.arange(120) % 30
     X, y = noise(30, 6, 7)[person] + 0.1 * noise(120, 6, 7)[::-1], np.cos(7.0 * person)
-    assert TensorRegressor().fit(X, y).best_score_ > -0.05
+    assert TensorRegressor().fit(X, y, groups="none").best_score_ > -0.05
     with pytest.warns(multiway.AlphaGridWarning, match="no better than a constant"):
         TensorRegressor().fit(X, y, groups=person)
 

@@ -62,7 +62,7 @@ def test_groups_widen_intervals_that_would_fail_on_a_new_group():
     x = rng.normal(size=(300, 8, 8))[groups] + 0.1 * rng.normal(size=(1500, 8, 8))
     y = rng.normal(size=300)[groups]
     old = groups < 40
-    mixed = multiway.TensorRegressor().fit(x[old], y[old])
+    mixed = multiway.TensorRegressor().fit(x[old], y[old], groups="none")
     apart = multiway.TensorRegressor().fit(x[old], y[old], groups=groups[old])
     assert held(mixed.predict_interval(x[~old]), y[~old]) < 0.3
     assert held(apart.predict_interval(x[~old]), y[~old]) > 0.8

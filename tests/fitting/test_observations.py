@@ -1,8 +1,11 @@
 """The bundle of what comes with each sample."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from multiway._fitting.grouping.decision import Grouping
 from multiway._fitting.observations import SampleInfo
 
 SHAPE = (4, 3)
@@ -13,9 +16,9 @@ def test_every_column_follows_the_samples_that_are_taken():
         SHAPE,
         sample_weight=[1, 2, 3, 4],
         covariates={"site": list("aabb")},
-        groups=[5, 6, 7, 8],
         within=list("ppqq"),
-    ).take(np.array([3, 0]))
+    )
+    info = replace(info, grouping=Grouping(groups=np.arange(5, 9))).take(np.array([3, 0]))
     assert info.sample_weight.tolist() == [4, 1]
     assert info.covariates.encoded.tolist() == [[1], [0]]
     assert (info.groups.tolist(), info.within.tolist()) == ([8, 5], ["q", "p"])

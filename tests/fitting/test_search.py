@@ -2,7 +2,7 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut, ShuffleSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, ShuffleSplit
 
 from multiway import AlphaGridWarning, TraceNormClassifierCV, TraceNormRegressorCV
 from tests import oracle
@@ -122,16 +122,14 @@ def test_the_ends_of_the_grid_are_reported(recwarn):
         TraceNormRegressorCV(2, norm="latent").fit(X[:30], y[30:60])
 
 
-def test_a_small_class_is_named():
+def test_a_stray_label_costs_tuning_no_fold():
     X, y = oracle.make_data("logistic")
     labels = np.array(["left", "right"])[y]
     labels[0] = "blink"
-    with pytest.warns(UserWarning, match="'blink'") as caught:
-        model = TraceNormClassifierCV(4).fit(X, labels)
-    assert any("1 of 5 splits are left out" in str(warning.message) for warning in caught)
-    assert np.isfinite(model.cv_results_["mean_test_score"]).all()
+    model = TraceNormClassifierCV(4).fit(X, labels)
+    assert np.isfinite(model.cv_results_["split4_test_score"]).all()
     with pytest.raises(ValueError, match="no sample of class 0, 1"):
-        TraceNormClassifierCV(4).fit(X, y, groups=y)
+        TraceNormClassifierCV(4, cv=GroupKFold(2)).fit(X, y, groups=y)
 
 
 def test_unconverged_folds_warn_once():
@@ -152,7 +150,6 @@ def test_unconverged_folds_warn_once():
         ({"norm": ()}, None, "norm is an empty"),
         ({"scoring": ["r2"]}, None, "scorer's name"),
         ({"cv": LeaveOneOut(), "scoring": "r2", "alphas": 2}, None, "undefined"),
-        ({}, [1] * 40, "at least two"),
         ({}, [1, 2], "groups has 2"),
     ],
 )

@@ -20,6 +20,8 @@ from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.cross_validation import subjects
 from multiway._evaluation.curves import best_step, spline
 from multiway._evaluation.formatting import LEVEL
+from multiway._fitting.grouping.decision import SEQUENTIAL
+from multiway._fitting.grouping.sets import codes_of, crossed, spans
 from multiway._fitting.observations import Observations
 
 # Categories become strata for as long as these keep so many units on average.
@@ -35,21 +37,16 @@ _ROUNDING = 1e-9
 class Shuffler:
     """Exchanges the labels of *units* within *strata*, and keeps their tie to the covariates.
 
-    Units are whole groups if each has one label, and otherwise samples, whose groups are then
-    strata. Categorical covariates split the strata further, which is exact. What is left of the
-    covariates are the `terms`, for which the tie is kept by a regression.
+    Units are the groups that have one label. Any other group is a stratum, whose units are its
+    samples or ties. Categorical covariates split the strata further, which is exact. What is left
+    of the covariates are the `terms`, for which the tie is kept by a regression.
     """
 
     def __init__(self, observed: Observations, *, counts: bool = False) -> None:
-        y, self.scheme = observed.y, "of samples"
-        self.unit, strata = np.arange(len(y)), np.zeros(len(y), np.intp)
-        groups, covariates = observed.info.groups, observed.info.covariates
-        if groups is not None:
-            _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-            if np.array_equal(y, y[first[group]]):
-                self.scheme, self.unit, strata = "of whole groups", group, strata[first]
-            else:
-                self.scheme, strata = "within groups", group
+        if SEQUENTIAL in observed.info.grouping.cautions:
+            raise ValueError(SEQUENTIAL)
+        y, covariates = observed.y, observed.info.covariates
+        self.unit, strata, self.scheme = _units(observed)
         self.first = np.unique(self.unit, return_index=True)[1]
         """A sample of each unit."""
         self._y, self._task = y[self.first], observed.task
@@ -119,8 +116,7 @@ class Shuffler:
 
     @cached_property
     def _codes(self) -> Indices:
-        axis = 0 if self._y.ndim > 1 else None
-        return np.unique(self._y, axis=axis, return_inverse=True)[1].ravel()
+        return codes_of(self._y)
 
     def _terms(self, covariates: Floats) -> Floats:
         """Give each covariate as supple a curve as the units can afford, and y's jumps a step.
@@ -230,6 +226,24 @@ class Shuffler:
             features = np.hstack([terms, np.log(usual + 0.1)])
             fits = [PoissonRegressor(alpha=1e-4).fit(features, counts) for counts in y.T]
         return np.column_stack([fit.coef_[:count] for fit in fits])
+
+
+def _units(observed: Observations) -> tuple[Indices, Indices, str]:
+    """Return each sample's unit, each unit's stratum, and the name of that scheme."""
+    grouping, alone = observed.info.grouping, np.arange(len(observed.y))
+    if grouping.units is None:
+        return alone, np.zeros_like(alone), "of samples"
+    labels, groups = codes_of(observed.y), codes_of(grouping.units)
+    ties = crossed(groups, alone if grouping.ties is None else grouping.ties)
+    is_mixed = spans(groups, labels) > 1
+    inner = np.where(spans(ties, labels) > 1, alone, np.unique(ties, return_index=True)[1][ties])
+    units = codes_of(np.where(is_mixed, len(alone) + inner, groups))
+    strata = codes_of(np.where(is_mixed, groups, -1))[np.unique(units, return_index=True)[1]]
+    if grouping.groups is None:
+        return units, strata, "of samples, with those that belong together as one"
+    if is_mixed.any() and not is_mixed.all():
+        return units, strata, "within groups, and of whole groups that have one label"
+    return units, strata, "within groups" if is_mixed.any() else "of whole groups"
 
 
 def _means(values: Floats, codes: Indices) -> Floats:

@@ -53,8 +53,7 @@ def test_participants_and_selections(bids):
 
 
 def test_people_on_both_sides_of_a_split_bring_a_warning(bids):
-    with pytest.warns(UserWarning, match="without --groups participant_id"):
-        read_dataset(bids, **WINDOW)
+    assert read_dataset(bids, **WINDOW).description["groups"] == "subject"
     with pytest.warns(UserWarning, match="one value of dx, but lies in several of the groups"):
         read_dataset(bids, **WINDOW, target="dx", groups="session")
 

@@ -78,7 +78,7 @@ def copies(points: Floats) -> Indices:
     if len(first) in (1, len(points)):
         return alone
     distinct = points[np.random.default_rng(0).permutation(first)]
-    chance = np.prod(np.mean(distinct[1:] == distinct[:-1], axis=0))
+    chance = np.prod((np.sum(distinct[1:] == distinct[:-1], axis=0) + 1) / len(distinct))
     if chance * len(points) ** 2 / 2 > 0.1 * (len(points) - len(first)):
         return alone
     # So many of one sample are a blank, or all that a class has.

@@ -95,7 +95,7 @@ def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> 
             continue
         people = cells(table, name).tolist()
         labels, places = ({*zip(people, map(str, values), strict=True)} for values in (y, groups))
-        if 1 < len(labels) == len(set(people)) < len(places):
+        if 1 < len(labels) == len(set(people)) < len(places) and not source.within:
             warn(
                 f"Each {name} has one value of {first_few(targets)}, but lies in several of the "
                 f"groups. A model can score by knowing the person: give --groups {name}."
