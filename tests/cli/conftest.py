@@ -79,6 +79,18 @@ def write_table():
 
 
 @pytest.fixture
+def write_again():
+    """Write again.npy, with samples measured a second time. Those of a fit would get no score."""
+
+    def write(X):
+        again = X + np.random.default_rng(1).normal(0, 1e-4, X.shape)
+        np.save("again.npy", again)
+        return again
+
+    return write
+
+
+@pytest.fixture
 def study(run, write_table):
     """Write x.mat, with its samples last, and labels.csv. Return X and the sides."""
     X = np.random.default_rng(0).normal(size=(48, 4, 5))

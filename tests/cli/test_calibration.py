@@ -22,10 +22,10 @@ def mixtures(run, write_table):
 
 
 @pytest.mark.parametrize("files", ["x.npy y.csv --target fat,salt", "all.npz"])
-def test_several_targets_with_intervals(files, run, mixtures):
-    X, y = mixtures
+def test_several_targets_with_intervals(files, run, mixtures, write_again):
+    X, y = write_again(mixtures[0]), mixtures[1]
     assert run.fit(f"{files} --out m.npz", blend=True)["data"]["targets"] == ["fat", "salt"]
-    found = run.json("predict m.npz x.npy y.csv --target fat,salt --interval 0.8")
+    found = run.json("predict m.npz again.npy y.csv --target fat,salt --interval 0.8")
     np.testing.assert_allclose(found["prediction_salt"], y[:, 1], rtol=0.05)
     lower, upper = multiway.load("m.npz").predict_interval(X, 0.8)
     np.testing.assert_array_equal(found["lower_fat"], lower[:, 0])
@@ -72,13 +72,16 @@ def test_a_new_site_at_the_mean_effect(run, mixtures, write_table):
     assert "--unseen mean" in run.error("predict m.npz x.npy new.csv")
 
 
-def test_chance_and_a_fitting_measure_stand_beside_accuracy(run, mixtures, write_table):
+def test_chance_and_a_fitting_measure_stand_beside_accuracy(
+    run, mixtures, write_table, write_again
+):
+    write_again(mixtures[0])
     write_table("rare.csv", y=np.where(mixtures[1][:, 0] > 1.8, "high", "low"))
     run.fit("x.npy rare.csv --out m.npz")
-    score = run.json("predict m.npz x.npy rare.csv")["score"]
+    score = run.json("predict m.npz again.npy rare.csv")["score"]
     assert score["chance"] == np.mean(mixtures[1][:, 0] <= 1.8)
     assert score["measures"]["balanced_accuracy"]["chance"] == 0.5
-    run("predict m.npz x.npy rare.csv --scoring roc_auc")
+    run("predict m.npz again.npy rare.csv --scoring roc_auc")
     assert f"roc_auc {score['measures']['roc_auc']['value']:.3f} on 60 samples" in run.err
 
 
@@ -107,9 +110,10 @@ def test_a_sample_with_nothing_observed_is_named_by_its_row(flags, run, mixtures
         assert "in row 8." in line
 
 
-def test_predict_scores_each_target_by_name(run, mixtures):
+def test_predict_scores_each_target_by_name(run, mixtures, write_again):
+    write_again(mixtures[0])
     run.fit("x.npy y.csv --target fat,salt --out m.npz", blend=True)
-    first, header, _, fat, salt, _ = run("predict m.npz x.npy y.csv --out p.csv").splitlines()
+    first, header, _, fat, salt, _ = run("predict m.npz again.npy y.csv --out p.csv").splitlines()
     assert first.endswith("; chance 0.000)")
     assert header.split()[:2] == ["target", "R2"]
     assert [fat.split()[0], salt.split()[0]] == ["fat", "salt"]

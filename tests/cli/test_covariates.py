@@ -19,7 +19,7 @@ def _files(run, write_table):
     write_table("people.csv", y=Y, age=AGE, site=SITE, id=range(48), counts=counts, kind=kind)
 
 
-def test_from_fit_to_predict(run, write_table):
+def test_from_fit_to_predict(run, write_table, write_again):
     flags = "--covariates age --categorical site --shuffle --alphas 2 --folds 2 --inner-folds 2"
     record = run.json(f"fit {FIT} {flags} --out m.npz")
     assert record["data"]["covariates"] == {"age": None, "site": ["1", "2", "3"]}
@@ -27,7 +27,8 @@ def test_from_fit_to_predict(run, write_table):
     assert effects == pytest.approx([0.1, 2, 0], abs=0.01)
     assert [row["model"] for row in record["score"]["models"]][2:] == ["covariates", "chance"]
     assert "site, 2 against 1" in run("inspect m.npz")
-    assert run.json("predict m.npz x.npy people.csv")["score"]["value"] > 0.999
+    write_again(X)
+    assert run.json("predict m.npz again.npy people.csv")["score"]["value"] > 0.999
 
     write_table("new.csv", place=SITE, years=AGE, other=Y)
     found = run.json("predict m.npz x.npy new.csv --covariates years,place")

@@ -13,7 +13,7 @@ def column(text, name="prediction"):
     return [row[name] for row in csv.DictReader(io.StringIO(text))]
 
 
-def test_predict_finds_the_sample_axis(run, study):
+def test_predict_finds_the_sample_axis(run, study, write_again):
     X, side = study
     run.fit("x.mat labels.csv --target side --out model.npz")
     expected = load("model.npz").predict(X).tolist()
@@ -24,7 +24,8 @@ def test_predict_finds_the_sample_axis(run, study):
     np.save("one.npy", X[1])
     assert run("predict model.npz one.npy") == f"prediction\n{expected[1]}\n"
 
-    record = run.json("predict model.npz x.mat labels.csv --probabilities")
+    X = write_again(X)
+    record = run.json("predict model.npz again.npy labels.csv --probabilities")
     run("predict model.npz x.mat --probabilities --out new.tsv")
     assert Path("new.tsv").read_text().startswith("prediction\tprobability_left\t")
     assert record["score"]["value"] == np.mean(side == expected)
@@ -109,15 +110,17 @@ def test_a_folder_of_clips_is_matched_by_name(run, write_table):
     assert "among the samples" in run.error("fit clips y.csv --out clips/model.npz")
 
 
-def test_the_interval_of_a_test_set_respects_the_groups_of_the_fit(run, study, write_table):
-    X, _ = study
+def test_the_interval_of_a_test_set_respects_the_groups_of_the_fit(
+    run, study, write_table, write_again
+):
+    X = write_again(study[0])
     run.fit("x.mat labels.csv --target dose --groups visit --out m.npz")
     visit = np.arange(48) // 12
     dose = X[:, 1].sum(axis=1) + visit
     write_table("grouped.csv", dose=dose, visit=visit)
     write_table("plain.csv", dose=dose)
     grouped, alone = (
-        run.json(f"predict m.npz x.mat {n}.csv")["score"] for n in ("grouped", "plain")
+        run.json(f"predict m.npz again.npy {n}.csv")["score"] for n in ("grouped", "plain")
     )
     assert (grouped["n_groups"], alone["n_groups"]) == (4, None)
     widths = [np.ptp(own["measures"]["bias"]["interval"]) for own in (grouped, alone)]

@@ -58,6 +58,15 @@ MODELS_V3 = MODELS_V2 | {
     ),
 }
 
+# Format 4 keeps hashes of the samples and groups. The score of these shows that they still match.
+MODELS_V4 = MODELS_V3 | {
+    "overlap": (
+        "x.npy labels.csv --target dose --groups site --mask mask.npy --norm latent",
+        "x.npy labels.csv",
+    ),
+    "known_groups": ("x.npy labels.csv --target dose --groups site --norm 0", "new.npy new.csv"),
+}
+
 # The models in each folder. There is a folder for each version of the format.
 FOLDERS = {"models": MODELS, "models_v2": MODELS_V2, "models_v3": MODELS_V3}
 

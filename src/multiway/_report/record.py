@@ -307,6 +307,10 @@ class PredictionScore:
     n_groups: int | None
     measures: dict[str, Measure]
     targets: list[str] = field(default_factory=list)
+    n_seen: int = 0
+    """How many more samples were left out because the model was fitted to them."""
+    n_known_groups: int = 0
+    """How many of the people, or other groups, have other samples in the fit."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,6 +82,10 @@ def prediction_score_lines(score: PredictionScore) -> list[str]:
     value = value_text(score.value, score.metric) or "undefined"
     details = brackets(score.metric, score.interval, score.chance)
     lines = [f"{score.metric} {value} on {score.n_samples} samples{groups}{details}"]
+    if score.n_seen:
+        lines[0] += f"; {score.n_seen} samples of the fit are left out"
+    if score.n_known_groups:
+        lines[0] += f"; not for new groups, as {score.n_known_groups} were in the fit"
     rows = measure_rows(score.measures)
     if any(row.target for row in rows):
         return [*lines, *_grid(measure_grid(score.measures, score.targets))]

@@ -24,10 +24,11 @@ from multiway._workflow import log
 from multiway._workflow.choices import check_scorer_name
 from multiway._workflow.hardware import place
 from multiway._workflow.outputs import Result, check_paths, write_all
+from multiway._workflow.overlap import count_known_groups, groups_of_test_set, without_seen
 from multiway._workflow.rereading import as_input, read_like
 from multiway._workflow.saved import SavedModel
 from multiway._workflow.study import warn_of_empty
-from multiway._workflow.true_labels import fitted_groups, prediction_score, true_labels
+from multiway._workflow.true_labels import prediction_score, true_labels
 from multiway.inspection import OutlierDetector
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._eeg.epocher import Epocher
@@ -81,7 +82,7 @@ def predict(
             log.info(sentence)
         loaders = (type(step).__name__ for step in steps if not reads_in_place(step))
         samples = place(samples, loaded_for=next(loaders, None))
-        X = as_read = as_input(model, samples, table)
+        X = as_read = untouched = as_input(model, samples, table)
         options = {"covariates": covariates, "unseen": asked.unseen}
         try:
             for step in steps:
@@ -112,10 +113,20 @@ def predict(
             columns |= _diagnose(detector, as_read, samples, asked.diagnostics)
         columns = {name: np.asarray(values).tolist() for name, values in columns.items()}
         truth = true_labels(estimator, samples, table, source, reading)
-        output = partial(_output, estimator, X, options)
-        groups = None if truth is None else fitted_groups(table, saved.record.data)
-        score = prediction_score(estimator, predictions, output, truth, asked.scoring, groups)
-    score = score and replace(score, targets=reading.get("targets") or [])
+        if truth is None and asked.scoring is not None:
+            warn("--scoring has no effect without true labels; give a table of them after X.")
+        if truth and saved.overlap is not None:
+            truth = without_seen(truth, saved.overlap, untouched)
+        score = None
+        if truth and table is not None:
+            output = partial(_output, estimator, X, options)
+            groups = groups_of_test_set(table, saved.record.data)
+            score = prediction_score(estimator, predictions, output, truth, asked.scoring, groups)
+            score = score and replace(
+                score,
+                targets=reading.get("targets") or [],
+                n_known_groups=count_known_groups(saved, table, truth),
+            )
     record = PredictionRecord(columns=columns, score=score, warnings=warned)
     return write_all(record, (out, partial(write_table, columns)))
 

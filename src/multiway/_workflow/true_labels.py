@@ -15,10 +15,10 @@ from multiway._base.warnings import warn
 from multiway._evaluation.measures import measure
 from multiway._evaluation.metrics import Predictions, metric_of, usual_metrics
 from multiway._fitting.task import CLASSIFICATION, REGRESSION
-from multiway._report.record import DataSummary, PredictionScore
+from multiway._report.record import PredictionScore
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._formats.cells import MISSING
-from multiway.io._study.columns import EVENTS, read_ids
+from multiway.io._study.columns import EVENTS
 from multiway.io._study.source import Source
 from multiway.io._tables.table import Table, candidates, cells, take
 
@@ -29,6 +29,8 @@ class Truth:
 
     rows: Indices
     y: Values
+    n_seen: int = 0
+    """How many others were left out because the model was fitted to them."""
 
 
 def true_labels(
@@ -81,23 +83,11 @@ def _columns(
     return ["event"] if fitted == [EVENTS] and samples.labels is not None else []
 
 
-def fitted_groups(table: Table | None, data: DataSummary | None) -> Values | None:
-    """Return the samples' groups, if their table has the columns that the fit held out by."""
-    columns = data.groups if data else None
-    # A column's number says nothing about another table.
-    if table is None or not columns or columns.isdecimal():
-        return None
-    try:
-        return read_ids(table, columns)
-    except ValueError:
-        return None
-
-
 def prediction_score(
     estimator: BaseEstimator,
     predictions: Values,
     output: Callable[[str], Values | None],
-    truth: Truth | None,
+    truth: Truth,
     scoring: str | None,
     groups: Values | None,
 ) -> PredictionScore | None:
@@ -105,10 +95,6 @@ def prediction_score(
 
     `output` returns what a method of the estimator gives for all the samples, if there is one.
     """
-    if truth is None:
-        if scoring is not None:
-            warn("--scoring has no effect without true labels; give a table of them after X.")
-        return None
     rows, classes = truth.rows, getattr(estimator, "classes_", None)
     values = predictions[rows]
     if values.size != truth.y.size:
@@ -134,6 +120,7 @@ def prediction_score(
         interval=main.interval,
         chance=main.chance,
         n_samples=len(rows),
+        n_seen=truth.n_seen,
         n_groups=n_groups if n_groups > 1 else None,
         measures={key: measure(m, paired, clusters) for key, m in usual_metrics(paired).items()},
     )

@@ -3,6 +3,7 @@
 from multiway.inspection._effects import covariate_effects
 from multiway.inspection._export import to_frame, to_xarray
 from multiway.inspection._outliers import OutlierDetector
+from multiway.inspection._overlap import OverlapDetector
 from multiway.inspection._patterns import activation_pattern, mode_patterns
 from multiway.inspection._significance import Significance, significance
 from multiway.inspection._spectra import ModeSpectrum, mode_spectra
@@ -11,6 +12,7 @@ from multiway.inspection._stability import Stability, stability
 __all__ = [
     "ModeSpectrum",
     "OutlierDetector",
+    "OverlapDetector",
     "Significance",
     "Stability",
     "activation_pattern",

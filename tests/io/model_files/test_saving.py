@@ -156,7 +156,7 @@ def test_an_absent_parameter_takes_its_default(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda h: h.update(version=4, written_by="9.0"), "9.0.*version 4.*upgrade"),
+        (lambda h: h.update(version=99, written_by="9.0"), "9.0.*version 99.*upgrade"),
         (lambda h: h["model"]["params"].update(novel=1), "'novel'.*upgrade"),
         (lambda h: h["model"].update({"class": "compare"}), "class 'compare'"),
         (lambda h: h["model"].update({"class": "pathlib.Path"}), "class 'pathlib.Path'"),

@@ -21,7 +21,7 @@ from multiway.io._atomic import atomic_path
 from multiway.io._model_files.values import UnknownName
 
 FORMAT = "multiway-model"
-VERSION = 3
+VERSION = 4
 MAX_BYTES = 16 * 10**9
 MAX_HEADER_BYTES = 256 * 10**6
 

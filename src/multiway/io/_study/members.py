@@ -15,7 +15,7 @@ import numpy as np
 from multiway._base.extras import require
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
-from multiway.io._formats.cells import MISSING, name_key
+from multiway.io._formats.cells import MISSING, id_key, name_key
 from multiway.io._formats.files import InputError, natural_key, suffix, without_suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import FORMATS
@@ -178,12 +178,6 @@ def _entities(path: Path, stem: str) -> dict[str, str]:
     return {"desc" if key == "description" else key: label for key, label in entities.items()}
 
 
-def _id_key(text: str) -> str:
-    """Return what is left of an id without its BIDS prefix and the zeros that spreadsheets drop."""
-    bare = re.sub(r"^(sub|ses|run|task)-", "", name_key(text))
-    return str(int(bare)) if bare.isdecimal() else bare
-
-
 def select(x: Path, members: list[Member], selection: Names | Mapping[str, Names]) -> list[Member]:
     """Keep the files that a selection such as "subject=01,02,task=p300", or a dict, names."""
     for given, values in _parse(selection).items():
@@ -194,14 +188,14 @@ def select(x: Path, members: list[Member], selection: Names | Mapping[str, Names
                 f"--select: the files of {x} have no {given}, only {first_few(known, 20)}."
             )
         cells = [member.columns.get(column, MISSING) for member in members]
-        absent = [value for value in values if _id_key(value) not in map(_id_key, cells)]
+        absent = [value for value in values if id_key(value) not in map(id_key, cells)]
         if absent:
             raise InputError(
                 f"--select: {x} has no {column} {first_few(absent)}. Choose among "
                 f"{first_few(dict.fromkeys(cells), 20)}."
             )
-        keys = set(map(_id_key, values))
-        members = [m for m in members if _id_key(m.columns.get(column, MISSING)) in keys]
+        keys = set(map(id_key, values))
+        members = [m for m in members if id_key(m.columns.get(column, MISSING)) in keys]
     return members
 
 
@@ -293,9 +287,9 @@ def _by_entities(table: Table, members: Sequence[Member]) -> Match | None:
     # With several subjects but no column of subjects, one's rows would go to the others too.
     if not keys or ("subject" not in keys and len({m.columns.get("subject") for m in members}) > 1):
         return None
-    index = _index(zip(*(map(_id_key, cells(table, name)) for name in keys.values()), strict=True))
+    index = _index(zip(*(map(id_key, cells(table, name)) for name in keys.values()), strict=True))
     wanted = ([member.columns.get(entity, MISSING) for entity in keys] for member in members)
-    rows = [index.get(tuple(map(_id_key, labels)), []) for labels in wanted]
+    rows = [index.get(tuple(map(id_key, labels)), []) for labels in wanted]
     return Match(tuple(keys.values()), rows) if any(rows) else None
 
 

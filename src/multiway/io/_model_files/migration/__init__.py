@@ -1,6 +1,6 @@
 """Bringing the contents of an older model file up to date, so that no other code knows its age.
 
-Each module here is one step, which sees every older file and leaves alone what needs no change.
+Each module here is one step, which sees formats 1 and 2 and leaves alone what needs no change.
 """
 
 from __future__ import annotations
@@ -9,9 +9,12 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from multiway.io._model_files.archive import VERSION, Archive
+from multiway.io._model_files.archive import Archive
 from multiway.io._model_files.migration import blends, reading, record
 from multiway.io._model_files.values import Decoder
+
+# Later versions have only added to what a file may hold.
+_LAST_TO_UPGRADE = 2
 
 
 def current_model(archive: Archive) -> Any:
@@ -25,13 +28,15 @@ def current_model(archive: Archive) -> Any:
 
 def current_metadata(archive: Archive) -> dict[str, Any]:
     metadata = dict(_section(archive, "metadata"))
-    if archive.header["version"] < VERSION and is_of_fit(metadata):
+    if archive.header["version"] <= _LAST_TO_UPGRADE and is_of_fit(metadata):
         return record.upgraded(reading.upgraded(metadata))
     return metadata
 
 
 def _section(archive: Archive, name: str) -> Any:
-    revise = blends.upgraded if archive.header["version"] < VERSION else lambda saved: saved
+    revise = (
+        blends.upgraded if archive.header["version"] <= _LAST_TO_UPGRADE else lambda saved: saved
+    )
     return Decoder(archive.read_array, revise).decode(archive.header[name])
 
 
