@@ -97,6 +97,19 @@ def test_the_interval_counts_people_though_the_fit_had_no_groups(halves):
     assert halves("", {}, {"subject": PEOPLE})["score"]["n_groups"] == 5
 
 
+@pytest.mark.parametrize("flag", ["--groups", "--within"])
+def test_a_model_file_does_not_name_its_people(flag, run):
+    names = np.repeat(["Lovelace", "Hopper", "Noether"], 20)
+    np.savez("x.npz", X=X, y=Y, patient=names)
+    quick = "--norm 0 --alphas 2 --folds 3 --inner-folds 2"
+    printed = run.json(f"fit x.npz --target y {flag} patient {quick} --out m.npz")["score"]
+    assert {row["group"] for row in printed["by_group"]} == set(names)
+    with np.load("m.npz") as archive:
+        assert not any(b"Noether" in a.tobytes().replace(b"\0", b"") for a in archive.values())
+    kept = run.json("inspect m.npz")["score"]["by_group"]
+    assert kept == [row | {"group": f"#{k}"} for k, row in enumerate(printed["by_group"], 1)]
+
+
 def test_recordings_and_their_people_are_recognised(run):
     for k, name in enumerate(["sub-1_ses-1", "sub-2_ses-1", "sub-2_ses-2", "sub-3_ses-1"]):
         saved(oddball(seed=k), Path(f"eeg/{name}_raw.fif"))

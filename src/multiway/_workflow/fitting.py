@@ -31,7 +31,7 @@ from multiway._workflow import log, scoring, verbosity
 from multiway._workflow.choices import ModelChoice
 from multiway._workflow.options import FoldOptions, ModelOptions
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
-from multiway._workflow.overlap import remembered
+from multiway._workflow.overlap import remembered, without_people
 from multiway._workflow.scoring import Shuffles
 from multiway._workflow.study import Run, Study, opened
 from multiway.inspection import OutlierDetector, covariate_effects
@@ -154,7 +154,7 @@ def _fit_and_write(
         unusual=detector
         and [UnusualSample.at(k, data.origins, reason=why) for k, why in detector.unusual_.items()],
     )
-    metadata = {"run": plain(without_folders(record)), "reading": data.reading}
+    metadata = {"run": plain(without_folders(without_people(record))), "reading": data.reading}
     metadata |= {"outliers": detector} if detector else {}
     metadata |= remembered(data) if outputs.model else {}
     write_up = WriteUp(

@@ -1,7 +1,8 @@
-"""The samples and people of a test set: which belong together, and which were in the fit."""
+"""What a model file keeps of its samples and people, and how a later score uses that."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from multiway._base.names import split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._report.record import DataSummary
+from multiway._report.record import DataSummary, Record
 from multiway._workflow.saved import SavedModel
 from multiway._workflow.true_labels import Truth
 from multiway.inspection import OverlapDetector
@@ -50,6 +51,23 @@ def _lasting_groups(data: Dataset) -> tuple[list[str], Values | None]:
 def _is_lasting(column: str) -> bool:
     # A column's number says nothing about another table.
     return not column.isdecimal() and name_key(column).removesuffix("_id") not in _COUNTERS
+
+
+def without_people(record: Record) -> Record:
+    """Number the people of a run that was grouped by them, and give their samples by row."""
+    data, score = record.data, record.score
+    columns = split_names(data and (data.within or data.groups))
+    if not any(name_key(column) in SUBJECT_NAMES for column in columns):
+        return record
+    unnamed: dict[str, Any] = {"name": None, "subject": None}
+    if score is not None:
+        score = replace(
+            score,
+            by_group=[replace(row, group=f"#{k}") for k, row in enumerate(score.by_group, 1)],
+            dominant_errors=[replace(error, **unnamed) for error in score.dominant_errors],
+        )
+    unusual = record.unusual and [replace(sample, **unnamed) for sample in record.unusual]
+    return replace(record, score=score, unusual=unusual)
 
 
 def without_seen(truth: Truth, detector: Any, X: object) -> Truth | None:

@@ -123,8 +123,9 @@ def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     -------
     dict
         Empty if none was given. `multiway fit` keeps what it printed under "run", and the
-        `reading` of its data set under "reading". An older file's "run" has today's names for
-        its models and scores, but may lack keys or describe the model in other ones.
+        `reading` of its data set under "reading", and an `inspection.OverlapDetector` under
+        "overlap". An older file's "run" has today's names for its models and scores, but may lack
+        keys or describe the model in other ones.
 
     Examples
     --------
