@@ -63,3 +63,14 @@ def test_missing_and_small_groups_are_named():
     with pytest.warns(UserWarning, match="group '0' has 1 of.*mean of the fit"):
         alone = tangent.transform(LABELLED[:1])
     assert_allclose(alone, TangentSpace().fit(X).transform(X[:1]))
+
+
+@pytest.mark.parametrize("of_person", [["ill", "well", "ill"], [[61, 1.0], [58, 1.5], [70, 2.0]]])
+def test_a_target_that_recentring_would_remove_is_refused(of_person):
+    signals = np.random.default_rng(0).normal(size=(30, 3, 20))
+    X, person = signals @ signals.mT, np.arange(30) // 10
+    y, tangent = np.array(of_person)[person], TangentSpace(recentre=True)
+    with pytest.raises(ValueError, match=r"one value of the target.*--recentre"):
+        tangent.fit_transform(X, y, groups=person)
+    mixed = tangent.fit_transform(X, np.roll(y, 5, axis=0), groups=person)
+    np.testing.assert_array_equal(mixed, tangent.fit_transform(X, groups=person))

@@ -16,7 +16,13 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.blocks import sample_blocks
-from multiway._data.columns import check_groups, is_missing, refuse_where
+from multiway._data.columns import (
+    check_groups,
+    check_same_length,
+    is_missing,
+    refuse_where,
+    to_host,
+)
 from multiway._data.magnitudes import FAR
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
@@ -84,7 +90,8 @@ class TangentSpace(TensorTransformer):
     def fit(self, X: ArrayLike, y: object = None, groups: ArrayLike | None = None) -> Self:
         """Learn the reference and its whitening from symmetric positive semi-definite matrices.
 
-        `recentre=True` needs `groups`, one for each sample, here or in the metadata. y is ignored.
+        `recentre=True` needs `groups`, one for each sample, here or in the metadata. y is only
+        checked: recentring would remove a target that is constant within each group.
         """
         if check_between("shrinkage", self.shrinkage, 1) == 1:
             raise ValueError("shrinkage must be below 1, which replaces every matrix by the mean.")
@@ -95,7 +102,10 @@ class TangentSpace(TensorTransformer):
         samples = wrap_for_fit(self, in_memory(wrap(X, estimator=self)))
         self.sample_shape_ = samples.shape[1:]
         _check_square(samples.shape)
-        if self.recentre and self._groups(samples, groups) is None:
+        labels = self._groups(samples, groups) if self.recentre else None
+        if labels is not None and y is not None:
+            _check_target_is_kept(labels, y)
+        if self.recentre and labels is None:
             wanted = "groups= or a column 'groups'"
             if isinstance(self.recentre, str):
                 wanted = f"a column {self.recentre!r}"
@@ -167,6 +177,21 @@ class TangentSpace(TensorTransformer):
                 + (" A single one is whitened by the mean of the fit." if least == 1 else "")
             )
         return [np.flatnonzero(codes == code) for code in range(len(names))]
+
+
+def _check_target_is_kept(groups: Values, y: object) -> None:
+    targets = np.asarray(to_host(y)).astype(str)
+    check_same_length(groups.shape, len(targets))
+    targets = targets.reshape(len(groups), -1)
+    n_groups = len(np.unique(groups))
+    n_pairs = len(np.unique(np.column_stack([groups, targets]), axis=0))
+    # Groups of one sample are whitened by the mean of the fit, and so lose nothing.
+    if n_pairs == n_groups < len(groups) and len(np.unique(targets, axis=0)) > 1:
+        raise ValueError(
+            "Each of the groups to recentre has one value of the target, so recentring "
+            "would remove the very differences that are to be predicted. Leave out recentre "
+            "(--recentre), or name groups that each hold a mix of the targets, such as sites."
+        )
 
 
 def _batches(matrices: Values, members: Indices) -> Iterator[tuple[Indices, Floats]]:
