@@ -43,12 +43,27 @@ def test_from_fit_to_predict(run, write_table, write_again):
 
 def test_covariates_among_the_vectors_of_x(run):
     np.savez("all.npz", X=X, y=Y, age=AGE, site=SITE)
-    assert (
-        "--categorical site" in run.fit("all.npz --covariates age,site --out m.npz")["warnings"][0]
-    )
+    run.fit("all.npz --covariates age,site --out m.npz")
     assert len(run.json("predict m.npz all.npz")["prediction"]) == 48
     np.savez("bare.npz", X=X)
     assert "covariates age, site" in run.error("predict m.npz bare.npz")
+
+
+@pytest.mark.parametrize("name", ["site", "Scanner_ID"])
+def test_numbered_sites_are_categories(name, run, write_table):
+    write_table("sites.csv", y=Y, age=AGE, **{name: SITE})
+    record = run.fit(f"x.npy sites.csv --covariates age,{name}")
+    effects = [term["effect"] for term in record["model"]["covariates"]]
+    assert effects == pytest.approx([0.1, 2, 0], abs=0.15)
+    assert not any("quantity" in line for line in record["warnings"])
+
+
+@pytest.mark.parametrize(("name", "values"), [("session", SITE), ("centre", SITE + 0.5)])
+def test_numbers_that_may_be_meant_stay_quantities(name, values, run, write_table):
+    write_table("sites.csv", y=Y, **{name: values})
+    record = run.fit(f"x.npy sites.csv --covariates {name}")
+    assert record["data"]["covariates"] == {name: None}
+    assert any(f"--categorical {name}" in line for line in record["warnings"])
 
 
 def test_losses_and_terms(run):

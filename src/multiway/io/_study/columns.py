@@ -21,7 +21,10 @@ EVENTS = "events"
 """What the target is called if it is the recordings' own column "event"."""
 
 _SESSION_NAMES = ("session", "session_id")
-_CATEGORY_NAMES = ("site", "centre", "center", "scanner", "batch", "cohort", "subject", "session")
+# As a quantity, a site's number would leave most of the sites' differences unadjusted.
+_CATEGORY_NAMES = ("site", "centre", "center", "scanner", "batch", "plate", *SUBJECT_NAMES)
+# Their numbers may be meant as a trend.
+_ORDERED_NAMES = ("cohort", "session")
 _QUANTITY = re.compile(r"dos(e|age)|conc|\bage\b|score|rating|count|amount", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+e\+\d+")
@@ -170,10 +173,10 @@ def read_covariates(source: Source, table: Table, targets: list[str]) -> Columns
     for name in source.covariate_columns(table):
         if name in targets:
             raise ValueError(f"{name} is the target, so it cannot be a covariate too.")
-        numeric = name not in forced and table.is_numeric(name)
+        numeric = name not in forced and table.is_numeric(name) and not _are_codes(table, name)
         columns[name] = table.numbers(name) if numeric else _names(table, name)
         values = np.unique(columns[name]).tolist()
-        if numeric and name.lower() in _CATEGORY_NAMES and len(values) > 2:
+        if numeric and name.lower() in (*_CATEGORY_NAMES, *_ORDERED_NAMES) and len(values) > 2:
             warn(
                 f"The covariate {name} is taken as a quantity. If its numbers are only names, "
                 f"add --categorical {name}."
@@ -189,6 +192,14 @@ def read_covariates(source: Source, table: Table, targets: list[str]) -> Columns
                 f"{first_few(values)}. If some stand for missing values, fill them in."
             )
     return columns
+
+
+def _are_codes(table: Table, column: str) -> bool:
+    """Tell whether a column's numbers only name sites or the like. Two give one term either way."""
+    if name_key(column).removesuffix("_id") not in _CATEGORY_NAMES:
+        return False
+    values = np.unique(table.numbers(column))
+    return 2 < len(values) <= len(table) / 2 and bool(np.all(values % 1 == 0))
 
 
 def _names(table: Table, column: str) -> Values:

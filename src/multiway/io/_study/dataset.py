@@ -157,7 +157,8 @@ def read_dataset(
     within : str or int, optional
         The column of subjects, or several, if each is to be scored with models of its own.
     covariates, categorical : sequence of str, optional
-        Columns to adjust for. Text is categorical, and so are the numbers in `categorical`.
+        Columns to adjust for. Text is categorical, and so are the numbers in `categorical`, and
+        repeated whole numbers under a name such as site, centre, scanner, batch or subject.
     classes : sequence, optional
         Keep only the samples of these classes.
     recentre : str, optional
