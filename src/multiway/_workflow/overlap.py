@@ -56,7 +56,7 @@ def _is_lasting(column: str) -> bool:
 def without_people(record: Record) -> Record:
     """Number the people of a run that was grouped by them, and give their samples by row."""
     data, score = record.data, record.score
-    columns = split_names(data and (data.within or data.groups))
+    columns = split_names(data.within or data.groups) if data else []
     if not any(name_key(column) in SUBJECT_NAMES for column in columns):
         return record
     unnamed: dict[str, Any] = {"name": None, "subject": None}

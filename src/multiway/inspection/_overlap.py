@@ -142,5 +142,5 @@ def _hash(data: bytes | memoryview) -> int:
 
 def _is_simple(values: Values) -> bool:
     """Judge the information roughly: at each change along the sample, a choice among its values."""
-    n_changes = np.count_nonzero(values[1:] != values[:-1])
+    n_changes = int(np.count_nonzero(values[1:] != values[:-1]))
     return n_changes < _LEAST_BITS and n_changes * math.log2(len(np.unique(values))) < _LEAST_BITS
