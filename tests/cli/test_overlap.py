@@ -78,14 +78,20 @@ def halves(run, write_table):
 PEOPLE, RUNS = np.arange(30) // 6, np.arange(30) // 2 % 3
 
 
-@pytest.mark.parametrize("groups", ["subject", "subject,run"])
+@pytest.mark.parametrize("flags", ["", "--groups subject,run", "--groups run"])
 @pytest.mark.parametrize(("shift", "n_known"), [(0, 5), (3, 2), (5, 0)])
-def test_people_who_are_not_new_are_counted(groups, shift, n_known, halves):
+def test_people_who_are_not_new_are_counted(flags, shift, n_known, halves):
     first = {"subject": PEOPLE, "run": RUNS}
     second = {"participant_id": [f"sub-0{k}" for k in PEOPLE + shift], "run": RUNS}
-    record = halves(f"--groups {groups}", first, second)
+    record = halves(flags, first, second)
     assert (record["score"]["n_samples"], record["score"]["n_known_groups"]) == (30, n_known)
     assert said(record, f"{n_known} of the 5 values of subject were in the fit") == bool(n_known)
+
+
+@pytest.mark.parametrize(("prefix", "n_known"), [("", 0), ("P", 30)])
+def test_people_with_one_sample_each_are_known_unless_merely_numbered(prefix, n_known, halves):
+    table = {"subject": [f"{prefix}{k}" for k in range(30)]}
+    assert halves("", table, table)["score"]["n_known_groups"] == n_known
 
 
 def test_another_persons_first_run_is_new(halves):

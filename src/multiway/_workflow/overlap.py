@@ -45,6 +45,11 @@ def _lasting_groups(data: Dataset) -> tuple[list[str], Values | None]:
             rows = (str(name).split("/", len(columns) - 1) for name in names)
             joined = ["/".join(part for k, part in enumerate(row) if k in kept) for row in rows]
             return [columns[k] for k in kept], np.array(joined)
+    for column, names in data.columns.items():
+        # A table that numbers its rows says nothing of who they are.
+        is_numbering = names.dtype.kind == "i" and len(set(names)) == len(names)
+        if name_key(column) in SUBJECT_NAMES and len(set(names)) > 1 and not is_numbering:
+            return [column], names
     return [], None
 
 
