@@ -45,10 +45,30 @@ def test_unequal_classes_get_a_fitting_measure(run):
     y = np.arange(60) % 6 == 0
     np.savez("rare.npz", X=np.random.default_rng(0).normal(size=(60, 2, 3)), y=y.astype(int))
     text = " ".join(run(f"fit rare.npz {QUICK}").split())
-    assert "chance 0.833" in text
-    assert "The classes are unequal, so go by balanced accuracy 0." in text
+    assert re.search(r"held-out samples AUC 0\.\d+ \(.*?\); chance 0\.500", text)
     assert "no better than chance" in text
     assert "(--balanced)" in text
+
+
+@pytest.mark.parametrize(
+    ("counts", "metric"), [((100, 20), "roc_auc"), ((90, 18, 12), "balanced_accuracy")]
+)
+def test_predict_leads_with_the_score_of_the_fit(run, counts, metric):
+    """The penalty is so strong that only the commonest class is ever predicted."""
+    rng = np.random.default_rng(0)
+    for name, sizes in (("old", counts), ("new", [20] * len(counts))):
+        y = rng.permutation(np.repeat([2, 10, 11][: len(counts)], sizes))
+        X = rng.normal(size=(len(y), 3, 1)) + 4 * (y[:, None] == [2, 10, 11])[..., None]
+        np.save(f"{name}.npy", X)
+        np.savetxt(f"{name}.csv", y, "%d", header="label", comments="")
+    line = f"fit old.npy old.csv --norm 0 --alphas 2 --eps 0.8 {FOLDS} --out m.npz"
+    fitted, new = run.json(line)["score"], run.json("predict m.npz new.npy new.csv")["score"]
+    assert fitted["metric"] == new["metric"] == metric
+    odds = multiway.load("m.npz").predict_proba(X) / counts
+    hits = np.mean(np.unique(y)[odds.argmax(axis=1)] == y)
+    assert new["measures"]["balanced_accuracy"]["value"] == pytest.approx(hits)
+    assert hits > 1.5 / len(counts)
+    assert new["measures"]["accuracy"]["value"] == pytest.approx(1 / len(counts))
 
 
 def test_within_subjects_whose_effects_are_opposite(run):

@@ -156,7 +156,8 @@ def test_balanced_weights_the_baseline_too(run, write_table):
     y = (np.arange(300) % 10 == 0).astype(int)
     X = np.random.default_rng(0).normal(size=(300, 2, 1)) + 1.5 * np.outer(y, [1, 0])[..., None]
     np.savez("rare.npz", X=X, y=y)
-    score = run.json(f"fit rare.npz --balanced --norm 0 --alphas 2 --eps 0.2 {FOLDS}")["score"]
+    flags = f"--balanced --scoring balanced_accuracy --norm 0 --alphas 2 --eps 0.2 {FOLDS}"
+    score = run.json(f"fit rare.npz {flags}")["score"]
     means = {row["model"]: row["value"] for row in score["models"]}
     halfway = balanced_accuracy_score(y, X[:, 0, 0] > 0.75)
     assert score["metric"] == "balanced_accuracy"

@@ -115,7 +115,8 @@ def test_folds_of_one_sample_are_compared_by_the_r2_of_them_all():
 
 def test_chance_makes_one_guess_for_all_the_groups():
     person = np.arange(40) // 4
-    result = compare(np.zeros((40, 1)), person < 6, groups=person, models="chance", verbose=0)
+    options = {"groups": person, "models": "chance", "scoring": "accuracy", "verbose": 0}
+    result = compare(np.zeros((40, 1)), person < 6, **options)
     assert [row.score for row in result.evaluation().by_group.values()] == [1] * 6 + [0] * 4
     assert result.evaluation().score == 0.6
 

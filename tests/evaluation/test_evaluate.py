@@ -29,20 +29,21 @@ def data(n=60, shape=(3, 4), noise=1.0):
 def test_classes_are_scored_as_scikit_learn_does():
     X, z = data()
     y, model = np.where(z > 1.5, "target", "other"), TraceNormClassifier(0.02)
-    result = evaluate(model, X, y)
+    result = evaluate(model, X, y, scoring="accuracy")
     predicted = cross_val_predict(model, X, y)
     probabilities = cross_val_predict(model, X, y, method="predict_proba")
     np.testing.assert_array_equal(result.predictions, predicted)
     np.testing.assert_allclose(result.probabilities, probabilities)
+    shares = [np.mean(y[result.folds != fold] == "target") for fold in result.folds]
+    at_equal_priors = np.where(probabilities[:, 1] > shares, "target", "other")
     expected = {
         "accuracy": metrics.accuracy_score(y, predicted),
-        "balanced_accuracy": metrics.balanced_accuracy_score(y, predicted),
+        "balanced_accuracy": metrics.balanced_accuracy_score(y, at_equal_priors),
         "roc_auc": metrics.roc_auc_score(y, probabilities[:, 1]),
     }
     assert {name: own.value for name, own in result.measures.items()} == pytest.approx(expected)
     assert result.interval[0] < result.score == expected["accuracy"] < result.interval[1]
     assert result.chance == np.mean(y == "other")
-    assert f"go by balanced accuracy {expected['balanced_accuracy']:.3f}" in str(result)
     assert result.p_value is None
     assert not hasattr(model, "coef_")
 
@@ -114,7 +115,8 @@ def test_within_fits_each_subject_alone():
     subject = np.arange(120) % 4
     y = (z > 0) ^ (subject < 2)
     result = evaluate(RidgeClassifier(), X, y, within=subject)
-    alone = [evaluate(RidgeClassifier(), X[subject == k], y[subject == k]).score for k in range(4)]
+    parts = [(X[subject == k], y[subject == k]) for k in range(4)]
+    alone = [evaluate(RidgeClassifier(), *part, scoring="accuracy").score for part in parts]
     assert [own.score for own in result.by_group.values()] == pytest.approx(alone)
     assert result.score == pytest.approx(np.mean(alone))
     assert result.score > 0.8 > evaluate(RidgeClassifier(), X, y).score

@@ -112,7 +112,7 @@ def test_an_accuracy_below_the_commonest_class_is_not_significant():
     X, y = np.random.default_rng(0).normal(size=(150, 4)), np.arange(150) % 6 == 0
     X[y, 0] += 1.4
     model = LinearDiscriminantAnalysis(priors=[0.5, 0.5])
-    result = evaluate(model, X, y, cv=2, permutations=19)
+    result = evaluate(model, X, y, cv=2, scoring="accuracy", permutations=19)
     assert result.null_scores.max() < result.score < result.chance
     assert result.p_value == 0.5
     assert result.measures["roc_auc"].p_value == 0.05

@@ -168,7 +168,7 @@ def predict(
     diagnostics
         Add columns that tell how unlike the training samples each sample is.
     scoring
-        A scikit-learn scorer, such as roc_auc. The default is accuracy or r2.
+        A scikit-learn scorer, such as roc_auc. The default is that of fit.
     unseen
         For a category that the fit did not see, such as a new site: mean uses the mean effect.
     target

@@ -80,11 +80,10 @@ def compare(
     inner_cv : int or splitter, optional
         The folds within those that tune. By default 5 for "default", and 3 for the others.
     scoring : str or callable, optional
-        For scoring and tuning. By default, models are tuned by their loss, and scored by accuracy
-        or R squared.
+        For scoring and tuning. By default, models are tuned by their loss, and scored as in
+        `evaluate`.
     class_weight : dict or "balanced", optional
-        For every named classifier, the flat ones included. Give a `scoring` that suits it, such
-        as "balanced_accuracy".
+        For every named classifier, the flat ones included.
     device : {"cpu", "cuda", "cuda:N"} or torch.device, optional
         Where the named tensor models are fitted. Flat ones use the CPU.
     n_jobs : int, optional
@@ -152,6 +151,7 @@ def compare(
         scoring=scoring,
         class_weight=to_host(class_weight),
     )
+    validation = validation if scoring else validation.with_default_for(contenders.values())
     # Names that are the same model on these samples share its fits.
     distinct = {contender.key: contender for contender in reversed(contenders.values())}
     by_key = dict(zip(distinct, validation.run(list(distinct.values()), "Comparing"), strict=True))

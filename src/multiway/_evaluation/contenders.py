@@ -93,7 +93,7 @@ def choose_contenders(
     if models is not None:
         chosen = _named(models, known)
         if any(isinstance(contender.estimator, FlatSVM) for contender in chosen.values()):
-            check_scoring(validation.scoring, LOSSES["hinge"], observed.y)
+            check_scoring(tuning.get("scoring"), LOSSES["hinge"], observed.y)
         return chosen, ()
 
     reasons = {
@@ -108,7 +108,7 @@ def choose_contenders(
         reasons.setdefault("npls", _NPLS_IS_SLOW)
     if "svm" in known:
         try:
-            check_scoring(validation.scoring, LOSSES["hinge"], observed.y)
+            check_scoring(tuning.get("scoring"), LOSSES["hinge"], observed.y)
         except ValueError:
             reasons["svm"] = "svm is left out: it gives no probabilities for this scoring."
     kept = {name: contender for name, contender in known.items() if name not in reasons}

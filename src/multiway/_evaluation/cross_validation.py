@@ -86,9 +86,15 @@ class CrossValidation:
         observed = observed.grouped(groups, cv, raw)
         splits, unscored = outer_folds(cv, observed)
         splits = levelled(splits, observed)
-        scoring = scoring or task.default_scoring
-        check_scoring(scoring, task.default_loss, observed.y)
+        check_scoring(scoring or None, task.default_loss, observed.y)
+        scoring = scoring or task.default_scoring(observed.y)
         return cls(observed, raw, preprocessing, scoring, cv, splits, unscored, n_jobs, verbose)
+
+    def with_default_for(self, contenders: Iterable[Contender]) -> CrossValidation:
+        """Lead with a score that all these models have."""
+        can_rank = all(contender.can_rank for contender in contenders)
+        scoring = self.observed.task.default_scoring(self.observed.y, can_rank=can_rank)
+        return self if scoring == self.scoring else replace(self, scoring=scoring)
 
     def without_samples(self) -> CrossValidation:
         """Return a copy that does not keep X alive."""

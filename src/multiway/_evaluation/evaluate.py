@@ -60,7 +60,9 @@ def evaluate(
     cv : int, splitter or iterable of splits, default=5
         As in the CV estimators.
     scoring : str or callable, optional
-        A scikit-learn scorer. The default is accuracy or R squared.
+        A scikit-learn scorer. The default is R squared for numbers, and accuracy for classes. If
+        one class is 1.5 times as common as another, it is the AUC for two classes, and balanced
+        accuracy for more or for a model that cannot rank.
     permutations : int, default=0
         How many shuffles of y to test against. With 199, p can be as small as 0.005.
     within : array-like of shape (n_samples,), optional
@@ -110,6 +112,7 @@ def evaluate(
         verbose=verbose,
     )
     contender = Contender(estimator)
+    validation = validation if scoring else validation.with_default_for([contender])
     (held,) = validation.run([contender], "Evaluating")
     return with_p_values(Judge(validation, contender), held, permutations, refit_all, random_state)
 

@@ -27,12 +27,12 @@ from multiway._estimators.pipelines import (
     reads_in_place,
     unwrap,
 )
-from multiway._evaluation.metrics import Predictions, metric_of
+from multiway._evaluation.metrics import Predictions, decided_at_equal_priors, metric_of
 from multiway._evaluation.tilt import towards_mean
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Predicted, Trial
 from multiway._fitting.scoring import Scoring
-from multiway._fitting.task import Task
+from multiway._fitting.task import Task, stray_classes
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ class Contender:
     @property
     def is_chance(self) -> bool:
         return self.estimator is None
+
+    @property
+    def can_rank(self) -> bool:
+        methods = ("predict_proba", "decision_function")
+        return self.is_chance or any(hasattr(self.estimator, name) for name in methods)
 
 
 def no_entries(X: Samples) -> Samples:
@@ -91,7 +96,8 @@ class FoldScorer:
                 models = [fitted]
             seconds = time.perf_counter() - start
             X_test = self._as_input(test.X)
-            said = [_predicted(model, X_test, test, y) for model in models]
+            trained_on = study if self.contender.is_chance else y[fold.train]
+            said = [_predicted(model, X_test, test, y, trained_on) for model in models]
             is_moved = fold.is_levelled and not (whole.task.has_classes or self.contender.is_chance)
             if is_moved and said[0] is not None:
                 fits = np.reshape(on_train.predict(self._as_input(train.X)), train.y.shape)
@@ -174,7 +180,7 @@ def perfect_trial(observed: Observations, fold: Fold) -> Trial:
         return Trial(np.nan, predicted=Predicted(y, None, None))
     scores = np.where(y[:, None] == np.unique(observed.y), np.inf, -np.inf)
     decisions = scores[:, 1] if scores.shape[1] == 2 else scores
-    return Trial(np.nan, predicted=Predicted(y, scores, decisions))
+    return Trial(np.nan, predicted=Predicted(y, scores, decisions, y))
 
 
 def note_of(warning: Warning) -> str | None:
@@ -186,25 +192,29 @@ def note_of(warning: Warning) -> str | None:
 
 def _paired(observed: Observations, rows: Indices, predicted: Predicted) -> Predictions:
     task, y = observed.task, observed.y
-    return Predictions(task, y[rows], predicted.values, task.classes(y), *predicted[1:])
+    strays = stray_classes(y).tolist() if task.has_classes else []
+    return Predictions(task, y[rows], classes=task.classes(y), strays=strays, **predicted._asdict())
 
 
-def _predicted(model: Any, X: object, test: Observations, y: Values) -> Predicted | None:
+def _predicted(
+    model: Any, X: object, test: Observations, y: Values, trained_on: Values
+) -> Predicted | None:
     """Return a model's predictions, with a column for each class of y even if it saw fewer."""
     if not hasattr(model, "predict"):
         return None
     values = np.asarray(model.predict(X))
     if values.size != test.y.size:
         return None
-    probabilities = decisions = None
-    if test.task.has_classes and hasattr(model, "classes_"):
-        classes = np.unique(y)
-        is_known = np.asarray(model.classes_)[:, None] == classes
-        if hasattr(model, "predict_proba"):
-            probabilities = model.predict_proba(X) @ is_known
-        if hasattr(model, "decision_function"):
-            decisions = _for_each_class(np.asarray(model.decision_function(X), float), is_known)
-    return Predicted(values.reshape(test.y.shape), probabilities, decisions)
+    values = values.reshape(test.y.shape)
+    if not test.task.has_classes or not hasattr(model, "classes_"):
+        return Predicted(values, None, None)
+    is_known = np.asarray(model.classes_)[:, None] == np.unique(y)
+    chances = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+    decisions = None
+    if hasattr(model, "decision_function"):
+        decisions = _for_each_class(np.asarray(model.decision_function(X), float), is_known)
+    decided = decided_at_equal_priors(model, values, chances, trained_on)
+    return Predicted(values, None if chances is None else chances @ is_known, decisions, decided)
 
 
 def _for_each_class(decisions: Floats, is_known: Values) -> Floats | None:

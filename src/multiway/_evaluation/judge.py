@@ -16,10 +16,10 @@ from scipy import stats
 from multiway._base.names import first_few
 from multiway._base.types import Floats, Values
 from multiway._evaluation.cross_validation import CrossValidation, subjects
-from multiway._evaluation.formatting import estimate_text, metric_name
+from multiway._evaluation.formatting import metric_name
 from multiway._evaluation.held_out import CHANCE, Contender, FoldScorer, HeldOutPredictions, note_of
 from multiway._evaluation.intervals import quantile
-from multiway._evaluation.measures import Measure, are_unequal, mean_measure, measure
+from multiway._evaluation.measures import Measure, mean_measure, measure
 from multiway._evaluation.metrics import Metric, Predictions, metric_of, usual_metrics
 from multiway._evaluation.results import Evaluation, GroupScore
 
@@ -74,7 +74,7 @@ class Judge:
         shape = (len(folds), *(observed.target_shape or observed.y.shape[1:]))
         predictions = in_order(pooled.values, None if observed.task.has_classes else np.nan)
         fit_notes = tuple(dict.fromkeys(filter(None, map(note_of, held.warnings))))
-        notes = self._notes(name, main, measures, by_group, len(folds) - len(held_out))
+        notes = self._notes(name, main, pooled, by_group, len(folds) - len(held_out))
         ranks = zip(*(trial.ranks or () for trial in held.trials), strict=False)
         return Evaluation(
             score=main.value,
@@ -177,18 +177,16 @@ class Judge:
         self,
         name: str,
         main: Measure,
-        measures: dict[str, Measure],
+        pooled: Predictions,
         by_group: dict[Any, GroupScore],
         n_unseen: int,
     ) -> list[str]:
         observed, notes = self.validation.observed, []
-        if name == "accuracy" and are_unequal(observed.y):
-            fairer = [
-                f"{metric_name(key)} {estimate_text(key, m.value, m.interval, m.chance)}"
-                for key, m in measures.items()
-                if key != "accuracy"
-            ]
-            notes.append(f"The classes are unequal, so go by {' or '.join(fairer)}.")
+        strays = [label for label in pooled.strays if label in pooled.y]
+        if strays:
+            notes.append(
+                f"Class {first_few(map(repr, strays))} is so rare that only accuracy counts it."
+            )
         if main.value <= main.chance:
             notes.append(f"The {metric_name(name)} is no better than chance.")
         if observed.info.covariates.levels and not self.contender.is_chance:

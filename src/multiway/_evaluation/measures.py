@@ -25,9 +25,6 @@ from multiway._evaluation.metrics import Metric, Predictions, usual_metrics
 from multiway._fitting.observations import Observations
 from multiway._fitting.task import infer_task
 
-# Classes are unequal if one is this many times as common as another.
-_UNEQUAL = 1.5
-
 
 @dataclass(frozen=True, eq=False)
 class Measure:
@@ -189,7 +186,7 @@ def _design_effect(predictions: Predictions, clusters: Values) -> float:
 def _n_trials(metric: Metric, predictions: Predictions) -> float:
     if not metric.by_class:
         return len(predictions.y)
-    counts = np.unique(predictions.y, return_counts=True)[1]
+    counts = np.unique(predictions.without_strays().y, return_counts=True)[1]
     return float(len(counts) ** 2 / np.sum(1 / counts))
 
 
@@ -200,9 +197,3 @@ def _plain(value: Floats, ends: tuple[Floats, Floats], chance: Floats) -> Measur
         for numbers in (value, *ends, chance)
     )
     return Measure(estimate, (low, high), constant)
-
-
-def are_unequal(labels: Values) -> bool:
-    """Tell whether some classes are so much commoner than others that accuracy misleads."""
-    counts = np.unique(labels, return_counts=True)[1]
-    return bool(counts.max() >= _UNEQUAL * counts.min())

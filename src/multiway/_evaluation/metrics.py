@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,11 +16,12 @@ from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Indices, Values
 from multiway._evaluation.intervals import Scale
 from multiway._fitting.scoring import Scoring
-from multiway._fitting.task import CLASSIFICATION, Task
+from multiway._fitting.task import CLASSIFICATION, Task, are_unequal, stray_classes
 
 BEST_AT_TRUTH = ("accuracy", "balanced_accuracy", "roc_auc", "r2")
 """Scores that cannot fall when some predictions are replaced by the truth."""
 _PROPORTIONS = ("accuracy", "f1", "precision", "recall", "jaccard", "roc_auc")
+_OWN_PRIORS = ("class_weight", "priors", "class_prior")
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,13 @@ class Predictions:
     """None for numbers."""
     probabilities: Floats | None = None
     decisions: Floats | None = None
+    at_equal_priors: Values | None = None
+    """The classes that balanced accuracy judges, if not `values`."""
+    strays: Sequence[object] = ()
+    """The classes that were too rare to learn."""
 
     def take(self, rows: Indices) -> Predictions:
-        names = ("y", "values", "probabilities", "decisions")
+        names = ("y", "values", "probabilities", "decisions", "at_equal_priors")
         columns = {name: getattr(self, name) for name in names}
         return replace(
             self, **{n: column[rows] for n, column in columns.items() if column is not None}
@@ -49,7 +54,50 @@ class Predictions:
             return replace(self, values=values)
         shares = np.mean(self.y[:, None] == self.classes, axis=0)
         probabilities = np.tile(shares, (len(self.y), 1))
-        return replace(self, values=values, probabilities=probabilities, decisions=None)
+        return replace(
+            self, values=values, probabilities=probabilities, decisions=None, at_equal_priors=None
+        )
+
+    def without_strays(self) -> Predictions:
+        """Return the predictions as if the study had only its other classes."""
+        if self.classes is None or not self.strays:
+            return self
+        rest = self.take(np.flatnonzero(~np.isin(self.y, np.array(self.strays))))
+        is_kept = ~np.isin(self.classes, np.array(self.strays))
+        probabilities, decisions = (
+            None if scores is None else scores[:, is_kept]
+            for scores in (rest.probabilities, rest.decisions)
+        )
+        if probabilities is not None:
+            totals = probabilities.sum(axis=1, keepdims=True, where=np.isfinite(probabilities))
+            probabilities = probabilities / np.where(totals > 0, totals, 1)
+        if decisions is not None and is_kept.sum() == 2:
+            decisions = decisions[:, 1] - decisions[:, 0]
+        classes = self.classes[is_kept]
+        return replace(
+            rest, classes=classes, probabilities=probabilities, decisions=decisions, strays=()
+        )
+
+
+def decided_at_equal_priors(
+    model: Any, values: Values, probabilities: Floats | None, trained_on: Values
+) -> Values:
+    """Return the classes that a model would predict if they had been equally common in training.
+
+    Otherwise a model that ranks well may never predict a rare class. Its own predictions, `values`,
+    stand if it was given weights or priors. `probabilities` are for its `classes_`.
+    """
+    if probabilities is None or not are_unequal(trained_on):
+        return values
+    settings = model.get_params() if hasattr(model, "get_params") else {}
+    if any(name.endswith(_OWN_PRIORS) and value is not None for name, value in settings.items()):
+        return values
+    classes = np.asarray(model.classes_)
+    shares = np.mean(trained_on[:, None] == classes, axis=0)
+    is_out = np.isin(classes, stray_classes(trained_on)) | (shares == 0)
+    odds = probabilities / np.where(is_out, np.inf, shares)
+    # Rounding must not decide for a model that only knows the shares.
+    return np.asarray(classes[odds.round(9).argmax(axis=1)])
 
 
 @dataclass(frozen=True)
@@ -60,9 +108,11 @@ class Metric:
     scale: Scale
     by_class: bool = False
     """Whether each class counts alike, so that the rare ones limit its precision."""
+    counts_strays: bool = False
 
     def __call__(self, predictions: Predictions) -> Floats:
-        return np.asarray(self.function(predictions), dtype=np.float64)
+        counted = predictions if self.counts_strays else predictions.without_strays()
+        return np.asarray(self.function(counted) if len(counted.y) else np.nan, dtype=np.float64)
 
     def of_constant(self) -> Metric:
         """Return the metric of chance, which for any samples is that of their best constant."""
@@ -75,9 +125,9 @@ def _accuracy(predictions: Predictions) -> float:
 
 def _balanced_accuracy(predictions: Predictions) -> float:
     index = np.unique(predictions.y, return_inverse=True)[1]
-    return float(
-        np.mean(np.bincount(index, predictions.y == predictions.values) / np.bincount(index))
-    )
+    decided = predictions.at_equal_priors
+    is_right = predictions.y == (predictions.values if decided is None else decided)
+    return float(np.mean(np.bincount(index, is_right) / np.bincount(index)))
 
 
 def _auc(predictions: Predictions) -> float:
@@ -117,7 +167,7 @@ def _mean_r2(predictions: Predictions) -> float:
 
 
 _USUAL = {
-    "accuracy": Metric(_accuracy, Scale.PROPORTION),
+    "accuracy": Metric(_accuracy, Scale.PROPORTION, counts_strays=True),
     "balanced_accuracy": Metric(_balanced_accuracy, Scale.PROPORTION, by_class=True),
     "roc_auc": Metric(_auc, Scale.PROPORTION, by_class=True),
     "r2": Metric(_r2, Scale.BELOW_ONE),

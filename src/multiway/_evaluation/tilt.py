@@ -47,7 +47,7 @@ def _of_one_study(folds: list[Fold], observed: Observations) -> list[Fold]:
     for fold in folds:
         is_trained[fold.train] = True
     # One split, or splits that only look forward in time, must not learn of what they hold out.
-    if not all(is_trained[fold.validation].all() for fold in folds):
+    if not all(is_trained[fold.validation].any() for fold in folds):
         return folds
     columns = task.columns(y)
     columns = columns - columns[is_trained].mean(axis=0)

@@ -41,6 +41,7 @@ class Predicted(NamedTuple):
     values: Values
     probabilities: Floats | None
     decisions: Floats | None
+    at_equal_priors: Values | None = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ from multiway._objective.losses import Loss
 from multiway._objective.named_losses import LOSSES
 
 _FEW_VALUES = 10
+# Classes are unequal if one is this many times as common as another.
+_UNEQUAL = 1.5
+# A stray class has at most so many samples, and this share of the second largest one's.
+_MOST_STRAYS, _STRAY_SHARE = 4, 0.1
 
 
 class Task(ABC):
@@ -37,7 +41,6 @@ class Task(ABC):
     has_classes: ClassVar[bool]
     """Whether y holds labels, so that a model has `classes_` and no prediction intervals."""
     default_loss: ClassVar[type[Loss]]
-    default_scoring: ClassVar[str]
     measures: ClassVar[tuple[str, ...]]
     """The names of the measures that are usually reported."""
 
@@ -83,6 +86,10 @@ class Task(ABC):
         return None
 
     @abstractmethod
+    def default_scoring(self, y: Values, *, can_rank: bool = True) -> str:
+        """Name the score that leads, for a model that can or cannot rank the samples."""
+
+    @abstractmethod
     def scoring_advice(self, y: Values) -> str:
         """Finish "The scoring cannot score ..." with what y is, and scorers that suit it."""
 
@@ -101,7 +108,6 @@ class Classification(Task):
     name = "classification"
     has_classes = True
     default_loss = LOSSES["logistic"]
-    default_scoring = "accuracy"
     measures = ("accuracy", "balanced_accuracy", "roc_auc")
 
     def check(self, y: Values) -> Values:
@@ -144,6 +150,12 @@ class Classification(Task):
         absent = {label for part in training_parts for label in np.setdiff1d(y, part).tolist()}
         return f"sample of class {first_few(map(repr, sorted(absent)), 5)}" if absent else None
 
+    def default_scoring(self, y: Values, *, can_rank: bool = True) -> str:
+        if not are_unequal(y):
+            return "accuracy"
+        has_two = len(self.classes(y)) - len(stray_classes(y)) == 2
+        return "roc_auc" if has_two and can_rank else "balanced_accuracy"
+
     def scoring_advice(self, y: Values) -> str:
         count = len(self.classes(y))
         return f"these {count} classes; use one such as accuracy or balanced_accuracy"
@@ -158,7 +170,6 @@ class Regression(Task):
     name = "regression"
     has_classes = False
     default_loss = LOSSES["squared"]
-    default_scoring = "r2"
     measures = ("r2", "rmse", "bias")
 
     def check(self, y: Values) -> Floats:
@@ -175,6 +186,9 @@ class Regression(Task):
     def best_constants(self, y: Values) -> Floats:
         return np.asarray(y.mean(axis=0, keepdims=True))
 
+    def default_scoring(self, y: Values, *, can_rank: bool = True) -> str:
+        return "r2"
+
     def scoring_advice(self, y: Values) -> str:
         return "numbers; use one such as r2 or neg_mean_absolute_error"
 
@@ -185,6 +199,20 @@ class Regression(Task):
 CLASSIFICATION = Classification()
 REGRESSION = Regression()
 TASKS: dict[str, Task] = {task.name: task for task in (CLASSIFICATION, REGRESSION)}
+
+
+def stray_classes(labels: Values) -> Values:
+    """Return the classes, such as a mistyped label, that are too rare to count like the others."""
+    classes, counts = np.unique(labels, return_counts=True)
+    second = np.sort(counts)[-2:][0]
+    most = np.clip(_STRAY_SHARE * second, 1, _MOST_STRAYS)
+    return np.asarray(classes[(counts <= most) & (counts < second)])
+
+
+def are_unequal(labels: Values) -> bool:
+    """Tell whether some classes are so much commoner than others that accuracy misleads."""
+    counts = np.unique(labels[~np.isin(labels, stray_classes(labels))], return_counts=True)[1]
+    return bool(counts.max() >= _UNEQUAL * counts.min())
 
 
 def infer_task(y: Any, name: Any = None) -> Task:

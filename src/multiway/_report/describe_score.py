@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from multiway._evaluation.measures import are_unequal
 from multiway._evaluation.results import (
     Comparison,
     Evaluation,
@@ -14,6 +13,7 @@ from multiway._evaluation.results import (
     model_scores,
     warning_notes,
 )
+from multiway._fitting.task import are_unequal
 from multiway._report.record import DominantError, GroupRow, Origins, Score
 
 # Among fewer samples, one often makes most of the error by chance.

@@ -151,6 +151,11 @@ class Methods:
             yield f"Within each training part, {steps}the model was tuned on {count}inner folds."
         if score.interval is not None:
             yield _interval(score)
+        if score.metric == "balanced_accuracy" and score.unequal_classes:
+            yield (
+                "A model with probabilities and without class weights was scored at equal priors: "
+                "its probabilities were divided by the classes' shares in its training part."
+            )
         if score.row("flat"):
             yield (
                 "The flat model was a tuned ridge-penalised model of the vectorised samples, on "

@@ -60,7 +60,7 @@ class ModelOptions:
     low_rank_outputs: Switch = False
     """With three or more classes: make them share a few tensors."""
     balanced: Switch = False
-    """Weight the classes equally, and score by balanced accuracy."""
+    """Weight the classes equally, so that rare ones are predicted too."""
     alphas: PositiveInt | None = None
     """How many penalties to try: by default 15 for a trace norm, and 5 for CP and Tucker."""
     eps: PositiveFloat | None = None
@@ -78,7 +78,8 @@ class FoldOptions:
     inner_folds: FoldCount | None = None
     """How many folds of the training part tune a model: 5 for the default model, 3 for others."""
     scoring: str | None = None
-    """A scikit-learn scorer to tune and score by, such as accuracy or roc_auc."""
+    """A scikit-learn scorer to tune and score by, such as accuracy or roc_auc. The default is r2
+    or accuracy; for unequal classes, roc_auc for two and balanced_accuracy for more."""
     shuffle: Switch = False
     """Shuffle the samples before splitting. Not for samples in time order."""
     seed: NonNegativeInt = 0

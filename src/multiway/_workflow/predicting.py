@@ -121,7 +121,9 @@ def predict(
         if truth and table is not None:
             output = partial(_output, estimator, X, options)
             groups = groups_of_test_set(table, saved.record.data)
-            score = prediction_score(estimator, predictions, output, truth, asked.scoring, groups)
+            score = prediction_score(
+                estimator, predictions, output, truth, asked.scoring, groups, saved.record.data
+            )
             score = score and replace(
                 score,
                 targets=reading.get("targets") or [],

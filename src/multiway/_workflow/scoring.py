@@ -65,8 +65,6 @@ def score(
 def _beside_baselines(run: Run, choice: ModelChoice, estimator: BaseEstimator) -> Comparison:
     """Score the estimator and the baselines, which weight the classes as it does."""
     log.info("Scoring on held-out folds, tuning anew within each")
-    if choice.class_weight and run.folds.scoring is None:
-        run = replace(run, folds=replace(run.folds, scoring="balanced_accuracy"))
     baselines = ["covariates", "chance"] if run.data.covariates else ["chance"]
     if suits_flat_models(run.data.X):
         baselines.insert(0, "flat")

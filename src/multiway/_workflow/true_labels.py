@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,14 @@ from multiway._base.names import first_few
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._evaluation.measures import measure
-from multiway._evaluation.metrics import Predictions, metric_of, usual_metrics
-from multiway._fitting.task import CLASSIFICATION, REGRESSION
-from multiway._report.record import PredictionScore
+from multiway._evaluation.metrics import (
+    Predictions,
+    decided_at_equal_priors,
+    metric_of,
+    usual_metrics,
+)
+from multiway._fitting.task import CLASSIFICATION, REGRESSION, are_unequal, stray_classes
+from multiway._report.record import DataSummary, PredictionScore
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._formats.cells import MISSING
 from multiway.io._study.columns import EVENTS
@@ -90,6 +95,7 @@ def prediction_score(
     truth: Truth,
     scoring: str | None,
     groups: Values | None,
+    data: DataSummary | None,
 ) -> PredictionScore | None:
     """Return the score with its interval and chance level, and the usual measures beside it.
 
@@ -103,12 +109,16 @@ def prediction_score(
     values = values.reshape(len(rows), -1) if values.ndim > 2 else values
     task = REGRESSION if classes is None else CLASSIFICATION
     outputs = map(output, ("predict_proba", "decision_function"))
-    scores = [None if each is None else each[rows] for each in outputs]
-    paired = Predictions(task, truth.y.reshape(values.shape), values, classes, *scores)
+    chances, decisions = (None if each is None else each[rows] for each in outputs)
+    paired = Predictions(task, truth.y.reshape(values.shape), values, classes, chances, decisions)
     # Within one group, the interval can only be for more samples of that group.
     n_groups = 0 if groups is None else len(np.unique(groups[rows]))
     clusters = groups[rows] if groups is not None and n_groups > 1 else np.arange(len(rows))
-    name = scoring or task.default_scoring
+    trained_on = _training_labels(classes, data)
+    if trained_on is not None:
+        decided = decided_at_equal_priors(estimator, values, chances, trained_on)
+        paired = replace(paired, at_equal_priors=decided, strays=stray_classes(trained_on).tolist())
+    name = scoring or _default_scoring(paired, trained_on)
     metric = metric_of(name)
     assert metric is not None
     main = measure(metric, paired, clusters)
@@ -124,3 +134,19 @@ def prediction_score(
         n_groups=n_groups if n_groups > 1 else None,
         measures={key: measure(m, paired, clusters) for key, m in usual_metrics(paired).items()},
     )
+
+
+def _training_labels(classes: Values | None, data: DataSummary | None) -> Values | None:
+    """Return each class as often as the model was fitted to it, if its record tells."""
+    if classes is None or data is None or len(data.classes or ()) != len(classes):
+        return None
+    assert data.classes is not None
+    # Both are in sorted order, and the record's names are text whatever the labels were.
+    return np.repeat(classes, list(data.classes.values()))
+
+
+def _default_scoring(paired: Predictions, trained_on: Values | None) -> str:
+    """Lead as the fit did if its classes were unequal, unless there is only one to score."""
+    is_as_fitted = trained_on is not None and are_unequal(trained_on) and len(set(paired.y)) > 1
+    labels = trained_on if trained_on is not None and is_as_fitted else paired.y
+    return paired.task.default_scoring(labels, can_rank="roc_auc" in usual_metrics(paired))
