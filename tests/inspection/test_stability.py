@@ -30,7 +30,8 @@ def test_equal_planted_components_are_stable_and_noise_is_not():
     records = result.to_records()
     assert len(records) > 4
     assert all(record["stable"] == (record["component"] < 2) for record in records)
-    assert result.chance[0][:2] == pytest.approx(2 / 12)
+    assert (result.chance[0][:2] >= 2 / 12).all()
+    assert (result.chance[0][:2] < 0.5).all()
     assert np.median(result.coef_cosines) > 0.9
     assert result.coef_std[0, 0] == pytest.approx(200**-0.5, rel=0.8)
     assert repr(result).count("*") == 5
@@ -81,7 +82,7 @@ def test_resamples_keep_groups_whole_and_classes_present(labels):
     draws = np.array([bootstrap.draw(rng) for _ in range(30)])
     assert not np.ptp(draws.reshape(30, 6, 4), axis=2).any()
     assert draws[:, labels == 1].any(axis=1).all()
-    assert (draws.sum(axis=1) == 24).all()
+    np.testing.assert_allclose(draws.sum(axis=1), 24)
     assert len(np.unique(draws, axis=0)) > 10
 
 
@@ -100,10 +101,25 @@ def test_zero_coefficients_have_no_components():
     assert not result.coef_cosines.any()
 
 
-def test_doubtful_results_warn():
+@pytest.mark.parametrize("n_groups", [2, 3, 4])
+def test_resamples_of_few_groups_vary_as_new_studies_would(n_groups):
+    values, rng = np.arange(n_groups) ** 2, np.random.RandomState(0)
+    bootstrap = Bootstrap(n_groups, None, np.arange(n_groups))
+    means = [np.average(values, weights=bootstrap.draw(rng)) for _ in range(2000)]
+    assert np.var(means) == pytest.approx(values.var(ddof=1) / n_groups, rel=0.1)
+
+
+def test_a_direction_that_dominates_x_gets_no_star():
+    samples = 0.05 * X + X[:, :1, :1] * np.outer(np.hanning(12), np.hanning(10))
+    y = NOISE + 0.1 * X[:, 0, 0]
+    model = TraceNormRegressor(0.05, norm=0).fit(samples, y)
+    first, *_ = records = stability(model, samples, y, random_state=0).to_records()
+    assert min(first["median"], first["chance"]) > 0.9
+    assert not any(record["stable"] for record in records)
+
+
+def test_refits_that_do_not_converge_warn():
     model = TraceNormRegressor(0.2).fit(X, Y)
-    with pytest.warns(UserWarning, match="With 2 groups"):
-        stability(model, X, Y, groups=np.arange(200) % 2, n_resamples=2, random_state=0)
     with pytest.warns(ConvergenceWarning, match="2 of 2 refits"):
         stability(model.set_params(max_iter=1), X, Y, n_resamples=2, random_state=0)
 

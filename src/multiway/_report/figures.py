@@ -134,7 +134,8 @@ def model_figures(
     if stability is not None:
         yield Drawing(
             "Stability",
-            "How much of each vector comes back in refits to resamples.",
+            "How much of each vector comes back in refits to resamples. Chance is what one refit "
+            "in ten to shuffled targets reaches.",
             lambda: plot.stability(stability()),
         )
     yield Drawing(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded, routed, warn
 from multiway._estimators.linear import chosen_model, observations_for, with_fit
+from multiway._evaluation.shuffling import Labellings
 from multiway._fitting.fit import Fit, Model
 from multiway._fitting.observations import Observations
 from multiway.inspection._model import features, final_estimator
@@ -28,7 +30,6 @@ _ROWS_PER_MODE = 6
 _MAX_DRAWS = 1000
 # Vectors whose values are within this ratio may trade places or rotate into each other.
 _NEAR = 2 / 3
-_FEW_GROUPS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -42,8 +43,9 @@ class Stability:
     similarities : tuple of ndarray of shape (n_resamples, rank)
         For each mode, from 0 (a component is absent from a refit) to 1 (it came back whole).
     chance : tuple of ndarray of shape (rank,)
-        For each mode, the mean similarity to random vectors. Components that fit noise score
-        higher, because resamples share their samples with the model.
+        For each mode, the similarity that one refit in ten to shuffled targets reaches, or the mean
+        similarity to random vectors if that is higher. It is near 1 for a direction that dominates
+        X, which any targets would give.
     ranks : ndarray of shape (n_resamples, n_modes)
         The ranks of the refits.
     coef_cosines : ndarray of shape (n_resamples,)
@@ -124,6 +126,7 @@ class Stability:
         return (
             f"{title}\n{table}\n\n"
             f"* stable: over {_STABLE:.0%} of the way from chance to 1 in nine refits of ten\n"
+            "chance: what one refit in ten to shuffled targets reaches\n"
             f"Median cosine of the coefficients: {np.median(self.coef_cosines):.2f}"
         )
 
@@ -150,6 +153,7 @@ def stability(
     A component is a vector of `mode_spectra`. Its similarity to a refit is its squared length in
     the span of the refit's m leading vectors, where m counts the model's values that are at least
     2/3 of the component's own. Signs, order and rotations among near-equal values do not matter.
+    As many refits to shuffled targets show what similarity comes by chance.
 
     Parameters
     ----------
@@ -157,8 +161,7 @@ def stability(
     X, y : array-like
         The data that the model was fitted to.
     groups : array-like of shape (n_samples,), optional
-        Runs or people, which are then drawn whole. Every resample holds every class. Fewer than
-        five groups bring a warning.
+        Runs or people, which are then drawn whole. Every resample holds every class.
     covariates : array-like, data frame or dict of columns, optional
         Those that the model was fitted with. A resample may lack a category.
     n_resamples : int, default=30
@@ -186,18 +189,25 @@ def stability(
     observed = observations_for(estimator, features(model, X, groups), y, covariates, groups)
     labels = observed.y if observed.task.has_classes else None
     bootstrap = Bootstrap(len(observed.y), labels, observed.info.groups)
-    if groups is not None and bootstrap.n_units < _FEW_GROUPS:
-        warn(f"With {bootstrap.n_units} groups, resamples differ little and overstate stability.")
     draws = [(bootstrap.draw(rng), rng.randint(2**31 - 1)) for _ in range(n_resamples)]
+    shuffles = Labellings.of(observed, estimator).draw(n_resamples, rng)
 
     spectra = mode_spectra(model)
     coef = estimator.coef_
     total, squares = np.zeros((2, *coef.shape))
     similarities, ranks, cosines, n_unconverged = [], [], [], 0
-    tasks = ((chosen_model(estimator, seed), counts) for counts, seed in draws)
+    resampled = ((chosen_model(estimator, seed), observed.y, weights) for weights, seed in draws)
+    shuffled = (
+        (chosen_model(estimator, seed), labelling, np.ones(len(labelling)))
+        for labelling, (_, seed) in zip(shuffles, draws, strict=True)
+    )
+    run = partial(run_tasks, _refit, observed, n_jobs=n_jobs, portable=observed.X.in_memory)
     with routed():
-        refits = run_tasks(_refit, observed, tasks, n_jobs=n_jobs, portable=observed.X.in_memory)
-        for refit, converged in refits:
+        by_chance = [
+            list(map(_similarities, spectra, mode_spectra(with_fit(estimator, refit))))
+            for refit, _ in run(shuffled)
+        ]
+        for refit, converged in run(resampled):
             others = mode_spectra(with_fit(estimator, refit))
             similarities.append(list(map(_similarities, spectra, others)))
             ranks.append([other.rank for other in others])
@@ -211,19 +221,24 @@ def stability(
     return Stability(
         spectra=spectra,
         similarities=tuple(np.array(rows) for rows in zip(*similarities, strict=True)),
-        chance=tuple(_spans(spectrum) / len(spectrum.vectors) for spectrum in spectra),
+        chance=tuple(map(_chance, spectra, zip(*by_chance, strict=True))),
         ranks=np.array(ranks),
         coef_cosines=np.array(cosines),
         coef_std=np.sqrt(np.maximum(squares - total**2 / n_resamples, 0) / (n_resamples - 1)),
-        n_groups=None if groups is None else bootstrap.n_units,
+        n_groups=None if observed.info.groups is None else bootstrap.n_units,
     )
 
 
-def _refit(observed: Observations, model: Model, counts: Indices) -> tuple[Fit, bool]:
+def _refit(observed: Observations, model: Model, y: Values, weights: Floats) -> tuple[Fit, bool]:
     """Fit one resample, with weights in place of repeated rows, and tell whether it converged."""
     with recorded() as caught:
-        refit = model.fit(observed.with_info(sample_weight=counts.astype(np.float64)))
+        refit = model.fit(replace(observed, y=y).with_info(sample_weight=weights))
     return refit, not any(isinstance(warning, ConvergenceWarning) for warning in caught)
+
+
+def _chance(spectrum: ModeSpectrum, of_shuffles: tuple[Floats, ...]) -> Floats:
+    of_random_vectors = _spans(spectrum) / len(spectrum.vectors)
+    return np.asarray(np.maximum(np.percentile(of_shuffles, 90, axis=0), of_random_vectors))
 
 
 def _spans(spectrum: ModeSpectrum) -> Indices:
@@ -241,7 +256,9 @@ def _similarities(spectrum: ModeSpectrum, refit: ModeSpectrum) -> Floats:
 class Bootstrap:
     """Draws units with replacement: groups if there are any, and samples otherwise.
 
-    If no unit holds two classes, units are drawn within each class.
+    If no unit holds two classes, units are drawn within each class. One unit fewer is drawn than
+    there are, and weighs more for it (Rao and Wu 1988). Otherwise resamples of a few groups would
+    vary less than new studies do.
     """
 
     def __init__(self, n_samples: int, labels: Values | None, groups: Values | None) -> None:
@@ -258,13 +275,15 @@ class Bootstrap:
             where = " in each class" if self.n_units > 1 else ""
             raise ValueError(f"There is nothing to resample: the data have one {unit}{where}.")
 
-    def draw(self, rng: np.random.RandomState) -> Indices:
-        """Return how often each sample is drawn."""
+    def draw(self, rng: np.random.RandomState) -> Floats:
+        """Return each sample's weight in a resample."""
         for _ in range(_MAX_DRAWS):
-            units = np.concatenate([rng.choice(members, len(members)) for members in self._strata])
-            counts = np.bincount(units, minlength=self.n_units)[self._units]
-            if np.bincount(self._classes, counts).all():
-                return counts
+            weights = np.zeros(self.n_units)
+            for members in self._strata:
+                count = max(len(members) - 1, 1)
+                np.add.at(weights, rng.choice(members, count), len(members) / count)
+            if np.bincount(self._classes, weights[self._units]).all():
+                return weights[self._units]
         raise ValueError(
             f"None of {_MAX_DRAWS} resamples of the groups held every class: too many classes "
             "occur in only one or two groups."
