@@ -28,10 +28,60 @@ def test_entries_have_students_t():
     assert str(found).startswith("3 of 24 entries")
 
 
-def test_several_classes_have_fishers_f():
+def test_unequal_classes_have_welchs_t():
     X, y = planted(n_classes=3)
-    found = significance(CLASSIFIER, X, y, permutations=99)
-    np.testing.assert_allclose(found.statistic, stats.f_oneway(*(X[y == k] for k in range(3)))[0])
+    X[y == 0] *= 3
+    t = np.array([stats.ttest_ind(X[y == k], X[y != k], equal_var=False)[0] for k in range(3)])
+    np.testing.assert_allclose(significance(CLASSIFIER, X, y == 0, permutations=9).statistic, t[0])
+    several = significance(CLASSIFIER, X, y, permutations=9)
+    np.testing.assert_allclose(several.statistic, np.max(t**2, axis=0))
+
+
+FEW = np.arange(60) % 6 == 0
+SKEWED = np.random.default_rng(0).lognormal(size=60)
+PEOPLE = np.repeat(np.arange(24), [1] * 6 + [3] * 18)
+UNEVEN = {
+    "two classes": (CLASSIFIER, FEW, 1 + 3 * FEW[:, None, None], None),
+    "in one channel": (CLASSIFIER, FEW, 1 + np.outer(FEW, [3, 0, 0, 0])[:, :, None], None),
+    "three classes": (CLASSIFIER, ~FEW * (1 + np.arange(60) % 2), 1 + 3 * FEW[:, None, None], None),
+    "within runs": (CLASSIFIER, FEW, 1 + 3 * FEW[:, None, None], np.arange(60) // 12),
+    "numbers": (REGRESSOR, SKEWED, SKEWED[:, None, None], None),
+    "people with fewer samples": (CLASSIFIER, PEOPLE < 6, 1, PEOPLE),
+}
+
+
+@pytest.mark.parametrize("mode", [None, 0])
+@pytest.mark.parametrize("design", UNEVEN)
+def test_more_noise_is_no_finding(design, mode):
+    model, y, spread, groups = UNEVEN[design]
+    n_false = 0
+    for seed in range(40):
+        X = np.random.default_rng(seed).normal(size=(60, 4, 30)) * spread
+        options = {"mode": mode, "groups": groups, "permutations": 19, "random_state": seed}
+        n_false += significance(model, X, y, **options).p_values.min() <= 0.05
+    assert n_false <= 6
+
+
+def test_an_effect_is_found_in_a_small_noisy_class():
+    X = np.random.default_rng(1).normal(size=(60, 4, 6)) * (1 + FEW[:, None, None])
+    X[FEW, 2, 3] += 4
+    assert np.argwhere(significance(CLASSIFIER, X, FEW).p_values <= 0.05).tolist() == [[2, 3]]
+
+
+def test_an_entry_that_is_the_label_has_the_least_p():
+    X, y = planted(8)
+    X[:, 0, 0] = y
+    result = significance(CLASSIFIER, X, y)
+    assert result.p_values[0, 0] == result.smallest_p == pytest.approx(2 / 70)
+
+
+@pytest.mark.parametrize("mode", [None, 1])
+def test_p_does_not_depend_on_how_x_is_cut_up(monkeypatch, mode):
+    X, y = planted(shape=(30, 20))
+    whole = significance(CLASSIFIER, X, y, mode=mode, permutations=199)
+    monkeypatch.setattr("multiway._data.blocks.PANEL", 60 * 70)
+    cut = significance(CLASSIFIER, X, y, mode=mode, permutations=199)
+    np.testing.assert_array_equal(cut.p_values, whole.p_values)
 
 
 def test_targets_count_alike_whatever_their_units():
@@ -47,10 +97,11 @@ def test_whole_groups_are_averaged_and_p_is_the_step_down_one():
     X[y] += [4, 2, 0, 0]
     means = np.array([X[groups == k].mean(axis=0) for k in range(8)])
     chosen = (np.isin(np.arange(8), own) for own in itertools.combinations(range(8), 4))
-    t = np.abs([stats.ttest_ind(means[own], means[~own])[0] for own in chosen])
+    tests = [stats.ttest_ind(means[own], means[~own], equal_var=False) for own in chosen]
+    t = np.sqrt([(test.df - 0.5) * np.log1p(test.statistic**2 / test.df) for test in tests])
     raw = [np.mean(t[:, t[0] <= own].max(axis=1) >= own - 1e-9) for own in t[0]]
     found = significance(CLASSIFIER, X, y, groups=groups)
-    np.testing.assert_allclose(np.abs(found.statistic), t[0])
+    np.testing.assert_allclose(found.statistic, tests[0].statistic)
     np.testing.assert_allclose(
         found.p_values, [np.max(raw, where=t[0] >= own, initial=0) for own in t[0]]
     )

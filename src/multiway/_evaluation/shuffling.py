@@ -64,11 +64,11 @@ class Shuffler:
 
     def means(self, values: Floats) -> Floats:
         """Average the rows of each unit's samples."""
-        return _means(values, self.unit)
+        return code_means(values, self.unit)
 
     def residuals(self, values: Floats) -> Floats:
         """Return what the strata and the terms cannot explain of a row for each unit."""
-        centred = values - _means(values, self.strata)[self.strata]
+        centred = values - code_means(values, self.strata)[self.strata]
         return np.asarray(centred - self.terms @ (self.terms.T @ centred))
 
     def targets(self, y: Values) -> Floats:
@@ -129,19 +129,20 @@ class Shuffler:
         # What a spline misses must shrink as a study grows, and can detect less and less.
         for size in range(2 + round(freedom ** (1 / 3)), 0, -1):
             curves = self.means(np.hstack([spline(column, size) for column in covariates.T]))
-            terms = self._orthonormal(curves)
-            if _UNITS_PER_TERM * terms.shape[1] <= freedom:
+            if _UNITS_PER_TERM * self._orthonormal(curves).shape[1] <= freedom:
                 break
-        return self._orthonormal(np.column_stack([terms, *self._steps(self.means(covariates))]))
+        return self._orthonormal(np.column_stack([curves, *self._steps(self.means(covariates))]))
 
     def _steps(self, covariates: Floats) -> list[Floats]:
         """Return the thresholds, such as an age limit, at which y jumps. Splines miss those."""
         y, n_units = self.targets(self._y[self.unit]), len(self._y)
         y = Basis.of(y, centre=True).columns.T
-        y -= _means(y, self.strata)[self.strata]
+        y -= code_means(y, self.strata)[self.strata]
         parabolas = [spline(column, 2) for column in covariates.T]
         steps: list[Floats] = []
-        while len(steps) < min(_MOST_STEPS, n_units // (2 * _UNITS_PER_TERM)):
+        # With more, steps would single out the members of a rare class one by one.
+        n_uncommon = n_units - np.bincount(self._codes).max()
+        while len(steps) < min(_MOST_STEPS, n_uncommon // (2 * _UNITS_PER_TERM)):
             terms = self._orthonormal(np.column_stack([*parabolas, *steps]))
             left = y - terms @ (terms.T @ y)
             best = (best_step(column, terms, left) for column in covariates.T)
@@ -153,7 +154,7 @@ class Shuffler:
         return steps
 
     def _orthonormal(self, columns: Floats) -> Floats:
-        centred = columns - _means(columns, self.strata)[self.strata]
+        centred = columns - code_means(columns, self.strata)[self.strata]
         terms, sizes, _ = np.linalg.svd(centred, full_matrices=False)
         return np.asarray(terms[:, sizes > _COLLINEAR * math.sqrt(len(columns))])
 
@@ -216,7 +217,7 @@ class Shuffler:
 
     def _coefficients(self, terms: Floats, y: Floats) -> Floats:
         """Regress the labels on the terms, with the means of the strata standing in for those."""
-        usual, count = _means(y, self.strata)[self.strata], terms.shape[1]
+        usual, count = code_means(y, self.strata)[self.strata], terms.shape[1]
         with recorded():
             if self._task.has_classes:
                 # A real penalty would loosen a tie that is nearly perfect, as that of a diagnosis
@@ -246,10 +247,13 @@ def _units(observed: Observations) -> tuple[Indices, Indices, str]:
     return units, strata, "within groups" if is_mixed.any() else "of whole groups"
 
 
-def _means(values: Floats, codes: Indices) -> Floats:
-    totals = np.zeros((codes.max() + 1, values.shape[1]))
-    np.add.at(totals, codes, values)
-    return totals / np.bincount(codes)[:, None]
+def code_means(values: Floats, codes: Indices) -> Floats:
+    """Average the rows of each code. The codes are 0, 1 and so on, with none left out."""
+    if not codes.any():
+        return np.asarray(values.mean(axis=0, keepdims=True))
+    counts = np.bincount(codes)
+    totals = np.add.reduceat(values[np.argsort(codes, kind="stable")], counts.cumsum() - counts)
+    return np.asarray(totals / counts[:, None])
 
 
 def _arrangements(counts: Counter[int]) -> Iterator[Indices]:

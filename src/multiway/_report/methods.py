@@ -209,7 +209,8 @@ class Methods:
             slices = f", and to each slice along {modes}," if modes else ""
             families = " within each of these families" if modes else ""
             yield (
-                f"The relation of the outcome to each entry{slices} was tested against "
+                f"The relation of the outcome to each entry{slices} was tested by Welch's t, with "
+                "noisier samples weighted down, against "
                 f"{findings[0].n_permutations} shuffles. Step-down maxima controlled the "
                 f"family-wise error{families}{self._cite('Westfall and Young 1993')}."
             )

@@ -56,7 +56,7 @@ def find(model: BaseEstimator, X: Any, y: Any, **design: Any) -> list[Significan
 
 def _is_same(first: Significance, second: Significance) -> bool:
     one, other = np.asarray(first.statistic), np.asarray(second.statistic)
-    return one.shape == other.shape and np.allclose(one, other, rtol=1e-4, equal_nan=True)
+    return one.shape == other.shape and np.allclose(one, other, rtol=1e-4, atol=1e-3)
 
 
 def findings(tests: Sequence[Significance], mode_names: list[str]) -> list[Finding] | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,14 +12,12 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 from tabulate import tabulate
 
-from multiway._algebra.arrays import row_blocks
 from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._base import memory
 from multiway._base.extras import require
 from multiway._base.parameters import check_count
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Floats, Indices, Values
-from multiway._data import blocks, products
+from multiway._base.types import Floats, Values
 from multiway._data.axes import Axes, mode_index, unknown_axes
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.samples import Samples
@@ -27,17 +25,23 @@ from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
 from multiway._evaluation.evaluate import task_of
-from multiway._evaluation.shuffling import Labellings, Shuffler, at_least, ignores_labels
+from multiway._evaluation.shuffling import Labellings, ignores_labels
 from multiway._fitting.observations import Observations
 from multiway.inspection._export import Entries
 from multiway.inspection._model import features, model_axes
+from multiway.inspection._welch import Welch
 
 _LEVEL = 0.05
 _MOST_SHOWN = 10
-# If groups and covariates leave less than this share of a variance, what is left is rounding.
-_LEFT = 1e-10
+# Shuffles are scored in single precision. One that comes this near counts against the truth.
+_TIED = 1e-3
 # The asymmetry that is put down to rounding, as a share of an entry's standard deviation.
 _SYMMETRIC = 1e-4
+_STATISTICS = {
+    "t": "Welch's t",
+    "F": "F (the largest square of Welch's t for one target, or for one class against the rest)",
+    "z": "z (which sums the entries' Welch statistics)",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -57,8 +61,10 @@ class Significance:
     mode : int or None
         The mode whose slices were tested.
     statistic_name : {"t", "F", "z"}
-        t for entries, or F with several classes or targets. A slice's z says by how many standard
-        deviations its entries' correlations exceed those of the shuffles.
+        Welch's t for entries. With several classes or targets, F is the largest square of the t of
+        one class against the rest, or of one target. A slice's z says by how many standard
+        deviations its entries' statistics exceed those of the shuffles. p also weighs noisy samples
+        down and counts each t's degrees of freedom, so a larger t need not have a smaller p.
     positive_class : label or None
         The class in which an entry with a positive t is higher.
     n_permutations : int
@@ -141,10 +147,10 @@ def significance(
 ) -> Significance:
     """Find the entries, or the channels, regions or times, that carry information about y.
 
-    Each entry is judged by its own correlation with y beyond the covariates, and each slice by
-    those of its entries. The p-values are family-wise, by step-down maxima over shuffles of y
-    (Westfall and Young 1993). The model's weights are not tested: they also cancel noise, and so
-    can be large where there is no signal.
+    Each entry is judged by how its mean goes with y beyond the covariates, and each slice by its
+    entries. The statistic is Welch's t, so a class may be noisier than the others. The p-values
+    are family-wise, by step-down maxima over shuffles of y (Westfall and Young 1993). The model's
+    weights are not tested: they also cancel noise, and so can be large where there is no signal.
 
     Parameters
     ----------
@@ -187,20 +193,21 @@ def significance(
     task.check_learnable(observed.y)
     classes = task.classes(observed.y)
     drawn = Labellings.of(observed, estimator)
-    correlations = _Correlations(samples, drawn.parts[0][1], observed.y)
+    welch = Welch(samples, drawn.parts[0][1], observed.y)
     shuffles = drawn.others(permutations, check_random_state(random_state))
 
-    mirror, tested = correlations.mirror(), correlations.varies.reshape(shape)
+    mirror, tested = _mirror(welch.mixture.reshape(shape)), welch.varies.reshape(shape)
     if mirror is not None and index not in mirror:
         places = np.indices(shape, sparse=True)
         tested = tested & (places[mirror[0]] <= places[mirror[1]])
     if index is None:
-        statistic, p_values = _of_entries(correlations, observed.y, shuffles, tested)
+        statistic = welch.statistic.reshape(shape)
+        p_values = _of_entries(welch, observed.y, shuffles, tested)
         if mirror is not None:
             p_values = np.minimum(p_values, p_values.swapaxes(*mirror))
-        name = "t" if correlations.width == 1 else "F"
+        name = "t" if welch.n_contrasts == 1 else "F"
     else:
-        statistic, p_values = _of_slices(correlations, [observed.y, *shuffles], tested, index)
+        statistic, p_values = _of_slices(welch, [observed.y, *shuffles], tested, index)
         tested = np.moveaxis(tested, index, 0).reshape(shape[index], -1).sum(axis=1) > 0
         axes, name = (axes[index],), "z"
     positive_class = classes.tolist()[1] if classes is not None and name == "t" else None
@@ -216,7 +223,8 @@ def significance(
         smallest_p=drawn.smallest_p(len(shuffles)),
         test=(
             f"p is family-wise over {tested.sum()} {'entries' if index is None else 'slices'}, by "
-            f"step-down maxima of {name} in {drawn.describe(permutations)}."
+            f"step-down maxima of {_STATISTICS[name]} in {drawn.describe(permutations)}. "
+            "For p, noisier samples weigh less, and each t is judged by its degrees of freedom."
         ),
         notes=tuple(drawn.notes(len(shuffles))),
     )
@@ -242,136 +250,58 @@ def _features(estimator: Any, X: Any, groups: object) -> Samples:
     return wrap(X).for_numpy()
 
 
-class _Correlations:
-    """Each entry's correlation with any labelling, beyond the shuffles' strata and covariates."""
-
-    def __init__(self, X: Samples, shuffler: Shuffler, y: Values) -> None:
-        self._shuffler = shuffler
-        self._share = 1 / np.bincount(shuffler.unit)[shuffler.unit]
-        self.freedom = shuffler.freedom
-        if self.freedom < 2:
-            raise ValueError(
-                f"{len(shuffler.first)} samples or whole groups are too few for a test with these "
-                "groups and covariates."
-            )
-        # More directions of y than this would explain any entry almost wholly.
-        self.width = min(shuffler.targets(y).shape[1], self.freedom // 2)
-        self.width = int(self._directions(y).any(axis=0).sum())
-        if not self.width:
-            raise ValueError("y is constant, or the covariates explain all of it.")
-        # Subtract one sample, so that a constant entry is exactly 0.
-        with np.errstate(invalid="ignore"):
-            self._X = X.scaled(X[0].astype(np.float64))
-            total, left = self._sums_of_squares()
-        if not np.isfinite(total).all():
-            X.require_finite()
-        self.varies = left > _LEFT * total
-        if not self.varies.any():
-            raise ValueError("X is constant, or the groups and covariates explain all of it.")
-        self._lengths = np.sqrt(np.where(self.varies, left, np.inf))
-
-    def __call__(self, labellings: list[Values]) -> Floats:
-        """Return `(n_labellings, n_entries)`: with several outputs, the multiple correlations."""
-        correlations = self._products(np.hstack([self._directions(y) for y in labellings]))
-        correlations /= self._lengths
-        if self.width == 1:
-            return correlations
-        by_labelling = correlations.reshape(len(labellings), self.width, -1)
-        return np.asarray(np.linalg.norm(by_labelling, axis=1))
-
-    def in_batches(self, labellings: list[Values]) -> Iterator[Floats]:
-        """Yield the absolute correlations of some labellings at a time."""
-        size = self.width * len(self._lengths)
-        entries = 2 * blocks.BATCH if size < blocks.CACHE else blocks.PANEL
-        for rows in row_blocks(len(labellings), size, entries):
-            yield np.abs(self(labellings[rows]))
-
-    def mirror(self) -> Pair | None:
-        """Return the two modes in which the samples are symmetric, if there are any."""
-        # A random mixture of the samples is symmetric only if they all are.
-        mixture = np.random.default_rng(0).normal(size=(len(self._shuffler.first), 1))
-        mixed = (self._products(mixture) / self._lengths).reshape(self._X.shape[1:])
-        pairs = square_pairs(mixed.shape)
-        return next((pair for pair in pairs if is_symmetric(mixed, pair, _SYMMETRIC, 1.0)), None)
-
-    def _directions(self, y: Values) -> Floats:
-        """Return `width` orthonormal columns that span the outputs; any left over are zero."""
-        targets = self._shuffler.targets(y)
-        left = self._shuffler.residuals(targets)
-        lengths = np.linalg.norm(left, axis=0)
-        spread = np.linalg.norm(targets - targets[0], axis=0)
-        left /= np.where((spread > 0) & (lengths**2 > _LEFT * spread**2), lengths, np.inf)
-        if left.shape[1] == 1:
-            return left
-        vectors, sizes, _ = np.linalg.svd(left, full_matrices=False)
-        return np.asarray((vectors * (sizes**2 > _LEFT))[:, : self.width])
-
-    def _products(self, columns: Floats) -> Floats:
-        """Multiply columns with a row for each unit by the units' mean samples."""
-        return self._X.total(products.adjoint, columns[self._shuffler.unit].T * self._share)
-
-    def _sums_of_squares(self) -> tuple[Floats, Floats]:
-        """Return each entry's sum of squares, and what the strata and covariates leave of it."""
-        shuffler, size = self._shuffler, self._X.size // len(self._X)
-
-        def of_means(codes: Indices) -> Floats:
-            total, counts = np.zeros(size), np.bincount(codes)
-            for rows in row_blocks(len(counts), size + len(self._X), blocks.PANEL):
-                members = codes[:, None] == np.arange(len(counts))[rows]
-                total += np.sum(self._products(members / np.sqrt(counts[rows])) ** 2, axis=0)
-            return total
-
-        if len(shuffler.first) < len(self._X):
-            total = of_means(np.arange(len(shuffler.first)))
-        else:
-            total = self._X.total(products.squared_deviations, self._share, np.zeros(size))
-        left = total - of_means(shuffler.strata)
-        if shuffler.terms.size:
-            left -= np.sum(self._products(shuffler.terms) ** 2, axis=0)
-        return total, left
+def _mirror(mixture: Floats) -> Pair | None:
+    """Return the two modes in which a random mixture of the samples, and so each, is symmetric."""
+    pairs = square_pairs(mixture.shape)
+    return next((pair for pair in pairs if is_symmetric(mixture, pair, _SYMMETRIC, 1.0)), None)
 
 
-def _of_entries(
-    correlations: _Correlations, y: Values, shuffles: list[Values], tested: Values
-) -> tuple[Floats, Floats]:
-    true, p_values, chosen = correlations([y])[0], np.ones(tested.shape), np.flatnonzero(tested)
-    order = chosen[np.argsort(np.abs(true[chosen]), kind="stable")]
-    batches = (batch.take(order, axis=1) for batch in correlations.in_batches(shuffles))
-    p_values.flat[order] = _step_down(np.abs(true[order]), batches)
-    width = correlations.width
-    t = true * np.sqrt((correlations.freedom - width) / np.maximum(1 - true**2, 1e-15))
-    return (t if width == 1 else t**2 / width).reshape(tested.shape), p_values
+def _of_entries(welch: Welch, y: Values, shuffles: list[Values], tested: Values) -> Floats:
+    p_values, chosen = np.ones(tested.shape), np.flatnonzero(tested)
+    true = np.concatenate([tile[0] for _, _, tile in welch.scores([y], chosen)])
+    order = chosen[np.argsort(true, kind="stable")]
+    p_values.flat[order] = _step_down(np.sort(true), welch.scores(shuffles, order), len(shuffles))
+    return p_values
 
 
 def _of_slices(
-    correlations: _Correlations, labellings: list[Values], tested: Values, mode: int
+    welch: Welch, labellings: list[Values], tested: Values, mode: int
 ) -> tuple[Floats, Floats]:
-    """Judge each slice by the fourth powers of its correlations. The true labelling is first.
+    """Judge each slice by the fourth powers of its entries' z. The true labelling is first.
 
     Squares would miss one strong entry among many, and the maximum would miss many weak ones.
     """
-    others = tuple(1 + k for k in range(tested.ndim) if k != mode)
-    sums = [
-        np.sum(np.square(batch * batch).reshape(-1, *tested.shape) * tested, axis=others)
-        for batch in correlations.in_batches(labellings)
-    ]
-    sizes = np.vstack(sums) ** 0.25
+    slices = np.nonzero(tested)[mode]
+    by_slice = np.argsort(slices, kind="stable")
+    slices, sums = slices[by_slice], np.zeros((len(labellings), tested.shape[mode]))
+    for rows, places, tile in welch.scores(labellings, np.flatnonzero(tested)[by_slice]):
+        present, starts = np.unique(slices[places], return_index=True)
+        sums[rows, present] += np.add.reduceat(np.square(tile * tile), starts, axis=1)
+    sizes = sums**0.25
     # Slices differ in how many independent entries they have, so each is put on its own scale.
     # Leaving out its largest value keeps an effect from widening that, and favours no labelling.
     usual = np.sort(sizes, axis=0)[: max(1, len(sizes) - 1)]
-    spread = np.maximum(usual.std(axis=0), 1e-6 * sizes.max(axis=0))
+    spread = np.maximum(usual.std(axis=0), _TIED * sizes.max(axis=0))
     z = (sizes - usual.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
     p_values, chosen = np.ones(z.shape[1]), np.flatnonzero(spread)
     order = chosen[np.argsort(z[0, chosen], kind="stable")]
-    p_values[order] = _step_down(z[0, order], [z[1:, order]])
+    whole = (slice(None), slice(None), z[1:, order])
+    p_values[order] = _step_down(z[0, order], [whole], len(z) - 1)
     return z[0], p_values
 
 
-def _step_down(true: Floats, batches: Iterable[Floats]) -> Floats:
+def _step_down(
+    true: Floats, tiles: Iterable[tuple[slice, slice, Floats]], n_shuffles: int
+) -> Floats:
     """Compare each of the ascending statistics with the shuffles' maxima up to its place."""
-    counts, n_labellings = np.ones(len(true)), 1
-    for batch in batches:
-        counts += at_least(np.maximum.accumulate(batch, axis=1), true).sum(axis=0)
-        n_labellings += len(batch)
+    counts, maxima = np.ones(len(true)), np.full(n_shuffles, -np.inf)
+    bars = true - _TIED * np.maximum(np.abs(true), 1)
+    for rows, places, tile in tiles:
+        # Most shuffles have already passed every statistic of the tile.
+        is_open = maxima[rows] < bars[places][-1]
+        running = np.maximum.accumulate(tile[is_open], axis=1)
+        running = np.maximum(running, maxima[rows][is_open, None])
+        counts[places] += np.sum(~is_open) + np.sum(running >= bars[places], axis=0)
+        maxima[rows] = np.maximum(maxima[rows], tile.max(axis=1))
     # No p may be below that of a larger statistic.
-    return np.maximum.accumulate(counts[::-1] / n_labellings)[::-1]
+    return np.maximum.accumulate(counts[::-1] / (n_shuffles + 1))[::-1]
