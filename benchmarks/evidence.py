@@ -124,26 +124,6 @@ def power(runs):
         row(design, share(p <= 0.05), share(whole <= 0.05))
 
 
-def family_wise(runs):
-    errors = "any entry, %", "any channel, %", "ignoring the design, %"
-    partial_errors = "with an effect: a wrong entry, %", "a wrong channel, %"
-    header("no effect", *errors, *partial_errors, "the right channel, %")
-    for design in DESIGNS:
-        flags = []
-        pairs = zip(studies(design, 0, runs), studies(design, 1, runs), strict=True)
-        for (seed, empty), (_, planted) in pairs:
-
-            def found(s, mode, given, seed=seed):
-                options = {"mode": mode, "permutations": 99, "random_state": seed} | given
-                return np.asarray(significance(s.model(), s.X, s.y, **options).p_values) <= 0.05
-
-            cases = (None, empty.given), (0, empty.given), (0, {})
-            entries, channels = (found(planted, mode, planted.given) for mode in (None, 0))
-            wrong = entries[~EFFECT].any(), channels[1:].any()
-            flags.append([*(found(empty, *case).any() for case in cases), *wrong, channels[0]])
-        row(design, *map(share, np.transpose(flags)))
-
-
 def intervals(runs):
     """Each study's model is scored on many new samples. The mean of that is what is estimated."""
     covers = "covers that mean, %", "the study's own model, %"
@@ -207,7 +187,7 @@ def cost(_):
 
 
 # Simulated studies for each row. Those that refit the default model twenty times are the dearest.
-RUNS = {cost: 1, null: 40, family_wise: 400, intervals: 80, effects: 100, power: 40}
+RUNS = {cost: 1, null: 40, intervals: 80, effects: 100, power: 40}
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in RUNS}
