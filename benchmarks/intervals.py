@@ -3,6 +3,9 @@
 Each draw trains on four fifths of the samples, but on at most 200 (400 in the simulation, as in
 the paper), and tests on at most 600 others. The standard error is that of the mean over draws.
 Width is the median over draws and targets, in standard deviations of the target.
+
+A second table simulates few groups, whose new samples are all of new groups. Its width is in
+multiples of what the true model and the true distribution of its errors would need.
 """
 
 import warnings
@@ -34,6 +37,25 @@ DRAWS = {
     "simulation": 8,
     "counts": 12,
 }
+# The groups' sizes, and the spreads of: their levels, their noise's logarithm, the noise, their X.
+FEW_GROUPS = {
+    "2 groups of 20, far apart": ([20] * 2, 2, 0, 0.5),
+    "3 groups of 20, far apart": ([20] * 3, 2, 0, 0.5),
+    "5 groups of 20, far apart": ([20] * 5, 2, 0, 0.5),
+    "10 groups of 10, far apart": ([10] * 10, 2, 0, 0.5),
+    "3 groups of 20, a little apart": ([20] * 3, 0.5, 0, 1),
+    "3 groups of 20, unequally noisy": ([20] * 3, 0, 0.5, 1),
+    "2 groups of 20, alike": ([20] * 2, 0, 0, 1),
+    "3 groups of 20, alike": ([20] * 3, 0, 0, 1),
+    "10 groups of 10, alike": ([10] * 10, 0, 0, 1),
+    "3 groups of 20, apart in X too": ([20] * 3, 2, 0, 0.5, 1),
+    "5 groups of 10, apart in X too": ([10] * 5, 2, 0, 0.5, 2),
+    "8 groups of 3 near copies": ([3] * 8, 2, 0, 0.5, 5),
+    "a group of 40 and 40 single samples": ([40] + [1] * 40, 1, 0, 1),
+    "30 groups of 3 copies": ([3] * 30, 1, 0, 0, 1e9),
+    "6 single samples": ([1] * 6, 0, 0, 1),
+}
+FEW_GROUP_DRAWS = 100
 
 
 def samples(name, seed):
@@ -73,6 +95,37 @@ def draw(name, model, seed, scheme):
     return 100 * inside.mean(), np.median((upper - lower).mean(axis=0) / y.std(axis=0))
 
 
+def draw_few_groups(seed, sizes, apart, uneven, noise, apart_in_X=0):
+    rng, n_train = np.random.default_rng(seed), sum(sizes)
+    groups = np.repeat(np.arange(len(sizes) + 1000), sizes + [1] * 1000)
+    levels, spreads = rng.normal(size=(2, groups[-1] + 1))[:, groups]
+    single, shared = rng.normal(size=(2, len(groups), 4, 5))
+    X = (single + apart_in_X * shared[groups]) / np.hypot(1, apart_in_X)
+    errors = apart * levels + noise * np.exp(uneven * spreads) * rng.normal(size=len(X))
+    y = X[:, 0].sum(axis=1) + errors
+    model = multiway.TensorRegressor().fit(X[:n_train], y[:n_train], groups=groups[:n_train])
+    try:
+        lower, upper = model.predict_interval(X[n_train:])
+    except ValueError:
+        return None
+    inside = (lower <= y[n_train:]) & (y[n_train:] <= upper)
+    return 100 * inside.mean(), (upper - lower).mean() / (2 * np.quantile(np.abs(errors), 0.9))
+
+
+def summarise(draws):
+    held, widths = np.transpose(draws)
+    mean = f"{held.mean():.1f} ± {held.std(ddof=1) / np.sqrt(len(held)):.1f}"
+    return len(held), mean, f"{held.min():.0f}", f"{np.median(widths):.2f}"
+
+
+def few_groups(options):
+    harness.header("training samples", "draws not refused", "held, %", "worst draw", "width")
+    seeds = range(options.seed, options.seed + max(2, round(options.effort * FEW_GROUP_DRAWS)))
+    for name, design in FEW_GROUPS.items():
+        draws = [draw_few_groups(seed, *design) for seed in seeds]
+        harness.row(name, *summarise([draw for draw in draws if draw is not None]))
+
+
 def main():
     parser = harness.parser(__doc__, DRAWS)
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["default"])
@@ -92,10 +145,10 @@ def main():
         has_groups = samples(name, 0)[2] is not None
         for scheme in [own for own in options.schemes if has_groups or own == "random"]:
             for model in options.models:
-                held, widths = np.array([draw(name, model, seed, scheme) for seed in seeds]).T
-                mean = f"{held.mean():.1f} ± {held.std(ddof=1) / np.sqrt(len(held)):.1f}"
-                cells = mean, f"{held.min():.0f}", f"{np.median(widths):.2f}"
-                harness.row(name, model, scheme, len(seeds), *cells)
+                draws = [draw(name, model, seed, scheme) for seed in seeds]
+                harness.row(name, model, scheme, *summarise(draws))
+    print()
+    few_groups(options)
 
 
 if __name__ == "__main__":

@@ -48,12 +48,16 @@ def test_coverage_with_covariates_and_targets_in_other_units(name):
 
 
 def test_the_bound_is_the_conformal_quantile_of_errors_on_new_groups():
-    groups, x, y = np.arange(99) // 9, X[:99], Y[:99]
+    groups, x, y = np.arange(99) // 3, X[:99], Y[:99]
     model = LATENT(tol=1e-9).fit(x, y, groups=groups)
     single = multiway.TraceNormRegressor(model.alpha_, norm="latent", tol=1e-9)
     errors = np.sort(np.abs(y - cross_val_predict(single, x, y, groups=groups, cv=GroupKFold(5))))
     assert_allclose(model.held_out_errors_[:, 0], errors, atol=1e-3)
-    assert_allclose(model.predict_interval(x, 0.8)[1] - model.predict(x), errors[79], atol=1e-3)
+    # The errors count for something between 99 samples and 33 groups.
+    reach = model.predict_interval(x, 0.8)[1] - model.predict(x)
+    rank = int(np.ceil(99 * 0.8 * (1 + model.held_out_group_share_[0] / 33)))
+    assert 80 <= rank <= 82
+    assert_allclose(reach, errors[rank - 1], atol=1e-3)
 
 
 def test_groups_widen_intervals_that_would_fail_on_a_new_group():
@@ -88,12 +92,66 @@ def test_samples_without_weight_leave_no_errors():
     assert_allclose(found, LATENT().fit(X[:80], Y[:80]).held_out_errors_)
 
 
-def test_too_few_samples_or_groups_are_warned_of():
-    model = LATENT().fit(X[:30], Y[:30], groups=np.arange(30) % 5)
-    with pytest.warns(UserWarning, match="9 held-out groups .* has 5"):
-        usual = model.predict_interval(X[:1])
-    with pytest.warns(UserWarning, match="99 held-out samples, and the model has 30"):
-        assert model.predict_interval(X[:1], 0.99)[1] > usual[1]
+def few_groups(seed, sizes, apart, apart_in_x=0):
+    """Return a model of some groups, and samples of 300 new ones."""
+    rng, n = np.random.default_rng(seed), sum(sizes)
+    groups = np.repeat(np.arange(len(sizes) + 300), sizes + [1] * 300)
+    single, shared = rng.normal(size=(2, len(groups), 2, 3))
+    x = (single + apart_in_x * shared[groups]) / np.hypot(1, apart_in_x)
+    errors = apart * rng.normal(size=len(x))[groups] + rng.normal(size=len(x))
+    y = x[:, 0].sum(axis=1) + errors / np.hypot(1, apart)
+    return multiway.TensorRegressor().fit(x[:n], y[:n], groups=groups[:n]), x[n:], y[n:]
+
+
+@pytest.mark.filterwarnings("ignore:On held-out samples")
+@pytest.mark.parametrize(
+    ("sizes", "apart", "apart_in_x", "widest"),
+    [
+        ([20] * 3, 4, 0, 2.5),
+        ([20] * 3, 0, 0, 1.25),
+        ([3] * 30, 1e9, 1e9, 1.25),
+        ([30] + [1] * 40, 1, 0, 1.25),
+        ([1] * 8, 0, 0, 3),
+    ],
+)
+def test_few_groups_get_the_level_and_little_more_if_alike(sizes, apart, apart_in_x, widest):
+    shares, widths = [], []
+    for seed in range(30):
+        model, x, y = few_groups(seed, sizes, apart, apart_in_x)
+        lower, upper = model.predict_interval(x)
+        shares.append(held((lower, upper), y))
+        widths.append((upper[0] - lower[0]) / (2 * 1.645))
+    assert np.mean(shares) > 0.86
+    assert np.median(widths) < widest
+
+
+@pytest.mark.filterwarnings("ignore:On held-out samples")
+def test_three_groups_that_differ_in_x_are_refused():
+    model, x, _ = few_groups(0, [10] * 3, 1, apart_in_x=10)
+    with pytest.raises(ValueError, match="at least 4 groups"):
+        model.predict_interval(x)
+
+
+def test_a_saved_model_that_only_counted_its_groups_assumes_that_they_differ():
+    model, x, _ = few_groups(0, [20] * 5, 0)
+    upper = model.predict_interval(x)[1]
+    del model.held_out_group_share_, model.n_held_out_distinct_
+    assert np.all(model.predict_interval(x)[1] > upper)
+    model.n_held_out_groups_ = 3
+    with pytest.raises(ValueError, match="3 held-out group"):
+        model.predict_interval(x)
+
+
+def test_large_groups_are_held_out_until_there_are_enough():
+    model = multiway.TensorRegressor().fit(X, Y, groups=np.arange(3000) // 1000)
+    assert model.n_held_out_groups_ == 3
+
+
+def test_a_level_beyond_the_largest_error_reaches_beyond_it():
+    model = LATENT().fit(X[:30], Y[:30])
+    bounds = model.predict_interval(X[30:], 0.99)
+    assert np.all(bounds[1] - model.predict(X[30:]) > model.held_out_errors_.max())
+    assert held(bounds, Y[30:]) > 0.98
 
 
 @pytest.mark.parametrize("level", [0, 1, 90, np.nan, "0.9"])

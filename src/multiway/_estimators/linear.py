@@ -31,7 +31,7 @@ from multiway._data.wrapping import ReadsInPlace, record_peaks, wrap_for_fit, wr
 from multiway._estimators.pipelines import for_scorers, unwrap
 from multiway._fitting.fit import Fit, Model
 from multiway._fitting.grouping.decision import UNGROUPED
-from multiway._fitting.intervals import interval
+from multiway._fitting.intervals import HeldOutErrors, interval
 from multiway._fitting.observations import Observations
 from multiway._fitting.scoring import Link, Scoring
 from multiway._fitting.search import Tuning
@@ -251,6 +251,8 @@ class IntervalRegressor(LinearRegressor):
 
     held_out_errors_: Floats
     n_held_out_groups_: int
+    held_out_group_share_: Floats
+    n_held_out_distinct_: float
 
     @single_threaded_blas
     def predict_interval(
@@ -260,8 +262,10 @@ class IntervalRegressor(LinearRegressor):
 
         The bounds are the prediction, less and plus the conformal quantile of the errors on the
         validation folds. The share is an average over samples like those of the fit, or over new
-        groups if it had `groups`, and holds for each target on its own. A warning tells when the
-        samples or the groups were too few for the level.
+        groups if it had `groups`, and holds for each target on its own. Few groups widen the
+        bounds, by as much as their errors differ. With under `level / (1 - level)` groups or
+        samples, the bounds also rest on roughly normal errors. Under four are refused, unless
+        they are groups whose X is alike.
 
         Parameters
         ----------
@@ -289,8 +293,13 @@ class IntervalRegressor(LinearRegressor):
         """
         check_intervals(self)
         predicted = self.predict(X, covariates=covariates, unseen=unseen)
-        n_groups = getattr(self, "n_held_out_groups_", None)
-        return interval(predicted, self.held_out_errors_, n_groups, level, self._link().loss)
+        count = len(self.held_out_errors_)
+        n_groups = min(getattr(self, "n_held_out_groups_", count), count)
+        # Where it is not known how much the groups differ, each counts as a single sample.
+        share = getattr(self, "held_out_group_share_", 1.0)
+        n_distinct = getattr(self, "n_held_out_distinct_", n_groups)
+        errors = HeldOutErrors(self.held_out_errors_, n_groups, share, n_distinct)
+        return interval(predicted, errors, level, self._link().loss)
 
 
 def check_intervals(model: object) -> None:

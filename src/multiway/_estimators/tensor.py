@@ -136,6 +136,10 @@ class TensorRegressor(IntervalRegressor, _Default):
         most 1,000 quantiles of them. For the Poisson loss, errors of the square root.
     n_held_out_groups_ : int
         With `groups`: how many of them those errors come from.
+    held_out_group_share_ : ndarray of shape (n_outputs,)
+        With `groups`: the share of those errors that a group's samples have in common.
+    n_held_out_distinct_ : float
+        With under 16 groups: how many unrelated samples their X is worth.
 
     Examples
     --------

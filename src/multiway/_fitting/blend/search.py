@@ -38,6 +38,8 @@ from multiway._solvers.priors.features import MOST_DECOMPOSED, stacked_tensors
 
 # Among many samples, this many held-out ones tell the candidates apart.
 _ENOUGH_HELD_OUT = 1000
+# Prediction intervals from the errors of fewer groups are very wide, or refused.
+_ENOUGH_GROUPS = 4
 # A candidate's weight is (least loss / its loss) ** (_SHARPNESS * sqrt(n_samples)).
 _SHARPNESS = 0.35
 # Its weight is multiplied by this for each setting in which its geometry is not plain.
@@ -57,7 +59,7 @@ def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
     centred = CentredData(observed, model)
     scorer = Scorer(tuning.scoring, centred.data, tuning.as_estimator)
     folds = centred.data.folds(tuning.cv)
-    folds = folds._replace(usable=_enough(folds.usable, centred.X.shape[0]))
+    folds = folds._replace(usable=_enough(folds.usable, centred.data.observed))
     held = _held_out(centred, folds.usable)
     with Progress(None, "Folds", show=tuning.verbose) as progress:
         candidates = Exploration(centred, held, progress).candidates(tuning.n_jobs)
@@ -88,12 +90,17 @@ def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
     return fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)
 
 
-def _enough(folds: list[Fold], n_samples: int) -> list[Fold]:
+def _enough(folds: list[Fold], observed: Observations) -> list[Fold]:
     """Return all the folds or, if their fits need iterations, the first that hold out enough."""
-    if n_samples <= MOST_DECOMPOSED:
+    if len(observed.y) <= MOST_DECOMPOSED:
         return folds
     held = np.cumsum([len(fold.validation) for fold in folds])
-    return folds[: 1 + np.searchsorted(held, _ENOUGH_HELD_OUT)]
+    last = np.searchsorted(held, _ENOUGH_HELD_OUT)
+    groups = observed.info.groups
+    if groups is not None and not observed.task.has_classes:
+        held = np.cumsum([len(np.unique(groups[fold.validation])) for fold in folds])
+        last = max(last, np.searchsorted(held, _ENOUGH_GROUPS))
+    return folds[: 1 + last]
 
 
 def _held_out(centred: CentredData, folds: Sequence[Fold]) -> HeldOut:
