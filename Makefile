@@ -46,6 +46,7 @@ benchmark: $(HAS)-benchmarks
 	$(BIN)/python -m benchmarks.disk
 	$(BIN)/python -m benchmarks.evidence
 	$(BIN)/python -m benchmarks.significance
+	$(BIN)/python -m benchmarks.effects
 	$(BIN)/python -m benchmarks.jobs
 	$(BIN)/python -m benchmarks.simulations
 	$(BIN)/python -m benchmarks.gaps

@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer, make_scorer, root_mean_squared_error
 from benchmarks.harness import header, one_thread, row
 from benchmarks.problems import eeg
 from multiway import TensorClassifier, TensorRegressor, evaluate
-from multiway.inspection import covariate_effects, significance
+from multiway.inspection import significance
 
 N, SHAPE, NEW = 60, (4, 8), 6000
 LEVELS = (0.01, 0.05, 0.2, 0.5, 0.8)
@@ -144,30 +144,6 @@ def intervals(runs):
             row(design, signal, name, f"{truth.mean():.2f}", *cells, f"{np.median(high - low):.2f}")
 
 
-def effects(runs):
-    header("a covariate's effect of 1", "estimate", "covered, %", "tied_to_X, %")
-    cases = {
-        "numbers": (False, 1, 0),
-        "numbers, 20 people": (False, 3, 0),
-        "two classes": (True, 1, 0),
-        "numbers, X depends on the covariate": (False, 1, 1),
-    }
-    for name, (has_classes, size, tie) in cases.items():
-        rows = []
-        for seed in range(runs):
-            rng, groups = np.random.default_rng(seed), np.arange(N) // size
-            age, error = rng.normal(size=(2, N // size))[:, groups]
-            X = noise(rng, N) + tie * np.multiply.outer(age, EFFECT)
-            z = age + 0.3 * np.tensordot(X, EFFECT)
-            y = z + rng.logistic(size=N) > 0 if has_classes else z + error
-            given = {"covariates": {"age": age}, "groups": groups if size > 1 else None}
-            model = Study(X, y, given).model(cv=2).fit(X, y, **given)
-            rows += covariate_effects(model, X, y, **given)
-        covered = share([own["low"] <= 1 <= own["high"] for own in rows])
-        estimate = f"{np.mean([own['effect'] for own in rows]):.2f}"
-        row(name, estimate, covered, share([own["tied_to_X"] for own in rows]))
-
-
 def cost(_):
     problem = eeg()
     X, y, model = problem.X, problem.y, TensorClassifier()
@@ -187,7 +163,7 @@ def cost(_):
 
 
 # Simulated studies for each row. Those that refit the default model twenty times are the dearest.
-RUNS = {cost: 1, null: 40, intervals: 80, effects: 100, power: 40}
+RUNS = {cost: 1, null: 40, intervals: 80, power: 40}
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in RUNS}

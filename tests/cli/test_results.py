@@ -34,8 +34,9 @@ def table(name, folder="out"):
     return dict(zip(header, map(np.array, zip(*rows, strict=True)), strict=True))
 
 
-def test_the_tables_hold_what_was_found(run, study):
+def test_the_tables_hold_what_was_found(run, study, write_table):
     X, side = study
+    write_table("labels.csv", side=side, dose=np.arange(48) % 7, visit=np.arange(48) // 12)
     flags = "--groups visit --covariates dose --axes region,time=0..2:s --scale per-entry"
     record = run.json(f"{FIT} {flags} --results out --out out/m.npz")
     found, model = table("predictions"), multiway.load("out/m.npz")
@@ -53,7 +54,7 @@ def test_the_tables_hold_what_was_found(run, study):
     assert list(coefficients) == ["region", "time", "coefficient"]
     for name, column in coefficients.items():
         np.testing.assert_array_equal(column.astype(float), expected[name])
-    dose = {"dose": X[:, 1].sum(axis=1)}
+    dose = {"dose": np.arange(48) % 7}
     pattern = multiway.inspection.activation_pattern(model, X, covariates=dose)
     np.testing.assert_allclose(table("pattern")["pattern"].astype(float), pattern.ravel())
     factors, (spectrum, _) = table("factors"), multiway.inspection.mode_spectra(model)

@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
 
-from multiway import TensorClassifier, TensorRegressor, TraceNormClassifier, TraceNormRegressor
-from multiway.inspection import covariate_effects, significance
+from multiway import TensorClassifier, TensorRegressor, TraceNormClassifier
+from multiway.inspection import significance
 from multiway.preprocessing import Mask
 
 CLASSIFIER, REGRESSOR = TensorClassifier(), TensorRegressor()
@@ -174,40 +174,3 @@ def test_a_step_that_learnt_from_y_is_refused():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         significance(REGRESSOR, **{"X": planted()[0], "y": np.arange(60.0)} | options)
-
-
-def test_an_effect_has_about_the_jackknife_interval_of_least_squares():
-    rng, groups = np.random.default_rng(0), np.arange(120) // 20
-    X, age = rng.normal(size=(120, 1)), rng.normal(size=120)
-    y, given = 1e3 * (X[:, 0] + age + rng.normal(size=120)), {"age": age, "first": groups == 0}
-    model = TraceNormRegressor().fit(X, y, covariates=given)
-    row, lost = covariate_effects(model, X, y, covariates=given, groups=groups)
-    design = np.column_stack([age, groups == 0, X, np.ones(120)])
-    slopes = [np.linalg.lstsq(design[groups != k], y[groups != k])[0][0] for k in range(7)]
-    half = stats.t.ppf(0.975, 5) * np.sqrt(5 * np.var(slopes[:6]))
-    assert (row["low"], row["high"]) == pytest.approx(slopes[6] + np.array([-half, half]), rel=0.02)
-    assert (row["covariate"], row["coefficient"]) == ("age", model.covariate_coef_[0])
-    assert not row["tied_to_X"]
-    assert np.isnan(lost["low"])
-
-
-def test_effects_are_named_by_class_and_say_when_x_shares_them():
-    X, y = planted(90, n_classes=3)
-    y, dose = np.array(list("abc"))[y], {"dose": X[:, 2, 0] + X[:, 0, 0]}
-    model = TraceNormClassifier(0.02).fit(X, y, covariates=dose)
-    rows = covariate_effects(model, X, y, covariates=dose, groups=np.arange(90) // 18)
-    assert [row["output"] for row in rows] == list("abc")
-    X = X + 2 * dose["dose"][:, None, None]
-    model = TraceNormRegressor().fit(X, y := X.sum(axis=(1, 2)), covariates=dose)
-    assert covariate_effects(model, X, y, covariates=dose)[0]["tied_to_X"]
-
-
-def test_a_site_with_one_class_has_no_effect_to_quote():
-    X, site = np.random.default_rng(0).normal(size=(60, 3, 4)), np.repeat(["a", "b", "c"], 20)
-    y, given = (np.arange(60) % 2 == 0) | (site == "c"), {"covariates": {"site": site}}
-    with pytest.warns(UserWarning, match="no finite optimum"):
-        model = TraceNormClassifier().fit(X, y, **given)
-    with pytest.warns(UserWarning, match="no finite optimum"):
-        mixed, pure = covariate_effects(model, X, y, **given)
-    assert mixed["low"] < 0 < mixed["high"]
-    assert np.isnan([pure["effect"], pure["low"], pure["high"]]).all()

@@ -109,6 +109,7 @@ def with_intervals(model: ModelSummary, effects: list[dict[str, Any]]) -> ModelS
             low=column("low", k),
             high=column("high", k),
             tied_to_X=column("tied_to_X", k),
+            withheld=effects[k * n_outputs]["withheld"],
         )
         for k, term in enumerate(model.covariates)
     ]

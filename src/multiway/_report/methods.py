@@ -217,7 +217,9 @@ class Methods:
         if model and model.has_effect_intervals:
             yield (
                 "The covariates' effects are from a regression of the outcome on them and on the "
-                "model's held-out summary of the samples, with jackknife intervals."
+                "model's held-out summary of the samples, with jackknife intervals. Each "
+                "covariate was instrumented by what remained of it after balancing against the "
+                "samples' entries."
             )
 
     def _software(self) -> Iterator[str]:

@@ -167,6 +167,8 @@ class Effect:
     low: PerOutput = None
     high: PerOutput = None
     tied_to_X: PerOutput = None
+    withheld: str | None = None
+    """Why it has no interval, or "" if it has one."""
 
 
 @dataclass(frozen=True)

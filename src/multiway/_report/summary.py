@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from multiway._base.names import listed
+from multiway._base.names import first_few, listed
 from multiway._evaluation.formatting import LEVEL, Grid, number
 from multiway._objective.named_losses import LOSSES
 from multiway._report.record import (
@@ -142,7 +142,7 @@ def ranks_text(model: ModelSummary) -> str:
 def effects_by_output(model: ModelSummary, targets: Sequence[str]) -> list[tuple[object, Effect]]:
     """Return each term's effect on each output, after that output's name if it has one."""
     rows = []
-    for term in model.covariates:
+    for term in map(_as_shown, model.covariates):
         count = np.size(term.effect)
         outputs: Sequence[object] = (model.classes or [])[-count:] or targets
         if not outputs:
@@ -156,20 +156,28 @@ def effects_by_output(model: ModelSummary, targets: Sequence[str]) -> list[tuple
     return rows
 
 
+def _as_shown(term: Effect) -> Effect:
+    """Withhold a saved record's effect if X varies with it and was never balanced against it."""
+    if term.withheld is None and np.any(term.tied_to_X):
+        reason = "X varies with it, which was not allowed for; fit the model again"
+        return replace(term, estimate=None, low=None, high=None, withheld=reason)
+    return term
+
+
 def effect_grid(model: ModelSummary, targets: Sequence[str]) -> Grid:
     effects = effects_by_output(model, targets)
-    grid = [["covariate", "effect", *(["95% interval"] if model.has_effect_intervals else [])]]
+    grid = [
+        ["covariate", *(["effect", "95% interval"] if model.has_effect_intervals else ["weight"])]
+    ]
     for output, term in effects[:_MOST_EFFECTS]:
         name = f"{term.name}, per unit"
         if term.category is not None:
             name = f"{term.name}, {term.category} against {term.reference}"
         if len(effects) > len(model.covariates):
             name += f", on {output}"
-        if term.tied_to_X:
-            name += " *"
         if model.has_effect_intervals:
             estimate, low, high = (number(v, "+.3g") for v in (term.estimate, term.low, term.high))
-            interval = f"{low} to {high}" if low and high else "unknown"
+            interval = f"{low} to {high}" if low and high else "none"
             grid.append([name, estimate or "unknown", interval])
         else:
             grid.append([name, number(term.effect, "+.3g")])
@@ -190,8 +198,16 @@ def effect_caption(model: ModelSummary) -> str:
     caption = effect_scale(model)
     if len(model.classes or []) > 2:
         caption += " Only differences between classes matter."
-    if any(np.any(term.tied_to_X) for term in model.covariates):
-        caption += " * X varies with this covariate, so some of X's effect may be in this one."
+    if not model.has_effect_intervals:
+        caption += " These weights serve the model's predictions, and are not effects to report."
+    terms = [_as_shown(term) for term in model.covariates]
+    for reason in dict.fromkeys(term.withheld for term in terms if term.withheld):
+        names = (
+            term.name if term.category is None else f"{term.name} {term.category}"
+            for term in terms
+            if term.withheld == reason
+        )
+        caption += f" No interval for {first_few(names, 5)}: {reason}."
     if sum(np.size(term.effect) for term in model.covariates) > _MOST_EFFECTS:
         caption += " --json lists them all."
     return caption

@@ -43,9 +43,10 @@ def of_record(record: Record) -> Iterator[Table]:
             for output, term in summary.effects_by_output(record.model, record.target_names)
         ]
         keys = ["name", "category", "reference", "output", "estimate", "low", "high", "tied_to_X"]
+        keys += ["coefficient", "withheld"]
         about = "Effects with 95% intervals, and the model's own coefficients."
         scale = summary.effect_scale(record.model)
-        yield Table("covariates", f"{about} {scale}", _columns(effects, [*keys, "coefficient"]))
+        yield Table("covariates", f"{about} {scale}", _columns(effects, keys))
     if record.unusual:
         columns = _columns(plain(record.unusual))
         # After a shuffle, or with rows left out, a sample's index is not the user's.

@@ -14,22 +14,29 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices
 from multiway._base.warnings import recorded, warn
 from multiway._data import products
-from multiway._data.covariates import Basis
+from multiway._data.covariates import Basis, Covariates
 from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel, chosen_model, observations_for
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
 from multiway._evaluation.intervals import jackknife, quantile
 from multiway._fitting.convex import ConvexModel
-from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
+from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import DataTerm
 from multiway._objective.named_losses import LOSSES
+from multiway.inspection._balancing import control_columns, determined_by
 from multiway.inspection._model import features, final_estimator
 
 _FOLDS = 5
-_MOST_BLOCKS = 20
+_MOST_BLOCKS = 40
 # An effect this large over a covariate's range, in log-odds or log counts, counts as infinite.
 _DIVERGED = 10.0
+# An inexact balance serves until the summary's slope on a covariate is this many times its 95%
+# margin, or about three standard errors. Few unrelated covariates get that far by chance.
+_CLEARLY_TIED = 1.5
+_TIED = "X varies with it, and these samples are too few or too alike to tell their effects apart"
+_INFINITE = "it is constant, repeats other covariates, or decides some samples' outcome alone"
+_LOST = "it rests on one sample or group"
 
 
 @memory.explains_device_shortage
@@ -41,7 +48,9 @@ def covariate_effects(
 
     A model's `covariate_coef_` serves its predictions: it shares the fit with a penalised X, and
     may be shrunk to calibrate probabilities. Here y is regressed on the covariates and on the
-    model's held-out summary of X, and the interval is that regression's jackknife.
+    model's held-out summary of X, with the covariates balanced against all the entries of X, so
+    that what the model misses is not credited to them. The interval is that regression's
+    jackknife. The order of the samples does not matter.
 
     Parameters
     ----------
@@ -59,11 +68,14 @@ def covariate_effects(
         - "covariate", and "output": the class or the target's number, or None for a lone target.
         - "effect": for each unit, or against the first category. It is on y, on the log-odds of
           the class, or for the Poisson loss on the log count. It is NaN if it has no finite
-          estimate, as for a site whose samples are all of one class.
-        - "low" and "high": NaN if leaving out one group loses the effect, as of a site that is one.
+          estimate, as for a site whose samples are all of one class. It is also NaN if X clearly
+          varies with the covariate and has more entries than about two thirds of the samples,
+          or if the covariate is a sum of entries.
+        - "low" and "high": NaN too if leaving out one group loses the effect, as of a site that is
+          one group.
+        - "withheld": why there is no interval, or "" if there is one.
         - "coefficient": the model's own, from `covariate_coef_`.
-        - "tied_to_X": whether the summary of X varies with this covariate. What the summary misses
-          of X's effect may then be in this one, and the interval does not allow for that.
+        - "tied_to_X": whether the summary of X varies with this covariate.
 
     Examples
     --------
@@ -81,7 +93,16 @@ def covariate_effects(
         raise ValueError("The model was fitted without covariates, so it has no such effects.")
     observed = observations_for(estimator, features(model, X, groups), y, covariates, groups)
     task, y, values = observed.task, observed.y, observed.info.covariates.encoded
-    summary = _held_out_summary(estimator, observed)
+    order, clusters = _order_and_clusters(observed)
+    summary = _held_out_summary(estimator, observed, clusters)
+    controls, is_exact = control_columns(observed.X, values, order, clusters)
+    adjusted, n_terms = np.hstack([values, controls]), values.shape[1]
+    balanced = summary
+    if is_exact:
+        # No linear function of X now varies with the covariates. The summary is made of several
+        # folds' functions, so it still does a little, which would bias the effects.
+        basis = Basis.of(adjusted, centre=True)
+        balanced = summary - values @ (basis.mixing @ basis.columns @ summary)[:n_terms] / len(y)
     units = np.ones(summary.shape[1])
     regression: Any = TraceNormClassifier(norm=0)
     if not task.has_classes:
@@ -92,27 +113,32 @@ def covariate_effects(
 
     def effects(rows: Indices) -> Floats:
         """Return `(2, outputs, covariates)`: their effects on y, and on the summary."""
-        estimates = np.full((2, len(units), values.shape[1]), np.nan)
+        estimates = np.full((2, len(units), n_terms), np.nan)
         if not task.lacking(y, [y[rows]]):
-            regression.fit(summary[rows], y[rows], covariates=values[rows])
+            regression.fit(balanced[rows], y[rows], covariates=adjusted[rows])
             basis = Basis.of(values[rows], centre=True)
-            estimates[0] = regression.covariate_coef_ * units[:, None]
+            estimates[0] = regression.covariate_coef_[..., :n_terms] * units[:, None]
             estimates[1] = (basis.mixing @ basis.columns @ summary[rows]).T / len(rows)
             estimates[:, :, basis.involved] = np.nan
         return estimates
 
-    everything = np.arange(len(y))
-    effect, slope = effects(everything)
-    summarised = replace(observed, X=wrap(summary), y=y)
-    settings = ConvexModel(term=DataTerm(LOSSES[regression.loss]))
-    if settings.prepare(summarised).covariates_diverge:
+    with recorded():
+        effect, slope = effects(np.arange(len(y)))
+        variance, n_parts = jackknife(effects, clusters, _MOST_BLOCKS)
+        summarised = replace(observed, X=wrap(summary), y=y)
+        summarised = summarised.with_info(covariates=Covariates.read(adjusted, len(y)))
+        settings = ConvexModel(term=DataTerm(LOSSES[regression.loss]))
+        diverges = settings.prepare(summarised).covariates_diverge
+    if diverges:
         # An infinite effect shows as wherever the solver stopped. That is nearly the same in every
         # refit, so the jackknife would give it a narrow interval.
         effect[:, (np.abs(effect) * np.ptp(values, axis=0) > _DIVERGED).any(axis=0)] = np.nan
-    with recorded():
-        clusters = everything if observed.info.groups is None else observed.info.groups
-        variance, n_parts = jackknife(effects, clusters, _MOST_BLOCKS)
     half, slope_half = quantile(n_parts) * np.sqrt(variance)
+    confounded = (np.abs(slope) > _CLEARLY_TIED * slope_half).any(axis=0) & (not is_exact)
+    confounded[determined_by(observed.X, values, clusters.max() + 1)] = True
+    effect[:, confounded] = np.nan
+    causes = [confounded, np.isnan(effect).any(axis=0), np.isnan(half).any(axis=0)]
+    withheld = np.select(causes, [_TIED, _INFINITE, _LOST], "")
     outputs: list[Any] = list(range(len(effect))) if len(effect) > 1 else [None]
     if task.has_classes:
         outputs = estimator.classes_.tolist()[-len(effect) :]
@@ -123,6 +149,7 @@ def covariate_effects(
             "effect": float(effect[k, j]),
             "low": float(effect[k, j] - half[k, j]),
             "high": float(effect[k, j] + half[k, j]),
+            "withheld": str(withheld[j]),
             "coefficient": float(estimator.covariate_coef_.reshape(effect.shape)[k, j]),
             "tied_to_X": bool(abs(slope[k, j]) > slope_half[k, j]),
         }
@@ -131,12 +158,35 @@ def covariate_effects(
     ]
 
 
-def _held_out_summary(estimator: LinearModel, observed: Observations) -> Floats:
+def _order_and_clusters(observed: Observations) -> tuple[Indices, Indices]:
+    """Sort the samples by their values, and number the groups, or else the samples, in that order.
+
+    Folds and blocks that are made from these depend on neither the rows' order nor groups' names.
+    """
+    X, groups = observed.X, observed.info.groups
+    direction = np.random.default_rng(0).normal(size=(1, X.size // len(X)))
+    keys = X.collect(products.forward, direction)[0], observed.info.covariates.encoded
+    order = np.lexsort(np.hstack([*keys, observed.task.columns(observed.y)]).T)
+    places = np.argsort(order)
+    if groups is None:
+        return order, places
+    _, first, index = np.unique(groups[order], return_index=True, return_inverse=True)
+    if len(first) < 2:
+        raise ValueError("groups has one value; holding a group out needs at least two.")
+    return order, np.argsort(np.argsort(first))[index][places]
+
+
+def _held_out_summary(estimator: LinearModel, observed: Observations, clusters: Indices) -> Floats:
     """Return X's standardised part of each linear predictor, from refits that lacked the sample."""
-    model, X = chosen_model(estimator, 0), observed.X
+    model, X, y = chosen_model(estimator, 0), observed.X, observed.y
     summary = np.zeros((len(X), estimator.coef_.size * len(X) // X.size))
     with recorded() as caught:
-        for fold in make_folds(_FOLDS, observed).usable:
+        # Clusters are numbered by their targets, so dealing them out gives each fold its share.
+        for part in np.unique(clusters % _FOLDS):
+            is_held = clusters % _FOLDS == part
+            fold = Fold(np.flatnonzero(~is_held), np.flatnonzero(is_held))
+            if observed.task.lacking(y, [y[fold.train]]):
+                continue
             coef = model.fit(observed.with_info(sample_weight=fold.weights(np.ones(len(X))))).coef
             (term,) = X.collect(products.forward, coef.reshape(summary.shape[1], -1))
             summary[fold.validation] = (term - term.mean(axis=0))[fold.validation]
