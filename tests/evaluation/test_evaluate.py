@@ -28,7 +28,7 @@ def data(n=60, shape=(3, 4), noise=1.0):
 
 def test_classes_are_scored_as_scikit_learn_does():
     X, z = data()
-    y, model = np.where(z > 1.5, "target", "other"), TraceNormClassifier(0.02)
+    y, model = np.where(z > np.quantile(z, 0.75), "target", "other"), TraceNormClassifier(0.02)
     result = evaluate(model, X, y, scoring="accuracy")
     predicted = cross_val_predict(model, X, y)
     probabilities = cross_val_predict(model, X, y, method="predict_proba")

@@ -27,6 +27,8 @@ def noise(seed, *shape):
     [
         (PERSON % 2, {"groups": PERSON}),
         (np.arange(30) < 9, {"cv": LeaveOneOut()}),
+        (np.arange(30) < 15, {"cv": LeaveOneOut()}),
+        (np.arange(60) % 9 == 0, {}),
         (np.arange(27) // 9, {"groups": np.arange(27) // 3, "cv": LeaveOneGroupOut()}),
         (np.tile(PERSON % 2, 2), {"groups": np.tile(PERSON, 2), "within": np.arange(60) // 30}),
     ],
@@ -91,7 +93,7 @@ def test_a_forecast_learns_nothing_of_the_later_mean():
 
 
 def test_stratified_folds_keep_all_their_samples():
-    X, y = noise(0, 53, 3), np.arange(53) % 3 == 0
+    X, y = noise(0, 28, 3), np.arange(28) % 4
     result = evaluate(RidgeClassifier(), X, y)
     expected = cross_val_predict(RidgeClassifier(), X, y, method="decision_function")
     np.testing.assert_allclose(result.decisions, expected)

@@ -22,9 +22,9 @@ from multiway._base.types import Floats, Indices, Values
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 
-# Folds are left alone if they explain less of the variance of y, as stratified ones do. An AUC
-# feels a far smaller tilt than a squared error does.
-_SLIGHT_FOR_CLASSES, _SLIGHT_FOR_NUMBERS = 0.02, 0.1
+# Folds are left alone if they explain less of the variance of y. An AUC feels a far smaller tilt
+# than a squared error does.
+_SLIGHT_FOR_CLASSES, _SLIGHT_FOR_NUMBERS = 0.005, 0.1
 # A class with under this share of the second largest one's samples costs the others none of theirs.
 _RARE = 0.2
 # Equal counts leave no tilt from rounding, so they are preferred if they keep this share as many.
@@ -42,26 +42,34 @@ def levelled(folds: Sequence[Fold], observed: Observations) -> list[Fold]:
 
 
 def _of_one_study(folds: list[Fold], observed: Observations) -> list[Fold]:
-    y, task = observed.y, observed.task
-    is_trained = np.zeros(len(y), bool)
+    is_trained = np.zeros(len(observed.y), bool)
     for fold in folds:
         is_trained[fold.train] = True
     # One split, or splits that only look forward in time, must not learn of what they hold out.
     if not all(is_trained[fold.validation].any() for fold in folds):
         return folds
-    columns = task.columns(y)
+    columns = observed.task.columns(observed.y)
     columns = columns - columns[is_trained].mean(axis=0)
     parts = [columns[fold.validation] for fold in folds]
     between = np.sum([len(part) * part.mean(axis=0) ** 2 for part in parts], axis=0)
     total = np.sum([np.sum(part**2, axis=0) for part in parts], axis=0)
-    if not task.has_classes:
-        is_tilted = bool(np.mean(between / np.where(total > 0, total, 1)) > _SLIGHT_FOR_NUMBERS)
-        return [replace(fold, is_levelled=is_tilted) for fold in folds]
-    if between.sum() <= _SLIGHT_FOR_CLASSES * total.sum():
-        return folds
-    labels = np.unique(y, return_inverse=True)[1]
+    if observed.task.has_classes:
+        is_tilted = between.sum() > _SLIGHT_FOR_CLASSES * total.sum()
+        return _with_equal_shares(folds, observed, is_trained) if is_tilted else folds
+    is_tilted = np.mean(between / np.where(total > 0, total, 1)) > _SLIGHT_FOR_NUMBERS
+    return [replace(fold, is_levelled=bool(is_tilted)) for fold in folds]
+
+
+def _with_equal_shares(folds: list[Fold], observed: Observations, is_trained: Values) -> list[Fold]:
+    y, labels = observed.y, np.unique(observed.y, return_inverse=True)[1]
     counts = np.array([np.bincount(labels[f.train], minlength=labels.max() + 1) for f in folds])
-    quotas = _quotas(counts, np.bincount(labels[is_trained], minlength=counts.shape[1]))
+    totals = np.bincount(labels[is_trained], minlength=counts.shape[1])
+    # Stratified folds differ only by rounding. That is worth a sample of each class only where the
+    # AUC of a small class leads.
+    is_stratified = np.ptp(counts, axis=0).max() <= 1 and counts.max() < totals.max()
+    if is_stratified and observed.task.default_scoring(y[is_trained]) != "roc_auc":
+        return folds
+    quotas = _quotas(counts, totals)
     groups, random = observed.info.groups, np.random.default_rng(0)
     units = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
     result = []

@@ -194,7 +194,7 @@ def group_range(score: Score) -> str:
     """Sum up groups that are too many to list."""
     scores = [row.score for row in score.by_group if not math.isnan(row.score)]
     if not scores:
-        return f"No one of the {len(score.by_group)} groups has a {score.name} of its own."
+        return f"The {score.name} is undefined within each of the {len(score.by_group)} groups."
     quantiles = np.quantile(scores, [0, 0.5, 1])
     low, median, high = (value_text(value, score.metric) for value in quantiles)
     return f"{len(scores)} groups score from {low} to {high}, with a median of {median}."

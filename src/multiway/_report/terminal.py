@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from textwrap import wrap
 
 from multiway._evaluation.formatting import (
@@ -66,7 +67,8 @@ def _score_sections(record: Record, score: Score) -> dict[str, list[str]]:
         sections["Measures"] = _grid(measure_grid(score.measures, targets))
     if score.test:
         sections["Permutation test"] = _wrapped(score.test)
-    if len(score.by_group) > _MOST_ROWS:
+    is_undefined = bool(score.by_group) and all(math.isnan(row.score) for row in score.by_group)
+    if is_undefined or len(score.by_group) > _MOST_ROWS:
         sections["By group"] = [score_text.group_range(score)]
     elif score.by_group:
         sections["By group"] = _grid(score_text.group_grid(score, score_text.group_name(record)))
