@@ -24,7 +24,7 @@ _PROBES = 128
 # How many times as far the nearest outsider must be as a set's farthest member. The fewer the
 # samples in such sets, the clearer each has to be. Each row: that ratio, the chance of such a gap
 # among unrelated samples, and the least share of the samples in such sets.
-_USUAL = 1.25, 0.2, 0.5
+_USUAL = 1.1, 0.2, 0.5
 _COMMON = 2.0, 1e-4, 0.1
 _RARE = 5.0, 1e-6, 0.0
 
