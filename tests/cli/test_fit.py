@@ -90,12 +90,12 @@ def test_a_subset_of_classes_shuffled(run, study):
     assert record["data"]["classes"] == {"0": 12, "3": 12}
 
 
-def test_labels_inside_x_and_a_hint_of_groups(run, study):
+def test_labels_and_groups_inside_x(run, study):
     X, side = study
     np.savez("all.npz", X=X, y=side, subject=np.arange(48) // 12, axis=np.arange(5))
     record = run.fit("all.npz")
     assert record["data"]["target"] == "y"
-    assert "--groups subject" in record["warnings"][0]
+    assert (record["data"]["groups"], record["data"]["n_groups"]) == ("subject", 4)
     assert f"multiway: warning: {record['warnings'][0]}\n" in run.err
     assert ".py" not in run.err
 
@@ -131,13 +131,6 @@ def test_coefficients_are_in_the_units_of_x_and_zero_outside_the_mask(run, study
     np.testing.assert_array_equal(loadmat("coef.mat")["coef"], coef)
     assert not coef[~mask].any()
     assert np.ptp(load("model.npz").decision_function(X) - np.tensordot(X, coef)) < 1e-9
-
-
-def test_sorted_targets_get_a_hint_to_shuffle(run, study):
-    X, _ = study
-    np.savez("sorted.npz", X=X, y=np.linspace(0, 1, 48))
-    assert "--shuffle" in run.json("compare sorted.npz --models chance")["warnings"][0]
-    assert not run.json("compare sorted.npz --models chance --shuffle")["warnings"]
 
 
 def test_a_stray_vector_of_x_is_not_taken_for_labels(run, study):

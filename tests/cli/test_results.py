@@ -153,7 +153,7 @@ def test_no_absolute_path_is_passed_on(run, study, tmp_path, write_table):
     (home := tmp_path / "private name").mkdir()
     os.rename("x.mat", home / "x.mat")
     np.save(home / "mask.npy", np.arange(20).reshape(4, 5) > 1)
-    write_table(home / "y.csv", y=study[1], subject=np.arange(48) // 12)
+    write_table(home / "y.csv", y=["n/a", *study[1][1:]])
     words = [f"{home}/x.mat", f"{home}/y.csv", f"--mask={home}/mask.npy", "--out", f"{home}/m.npz"]
     record = run.json(f"fit {shlex.join(words)} {QUICK} --results {tmp_path}/out")
     assert str(home) in record["warnings"][0]

@@ -21,7 +21,7 @@ from multiway._evaluation.cross_validation import subjects
 from multiway._evaluation.curves import best_step, spline
 from multiway._evaluation.formatting import LEVEL
 from multiway._fitting.grouping.decision import SEQUENTIAL
-from multiway._fitting.grouping.sets import codes_of, crossed, spans
+from multiway._fitting.grouping.sets import code_means, codes_of, crossed, spans
 from multiway._fitting.observations import Observations
 
 # Categories become strata for as long as these keep so many units on average.
@@ -61,6 +61,11 @@ class Shuffler:
         self.terms = self._terms(covariates.encoded)
         """`(n_units, n_terms)`: orthonormal columns that sum to zero in each stratum."""
         self.freedom = len(strata) - int(strata.max()) - 1 - self.terms.shape[1]
+        is_swapped = self.terms.size and self._is_discrete
+        self.shifts = observed.info.grouping.is_series and not is_swapped
+        """Whether the labels only move round in a circle, which keeps neighbours together."""
+        if self.shifts:
+            self.scheme += ", as circular shifts since neighbours are alike"
 
     def means(self, values: Floats) -> Floats:
         """Average the rows of each unit's samples."""
@@ -99,6 +104,8 @@ class Shuffler:
     @cached_property
     def n_labellings(self) -> int:
         """How many distinct ones there are, the true one included."""
+        if self.shifts:
+            return math.prod(np.bincount(self.strata).tolist())
         moves_residuals = self.terms.size and not self._is_discrete
         codes = np.arange(len(self._y)) if moves_residuals else self._codes
         alike = Counter(zip(self.strata.tolist(), codes.tolist(), strict=True)).values()
@@ -108,7 +115,7 @@ class Shuffler:
     @cached_property
     def n_renamings(self) -> int:
         """How many of them only rename the true classes, and so score as well as the true one."""
-        if not self._task.has_classes or self.terms.size:
+        if not self._task.has_classes or self.terms.size or self.shifts:
             return 1
         counts = np.zeros((self._codes.max() + 1, self.strata.max() + 1), np.intp)
         np.add.at(counts, (self._codes, self.strata), 1)
@@ -162,6 +169,12 @@ class Shuffler:
         if self.scheme == "of whole groups" and not self.strata.any():
             return random.permutation(len(self.strata))
         order = np.empty_like(self.strata)
+        if self.shifts:
+            in_turn = np.argsort(self.first)
+            for stratum in range(self.strata.max() + 1):
+                units = in_turn[self.strata[in_turn] == stratum]
+                order[units] = np.roll(units, random.randint(len(units)))
+            return order
         shuffled = np.lexsort((random.random_sample(len(order)), self.strata))
         order[np.argsort(self.strata, kind="stable")] = shuffled
         return order
@@ -247,15 +260,6 @@ def _units(observed: Observations) -> tuple[Indices, Indices, str]:
     return units, strata, "within groups" if is_mixed.any() else "of whole groups"
 
 
-def code_means(values: Floats, codes: Indices) -> Floats:
-    """Average the rows of each code. The codes are 0, 1 and so on, with none left out."""
-    if not codes.any():
-        return np.asarray(values.mean(axis=0, keepdims=True))
-    counts = np.bincount(codes)
-    totals = np.add.reduceat(values[np.argsort(codes, kind="stable")], counts.cumsum() - counts)
-    return np.asarray(totals / counts[:, None])
-
-
 def _arrangements(counts: Counter[int]) -> Iterator[Indices]:
     """Yield each distinct order of these items."""
     (code, count), *rest = counts.items()
@@ -299,7 +303,8 @@ class Labellings:
 
     def can_list(self, count: int) -> bool:
         """Tell whether so many shuffles are enough to try every labelling once."""
-        is_plain = len(self.parts) == 1 and not self.parts[0][1].terms.size
+        first = self.parts[0][1]
+        is_plain = len(self.parts) == 1 and not (first.terms.size or first.shifts)
         return is_plain and self._n_distinct <= count + 1
 
     def describe(self, count: int) -> str:

@@ -238,7 +238,6 @@ def significance_caption(findings: Sequence[Finding]) -> str:
     notes = dict.fromkeys(note for finding in findings for note in finding.notes)
     opening = (
         f"Related to the target at p <= {LEVEL}, family-wise within each row, from "
-        f"{findings[0].n_permutations} shuffles. This tests the data, and not the model's weights. "
-        "If neighbouring samples are alike, as in a time series, it finds too much."
+        f"{findings[0].n_permutations} shuffles. This tests the data, and not the model's weights."
     )
     return " ".join([opening, *notes])

@@ -22,7 +22,8 @@ from multiway._algebra.arrays import row_blocks
 from multiway._base.types import Floats, Indices, Values
 from multiway._data import blocks
 from multiway._data.samples import Samples
-from multiway._evaluation.shuffling import Shuffler, code_means
+from multiway._evaluation.shuffling import Shuffler
+from multiway._fitting.grouping.sets import code_means
 
 # If groups and covariates leave less than this share of a variance, what is left is rounding.
 _LEFT = 1e-10

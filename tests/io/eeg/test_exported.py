@@ -1,11 +1,14 @@
 """Recordings as MNE and MNE-BIDS write them, against what MNE makes of them by hand."""
 
+import warnings
+
 import mne
 import mne_bids
 import numpy as np
 import pandas as pd
 import pytest
 
+from multiway._base.warnings import MultiwayWarning
 from multiway.io import Epocher, read_dataset
 from tests.io.recordings import epochs_of, oddball, raw_from, saved, write_table
 
@@ -70,9 +73,8 @@ def test_tasks_and_versions_are_not_pooled_in_silence(tmp_path):
     with pytest.warns(UserWarning, match="tasks a, b are pooled"):
         read_dataset(tmp_path, **WINDOW)
     for options in {"select": "task=a,b"}, {"target": "task"}:
-        with pytest.warns(UserWarning, match="not used") as caught:
+        with warnings.catch_warnings(action="error", category=MultiwayWarning):
             read_dataset(tmp_path, **options, **WINDOW)
-        assert not any("pooled" in str(own.message) for own in caught)
     to_bids(oddball(n_trials=2), tmp_path, processing="clean")
     with pytest.raises(ValueError, match="whose processing is clean, n/a"):
         read_dataset(tmp_path, **WINDOW)

@@ -52,10 +52,8 @@ def test_participants_and_selections(bids):
         read_dataset(bids, **WINDOW, select="subject=03")
 
 
-def test_people_on_both_sides_of_a_split_bring_a_warning(bids):
+def test_the_people_of_a_study_are_its_groups(bids):
     assert read_dataset(bids, **WINDOW).description["groups"] == "subject"
-    with pytest.warns(UserWarning, match="one value of dx, but lies in several of the groups"):
-        read_dataset(bids, **WINDOW, target="dx", groups="session")
 
 
 @pytest.fixture

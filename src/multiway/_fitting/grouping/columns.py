@@ -137,10 +137,15 @@ class UnusedColumns:
     def confounds(self, points: Floats, groups: Values | None) -> list[str]:
         """Name the columns of categories that predict the target, and that X predicts."""
         units = np.arange(len(points)) if groups is None else sets.codes_of(groups)
-        names = []
+        names, people = [], self._named(_SUBJECT)
         for name, codes in self.codes.items():
-            is_category = sets.count(codes) <= min(_MOST_BATCHES, len(codes) // 3)
-            if not is_category or sets.is_nested(codes, units):
+            if sets.is_nested(codes, units):
+                continue
+            if name in people and sets.is_nested(codes, sets.codes_of(self.y)):
+                # X always tells people apart.
+                names.append(name)
+                continue
+            if sets.count(codes) > min(_MOST_BATCHES, len(codes) // 3):
                 continue
             # The samples of a group are one piece of evidence, as far as they agree.
             alike = sets.crossed(units, sets.crossed(codes, sets.codes_of(self.y)))

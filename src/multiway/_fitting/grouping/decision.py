@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from multiway._base.types import Floats, Indices, Values
 from multiway._fitting.grouping import sets
 from multiway._fitting.grouping.columns import GroupColumn, UnusedColumns
 from multiway._fitting.grouping.replicates import copies, replicates, sketch
-from multiway._fitting.grouping.timing import Timeline, overlaps
+from multiway._fitting.grouping.timing import Timeline, is_series, overlaps
 from multiway._fitting.task import Task
 
 NONE = "none"
@@ -41,6 +42,8 @@ class Grouping:
     ties: Indices | None = None
     starts: Floats | None = None
     """As in `Timeline`, if any epochs overlap."""
+    is_series: bool = False
+    """Whether neighbouring samples are alike, so that a shuffle must keep their order."""
     reason: str = NONE_FOUND
     """What was decided, and why, in a line."""
     cautions: tuple[str, ...] = ()
@@ -72,7 +75,7 @@ def group_samples(
     X: Any,
     y: Values,
     task: Task,
-    groups: object,
+    groups: Any,
     columns: Mapping[str, Values],
     *,
     within: Values | None = None,
@@ -86,45 +89,36 @@ def group_samples(
     columns suggest.
     """
     is_independent = says_none(groups) or (groups is None and INDEPENDENT in columns)
+    infers = not (is_independent or has_splitter)
     unused = UnusedColumns.of(columns, y, task, within, covariates)
-    column, given = None, None
-    if isinstance(groups, GroupColumn):
-        column, given = groups, groups.labels
-    elif groups is not None and not is_independent:
-        given = np.asarray(groups)
-        column = GroupColumn("groups", given)
-    elif not (is_independent or has_splitter):
-        column = unused.groups()
+    given = None
+    if groups is not None and not is_independent:
+        given = groups if isinstance(groups, GroupColumn) else GroupColumn("groups", groups)
+    column = given or (unused.groups() if infers else None)
 
-    targets, points, timeline = sets.codes_of(y), sketch(X), Timeline.of(columns)
-    kinds: dict[str, Indices] = {}
-    cautions = []
-    if points is not None:
-        kinds["copies"] = same = copies(points)
-    if points is not None and not is_independent:
-        first = np.unique(same, return_index=True)[1]
-        near = replicates(points[first], targets[first] if task.has_classes else None)
-        kinds |= {"replicates": near[same]} if sets.count(near) < len(first) else {}
+    points, timeline, targets = sketch(X), Timeline.of(columns), sets.codes_of(y)
+    classes = targets if task.has_classes else None
+    kinds = {} if points is None else _alike(points, classes, only_copies=is_independent)
+    starts, cautions = None, []
     if timeline is not None:
-        kinds["overlapping epochs"] = timeline.chains()
+        if timeline.has_overlap:
+            starts, kinds["overlapping epochs"] = timeline.starts, timeline.chains()
         stretches = timeline.stretches(targets)
         if stretches is not None:
             if task.has_classes and timeline.is_sequential(stretches, targets, unused.subjects):
-                cautions.append(SEQUENTIAL)
-            elif not (is_independent or has_splitter):
+                cautions = [SEQUENTIAL]
+            elif infers:
                 kinds["stretches of one target"] = stretches
-
     kinds = {kind: codes for kind, codes in kinds.items() if sets.count(codes) < len(y)}
-    ties = None
-    for codes in kinds.values():
-        ties = codes if ties is None else sets.joined(ties, codes)
+    ties = reduce(sets.joined, kinds.values()) if kinds else None
     labels = None if column is None else column.labels
     if labels is not None and ties is not None and within is None:
         labels = _joined(labels, ties)
-    starts = timeline.starts if timeline is not None and timeline.has_overlap else None
-    grouping = Grouping(given, labels, ties, starts)
-    if points is not None and not cautions:
-        cautions = list(map(_confound, unused.confounds(points, grouping.units)))
+    grouping = Grouping(None if given is None else given.labels, labels, ties, starts)
+
+    if points is not None and not is_independent:
+        cautions = cautions or list(map(_confound, unused.confounds(points, grouping.units)))
+        grouping = replace(grouping, is_series=_is_series(grouping, points, unused))
     if column is not None:
         reasons = _with_groups(grouping, column, kinds)
     else:
@@ -134,6 +128,28 @@ def group_samples(
         elif not (task.has_classes or has_splitter) and sets.is_sorted(y):
             reasons.append("the rows are sorted by the target, so they are dealt out in turn")
     return replace(grouping, reason="; ".join(reasons), cautions=tuple(cautions))
+
+
+def _alike(points: Floats, classes: Indices | None, *, only_copies: bool) -> dict[str, Indices]:
+    same = copies(points)
+    if same is None:
+        return {}
+    if only_copies:
+        return {"copies": same}
+    first = np.unique(same, return_index=True)[1]
+    near = replicates(points[first], None if classes is None else classes[first])
+    return {"copies": same} | ({"replicates": near[same]} if sets.count(near) < len(near) else {})
+
+
+def _is_series(grouping: Grouping, points: Floats, unused: UnusedColumns) -> bool:
+    """Look within each subject and group, at one sample of each set of ties."""
+    rows, series = np.arange(len(points)), unused.subjects
+    if grouping.ties is not None:
+        rows = np.sort(np.unique(grouping.ties, return_index=True)[1])
+    if grouping.groups is not None:
+        series = sets.crossed(series, sets.codes_of(grouping.groups))
+    targets = unused.task.columns(unused.y)[rows]
+    return is_series(points[rows], targets, sets.codes_of(series[rows]))
 
 
 def says_none(groups: object) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from multiway._algebra.arrays import Array, namespace, row_blocks
+from multiway._base import memory
 from multiway._base.types import Floats, Indices
 from multiway._data import products
 from multiway._data.wrapping import wrap
@@ -43,6 +44,7 @@ def sketch(X: Any) -> Floats | None:
     if samples is None:
         return None
     sizes = [math.prod(part.shape[1:]) for part in samples]
+    memory.require(48.0 * max(sizes), "Comparing the samples", "Make them smaller.")
     signs = np.random.default_rng(0).choice([-1.0, 1.0], max(sizes))
     work = partial(_sketched, min(_WIDTH, max(sizes)))
     rows = [part.collect(work, signs[:size])[0] for part, size in zip(samples, sizes, strict=True)]
@@ -67,8 +69,8 @@ def _folded(width: int, samples: Array, arguments: tuple[Array]) -> list[Array]:
     return [rows]
 
 
-def copies(points: Floats) -> Indices:
-    """Return the sets of equal samples, unless samples are so plain that they agree by chance."""
+def copies(points: Floats) -> Indices | None:
+    """Return the sets of equal samples; None if samples are so plain that they agree by chance."""
     alone = np.arange(len(points))
     # Adding 0 makes -0 and 0 the same bytes.
     as_bytes = np.ascontiguousarray(points + 0.0).view(f"V{points[0].nbytes}").ravel()
@@ -80,7 +82,7 @@ def copies(points: Floats) -> Indices:
     distinct = points[np.random.default_rng(0).permutation(first)]
     chance = np.prod((np.sum(distinct[1:] == distinct[:-1], axis=0) + 1) / len(distinct))
     if chance * len(points) ** 2 / 2 > 0.1 * (len(points) - len(first)):
-        return alone
+        return None
     # So many of one sample are a blank, or all that a class has.
     return codes_of(np.where(3 * sizes[sets] > len(points), alone, first[sets]))
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from multiway._base.types import Indices, Values
+from multiway._base.types import Floats, Indices, Values
 
 # Classes that hold less than this share of the samples, together, are strays.
 _STRAY = 0.1
@@ -23,6 +23,15 @@ def codes_of(labels: Values) -> Indices:
 
 def count(codes: Values) -> int:
     return len(np.unique(codes))
+
+
+def code_means(values: Floats, codes: Indices) -> Floats:
+    """Average the rows of each code. The codes are 0, 1 and so on, with none left out."""
+    if not codes.any():
+        return np.asarray(values.mean(axis=0, keepdims=True))
+    counts = np.bincount(codes)
+    totals = np.add.reduceat(values[np.argsort(codes, kind="stable")], counts.cumsum() - counts)
+    return np.asarray(totals / counts[:, None])
 
 
 def crossed(first: Indices, second: Indices) -> Indices:

@@ -1,4 +1,4 @@
-"""What the times of epochs tell: which overlap, and whether the classes came in long stretches."""
+"""What the order of samples tells: overlaps, long stretches of one class, and time series."""
 
 from __future__ import annotations
 
@@ -9,7 +9,14 @@ import numpy as np
 
 from multiway._base.types import Floats, Indices, Values
 from multiway._data.labelled import EPOCH_LENGTH
-from multiway._fitting.grouping.sets import agreement, can_hold_out, codes_of, count, crossed
+from multiway._fitting.grouping.sets import (
+    agreement,
+    can_hold_out,
+    code_means,
+    codes_of,
+    count,
+    crossed,
+)
 
 # Epochs overlap if they start closer than this, in lengths of an epoch. Onsets are rounded.
 _OVERLAP = 0.99
@@ -17,6 +24,8 @@ _OVERLAP = 0.99
 _LONG = 3
 # A chain of overlapping epochs with more than this share of them could not be held out as one.
 _LONGEST_CHAIN = 0.1
+# This product of two series' autocorrelations adds a tenth to the variance of their correlation.
+_SERIAL = 0.05
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,30 @@ def overlaps(starts: Floats, others: Floats) -> Values:
     others = np.sort(others)
     before, after = (np.searchsorted(others, starts + side * _OVERLAP) for side in (-1, 1))
     return np.asarray(before < after)
+
+
+def is_series(points: Floats, targets: Floats, groups: Indices) -> bool:
+    """Tell whether neighbours in a group are alike in their targets and, beyond those, in X.
+
+    Only both together make unrelated series look related (Bartlett 1935).
+    """
+    order = np.argsort(groups, kind="stable")
+    follows = np.diff(groups[order]) == 0
+
+    def centred(values: Floats) -> Floats:
+        return np.asarray(values - code_means(values, groups)[groups])[order]
+
+    def autocorrelations(values: Floats) -> Floats:
+        products = np.einsum("ij,ij->j", values[:-1][follows], values[1:][follows])
+        return np.asarray(products / (np.einsum("ij,ij->j", values, values) + 1e-20))
+
+    y = centred(targets / (np.abs(targets).max(axis=0) + 1e-300))
+    of_y = autocorrelations(y).max()
+    if of_y < 2 / np.sqrt(len(y)):
+        return False
+    X = centred(points)
+    of_X = np.quantile(autocorrelations(X - y @ np.linalg.lstsq(y, X)[0]), 0.75)
+    return bool(of_X > 2 / np.sqrt(len(y)) and of_y * of_X > _SERIAL)
 
 
 def _runs(order: Indices, breaks: Values) -> Indices:

@@ -84,26 +84,15 @@ def _several_targets(source: Source, table: Table, targets: list[str]) -> Values
     return y
 
 
-def read_groups(source: Source, table: Table, targets: list[str], y: Values) -> Values | None:
-    """Return the groups that the user named, and warn if they part the samples of a person."""
+def read_groups(source: Source, table: Table, targets: list[str]) -> Values | None:
+    """Return the groups, if the user named any."""
     names = find_columns(table, source.group_columns)
     if not names:
         return None
     both = [name for name in names if name in targets]
     if both:
         raise ValueError(f"--groups and --target both name {first_few(both)}; they must differ.")
-    groups = _as_classes(read_ids(table, names))
-    for name in table.columns:
-        if name_key(name) not in SUBJECT_NAMES or name in targets:
-            continue
-        people = cells(table, name).tolist()
-        labels, places = ({*zip(people, map(str, values), strict=True)} for values in (y, groups))
-        if 1 < len(labels) == len(set(people)) < len(places) and not source.within:
-            warn(
-                f"Each {name} has one value of {first_few(targets)}, but lies in several of the "
-                f"groups. A model can score by knowing the person: give --groups {name}."
-            )
-    return groups
+    return _as_classes(read_ids(table, names))
 
 
 def unused_columns(table: Table, used: list[str]) -> Columns:

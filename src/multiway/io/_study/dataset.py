@@ -255,7 +255,7 @@ def load_dataset(
     present = columns.complete_rows(source, table, needed)
     n_read, table = len(table), take(table, present)
     task, y = columns.read_targets(source, table, targets, named=is_events)
-    groups = columns.read_groups(source, table, targets, y)
+    groups = columns.read_groups(source, table, targets)
     covariates = columns.read_covariates(source, table, targets)
     titles = column_titles(source.labels, targets) if source.labels and y.ndim > 1 else targets
     target = columns.EVENTS if is_events else ", ".join(titles)

@@ -231,7 +231,7 @@ def one_kind(x: Path, members: list[Member]) -> list[Member]:
         if first is not member:
             warn(
                 f"{x} has both {first.name} and {member.name}. If they hold the same samples, "
-                "those count twice and the score is too high: give a pattern that fits one kind."
+                "those count twice: give a pattern that fits one kind."
             )
             break
     return members
