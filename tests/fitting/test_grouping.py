@@ -170,12 +170,12 @@ def test_copies_of_a_rare_class_are_shuffled_together():
     assert sum(test.p_values.min() <= 0.05 for test in tests) <= 2
 
 
-def test_copies_leave_prediction_intervals_their_width():
+def test_copies_change_no_prediction_interval():
     X = noise(330, 6, 7)
     y = X[:, 0, :3].sum(axis=1) + noise(330, seed=1)
     rows = np.arange(120) % 30
-    lower, upper = TensorRegressor().fit(X[rows], y[rows]).predict_interval(X[30:])
-    assert np.mean((lower < y[30:]) & (y[30:] < upper)) > 0.75
+    once, copied = (TensorRegressor().fit(X[kept], y[kept]) for kept in (rows[:30], rows))
+    np.testing.assert_allclose(copied.predict_interval(X), once.predict_interval(X), atol=0.01)
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -213,7 +213,7 @@ def test_a_stray_label_costs_nobody_else_their_score():
 
 
 def test_one_patient_is_too_few_for_a_score():
-    with pytest.raises(ValueError, match="no sample of class True"):
+    with pytest.raises(ValueError, match="Class True has a single sample or group"):
         evaluate(RidgeClassifier(), noise(60, 4), PERSON == 0, groups=PERSON)
 
 

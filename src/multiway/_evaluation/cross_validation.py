@@ -16,6 +16,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from multiway._base.names import first_few
+from multiway._base.parameters import is_integer
 from multiway._base.progress import Progress
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import recorded, routed
@@ -204,11 +205,7 @@ def outer_folds(cv: object, observed: Observations) -> tuple[list[Fold], list[st
     observed.task.check_learnable(observed.y)
     within = observed.info.within
     if within is None:
-        folds = make_folds(cv, observed).usable
-        held = observed.y[np.concatenate([fold.validation for fold in folds])]
-        strays = np.setdiff1d(observed.y, held).tolist() if observed.task.has_classes else []
-        note = f"Class {first_few(map(repr, strays))} is too rare to be held out, and has no score."
-        return folds, [note] if strays else []
+        return _folds_of_one_study(cv, observed)
     if isinstance(cv, (list, tuple)):
         raise ValueError("With within, cv must be a number or a splitter, not a list of splits.")
     folds, notes, failures = [], [], []
@@ -225,6 +222,20 @@ def outer_folds(cv: object, observed: Observations) -> tuple[list[Fold], list[st
     if not folds:
         raise ValueError(failures[0])
     return folds, notes
+
+
+def _folds_of_one_study(cv: object, observed: Observations) -> tuple[list[Fold], list[str]]:
+    folds = make_folds(cv, observed).usable
+    if not (observed.task.has_classes and is_integer(cv)):
+        return folds, []
+    held = observed.y[np.concatenate([fold.validation for fold in folds])]
+    strays = first_few(map(repr, np.setdiff1d(observed.y, held).tolist()))
+    if len(np.unique(held)) < 2:
+        raise ValueError(
+            f"Class {strays} has a single sample or group, so it cannot be both learnt and scored."
+        )
+    note = f"Class {strays} is too rare to be held out, and has no score."
+    return folds, [note] if strays else []
 
 
 def read_samples(X: Any, preprocessing: object) -> tuple[Samples, Any]:

@@ -16,6 +16,8 @@ from multiway._fitting.grouping.sets import codes_of, count, is_sorted
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 
+_OVERRULE = 'If the samples are unrelated, give groups="none" (--groups none)'
+
 Split = tuple[Indices, Indices]
 
 
@@ -46,11 +48,10 @@ def make_folds(cv: Any, observed: Observations, rows: Indices | None = None) -> 
         lacking = task.lacking(y, [y[train] for train, _ in splits])
         if lacking:
             cause = f"the training part has no {lacking}"
+            if grouping.groups is not None and grouping.given is None:
+                cause += f". {_OVERRULE}"
         elif all(len(train) and len(validation) for train, validation in splits):
-            cause = (
-                "too much of the training part copies, replicates or overlaps the held-out part. "
-                'If the samples are unrelated, give groups="none" (--groups none)'
-            )
+            cause = f"too many training samples repeat or overlap held-out ones. {_OVERRULE}"
         else:
             cause = "one part has no samples with weight"
         if not folds:

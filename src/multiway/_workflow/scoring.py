@@ -38,10 +38,7 @@ def score(
         warn(f"The model is fitted but has no score, for lack of memory. {error}")
         return None
     except ValueError as error:
-        warn(
-            "The model is fitted but has no score, which needs enough samples of each class, and "
-            f"enough groups, to tune within a fold. {error}"
-        )
+        warn(f"The model is fitted but has no score. {error}")
         return None
     if not shuffles.count:
         return comparison
