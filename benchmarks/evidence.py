@@ -5,9 +5,12 @@ import time
 from functools import partial
 from typing import NamedTuple
 
+import mne
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 from sklearn.metrics import get_scorer, make_scorer, root_mean_squared_error
+from xarray import DataArray
 
 from benchmarks.harness import header, one_thread, row
 from benchmarks.problems import eeg
@@ -15,6 +18,7 @@ from multiway import TensorClassifier, TensorRegressor, evaluate
 from multiway.inspection import significance
 
 N, SHAPE, NEW = 60, (4, 8), 6000
+UNTOLD_SIGNAL = 2
 LEVELS = (0.01, 0.05, 0.2, 0.5, 0.8)
 SCORERS = {name: get_scorer(name) for name in ("accuracy", "balanced_accuracy", "roc_auc", "r2")}
 SCORERS["rmse"] = make_scorer(root_mean_squared_error)
@@ -84,9 +88,67 @@ DESIGNS = {
 }
 
 
+def related(rng, n, signal, base=classes, spread=0.75, column=None):
+    """Three scans of each specimen, far apart in the rows. A `column` may tell which is which."""
+    specimens, which = base(rng, n // 3, signal), np.arange(n) % (n // 3)
+    X = specimens.X[which] + spread * noise(rng, n)
+    if column:
+        X = DataArray(X, {column: ("sample", which)}, ("sample", "channel", "time"))
+    return Study(X, specimens.y[which], {})
+
+
+def oversampled(rng, n, signal):
+    """The rare class is copied until the classes are equal."""
+    X, y, _ = classes(rng, 2 * n // 3, signal, share=0.25)
+    rows = np.r_[np.arange(len(y)), np.flatnonzero(y), np.flatnonzero(y)]
+    return Study(X[rows], y[rows], {})
+
+
+def in_order(rng, n, signal):
+    X, y, _ = numbers(rng, n, signal)
+    return Study(X[np.argsort(y)], np.sort(y), {})
+
+
+def series(rng, n, signal):
+    """Each sample, and each target, is much like the one before."""
+    X, y = (lfilter([0.6], [1, -0.8], each, axis=0) for each in numbers(rng, n, 0)[:2])
+    return study(X, y, signal)
+
+
+def recorded(rng, n, signal, block=1, step=1):
+    """Epochs of one drifting recording. Classes come in blocks, or epochs overlap by a step < 1."""
+    length = SHAPE[1]
+    starts = np.round(np.arange(n) * step * length).astype(int)
+    white = rng.normal(size=(SHAPE[0], starts[-1] + length))
+    values = white + (block > 1) * lfilter([0.2], [1, -0.98], rng.normal(size=white.shape))
+    y = np.repeat(rng.permutation(n // block) % 2 == 0, block)
+    values[0, starts[y, None] + np.arange(length // 2)] += signal
+    raw = mne.io.RawArray(values, mne.create_info(SHAPE[0], length, "eeg"), verbose="error")
+    events = np.column_stack([starts, 0 * starts, y + 1])
+    last = 1 - 1 / length
+    return Study(mne.Epochs(raw, events, None, 0, last, None, preload=True, verbose="error"), y, {})
+
+
+# Nothing is given for these but X, with what it carries, and y.
+UNTOLD = {
+    "classes, a column `subject`": partial(related, column="subject"),
+    "numbers, a column `oil`": partial(related, base=numbers, column="oil"),
+    "classes, close replicates": partial(related, spread=0.25),
+    "numbers, close replicates": partial(related, base=numbers, spread=0.25),
+    "classes, copies": partial(related, spread=0),
+    "numbers, copies": partial(related, base=numbers, spread=0),
+    "a rare class, oversampled": oversampled,
+    "numbers, sorted": in_order,
+    "numbers, a time series": series,
+    "classes in 10 blocks, with drift": partial(recorded, block=6),
+    "classes, overlapping epochs": partial(recorded, step=0.5),
+    "classes, loose replicates": related,
+}
+
+
 def studies(design, signal, runs, first=0):
     for seed in range(first, first + runs):
-        yield seed, DESIGNS[design](np.random.default_rng(seed), N, signal)
+        yield seed, (DESIGNS | UNTOLD)[design](np.random.default_rng(seed), N, signal)
 
 
 def share(flags):
@@ -144,6 +206,31 @@ def intervals(runs):
             row(design, signal, name, f"{truth.mean():.2f}", *cells, f"{np.median(high - low):.2f}")
 
 
+def untold(runs):
+    """Test and score the designs that the library must find for itself."""
+    tests = "false findings of evaluate, %", "of significance, %", "if overruled, %"
+    header("untold", *tests, "covers, %", "power of evaluate, %", "of significance, %")
+    for design, make in UNTOLD.items():
+        cells = []
+        for signal in (0, UNTOLD_SIGNAL):
+            new, outcomes = make(np.random.default_rng(10**6), NEW, signal), []
+            for seed, s in studies(design, signal, runs):
+                model, options = s.model(cv=2), {"permutations": 39, "random_state": seed}
+                p_values = [evaluate(model, s.X, s.y, cv=2, **options).p_value]
+                for groups in (None, "none"):
+                    test = significance(model, s.X, s.y, groups=groups, **options)
+                    p_values.append(test.p_values.min())
+                result = evaluate(model, s.X, s.y)
+                truth = SCORERS[result.scoring](model.fit(s.X, s.y), new.X, new.y)
+                outcomes.append([*p_values, truth, *result.interval])
+            *p_values, truth, low, high = np.transpose(outcomes)
+            cells.append(
+                [*(p <= 0.05 for p in p_values), (low <= truth.mean()) & (truth.mean() <= high)]
+            )
+        (*false, covers), (*power, _, covers_effect) = cells
+        row(design, *map(share, [*false, np.r_[covers, covers_effect], *power]))
+
+
 def cost(_):
     problem = eeg()
     X, y, model = problem.X, problem.y, TensorClassifier()
@@ -163,7 +250,7 @@ def cost(_):
 
 
 # Simulated studies for each row. Those that refit the default model twenty times are the dearest.
-RUNS = {cost: 1, null: 40, intervals: 80, power: 40}
+RUNS = {cost: 1, null: 40, intervals: 80, power: 40, untold: 40}
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in RUNS}

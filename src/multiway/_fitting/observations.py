@@ -119,20 +119,24 @@ class Observations:
         return self.with_info(grouping=grouping)
 
     def for_tuning(self, groups: object, cv: object) -> Observations:
-        """Group the samples. Groups too few to be held out, such as one, give way to blocks."""
-        observed = self.grouped(groups, cv)
-        grouping, weights = observed.info.grouping, self.info.sample_weight
-        if grouping.groups is None:
-            return observed
+        """Group the samples. Groups or ties too few to be held out give way to blocks."""
+        grouping = self.grouped(groups, cv).info.grouping
+        if not self._can_hold_out(grouping.groups):
+            grouping = replace(grouping, groups=None)
+        if not self._can_hold_out(grouping.ties):
+            grouping = replace(grouping, ties=None)
+        return self.with_info(grouping=grouping)
+
+    def _can_hold_out(self, sets: Values | None) -> bool:
+        if sets is None:
+            return False
+        weights = self.info.sample_weight
         rows = np.arange(len(self.y)) if weights is None else np.flatnonzero(weights)
-        named, y = codes_of(grouping.groups[rows]), self.y[rows]
-        can_be_held_out = count(named) > 1
-        if self.task.has_classes:
-            # It takes two classes that each have a group to learn from and another to score.
-            can_be_held_out = count(y[spans(codes_of(y), named) > 1]) > 1
-        if can_be_held_out:
-            return observed
-        return self.with_info(grouping=replace(grouping, groups=None))
+        codes, y = codes_of(sets[rows]), self.y[rows]
+        if not self.task.has_classes:
+            return count(codes) > 1
+        # It takes two classes that each have a set to learn from and another to score.
+        return count(y[spans(codes_of(y), codes) > 1]) > 1
 
     def take(self, rows: Indices) -> Observations:
         return replace(self, X=self.X.take(rows), y=self.y[rows], info=self.info.take(rows))

@@ -23,7 +23,7 @@ INDEPENDENT = "independent"
 NONE_FOUND = "none found"
 SEQUENTIAL = (
     "The classes were recorded one after the other, so a drift of the signal would tell them apart "
-    "too. The score may measure only that, and it has no p-value."
+    "too. The result may show only that, so it gets no p-value."
 )
 
 
