@@ -1,6 +1,5 @@
 """By simulation: p-values are uniform under the null, tests have power, and intervals cover."""
 
-import argparse
 import time
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from scipy.signal import lfilter
 from sklearn.metrics import get_scorer, make_scorer, root_mean_squared_error
 from xarray import DataArray
 
-from benchmarks.harness import header, one_thread, row
+from benchmarks.harness import header, row, simulate
 from benchmarks.problems import eeg
 from multiway import TensorClassifier, TensorRegressor, evaluate
 from multiway.inspection import significance
@@ -142,7 +141,8 @@ UNTOLD = {
     "numbers, a time series": series,
     "classes in 10 blocks, with drift": partial(recorded, block=6),
     "classes, overlapping epochs": partial(recorded, step=0.5),
-    "classes, loose replicates": related,
+    "loose replicates in adjacent rows": lambda *given: whole_groups(*given)._replace(given={}),
+    "loose replicates, far apart": related,
 }
 
 
@@ -253,12 +253,4 @@ def cost(_):
 RUNS = {cost: 1, null: 40, intervals: 80, power: 40, untold: 40}
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in RUNS}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--runs", type=int, help="simulated studies for each row")
-    arguments = parser.parse_args()
-    with one_thread():
-        for part in map(parts.get, arguments.parts):
-            part(arguments.runs or RUNS[part])
-            print()
+    simulate(RUNS, __doc__)

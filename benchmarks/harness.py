@@ -58,6 +58,19 @@ def one_thread():
     return threadpool_limits(1)
 
 
+def simulate(runs, description):
+    """Run the parts that the command line names. `runs` gives each one's usual count of studies."""
+    parts = {part.__name__: part for part in runs}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--runs", type=int, help="simulated studies for each row")
+    arguments = parser.parse_args()
+    with one_thread():
+        for part in map(parts.get, arguments.parts):
+            part(arguments.runs or runs[part])
+            print()
+
+
 def timed(work, *, repeats=5, budget=15.0):
     """Return the median seconds and the last result; slow work is repeated less."""
     times = []

@@ -1,12 +1,11 @@
 """By simulation: `significance` and stability's stars seldom mark noise, and find real effects."""
 
-import argparse
 from functools import partial
 
 import numpy as np
 
 from benchmarks.evidence import DESIGNS, EFFECT, N, Study, noise, share, study
-from benchmarks.harness import header, one_thread, row
+from benchmarks.harness import header, row, simulate
 from multiway import TensorClassifier, TensorRegressor, TraceNormRegressor, evaluate
 from multiway.inspection import significance, stability
 
@@ -129,12 +128,4 @@ def stars(runs):
 RUNS = {family_wise: 100, scores: 40, stars: 30}
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in RUNS}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--runs", type=int, help="simulated studies for each row")
-    arguments = parser.parse_args()
-    with one_thread():
-        for part in map(parts.get, arguments.parts):
-            part(arguments.runs or RUNS[part])
-            print()
+    simulate(RUNS, __doc__)
