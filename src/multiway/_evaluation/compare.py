@@ -58,7 +58,7 @@ def compare(
         Dask array, is read in place, and no fold is copied.
     y : array-like of shape (n_samples,), or (n_samples, ...) for several targets
     groups : array-like of shape (n_samples,), optional
-        No group is on both sides of an outer or an inner split.
+        As in `evaluate`. No group is on both sides of an outer or an inner split.
     covariates : array-like, data frame or dict of columns, optional
         Unpenalised terms for every model but "chance"; text columns are categorical. A category
         that a training part lacks gets an average of the others' effects.

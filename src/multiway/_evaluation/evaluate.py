@@ -51,9 +51,11 @@ def evaluate(
     X : array-like of shape (n_samples, n_0, ..., n_{K-1})
         Or whatever the pipeline takes.
     y : array-like of shape (n_samples,) or (n_samples, ...)
-    groups : array-like of shape (n_samples,), optional
+    groups : array-like of shape (n_samples,) or "none", optional
         People or runs. Folds keep each whole, and the interval counts each as one piece of
         evidence. Labels are shuffled within each or, if each has one label, between whole groups.
+        By default they are looked for in the metadata of X, and replicates in X itself; "none"
+        overrules both. Copies and overlapping epochs are never split.
     covariates : array-like, data frame or dict of columns, optional
         Passed to the estimator. Shuffled labels keep their tie to these, so the p-value tells
         whether X adds to them.
