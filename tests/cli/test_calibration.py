@@ -79,7 +79,8 @@ def test_chance_and_a_fitting_measure_stand_beside_accuracy(
     write_table("rare.csv", y=np.where(mixtures[1][:, 0] > 1.8, "high", "low"))
     run.fit("x.npy rare.csv --out m.npz")
     score = run.json("predict m.npz again.npy rare.csv")["score"]
-    assert score["chance"] == np.mean(mixtures[1][:, 0] <= 1.8)
+    assert (score["metric"], score["chance"]) == ("roc_auc", 0.5)
+    assert score["measures"]["accuracy"]["chance"] == np.mean(mixtures[1][:, 0] <= 1.8)
     assert score["measures"]["balanced_accuracy"]["chance"] == 0.5
     run("predict m.npz again.npy rare.csv --scoring roc_auc")
     assert f"roc_auc {score['measures']['roc_auc']['value']:.3f} on 60 samples" in run.err

@@ -12,7 +12,7 @@ import numpy as np
 from multiway._algebra.arrays import Array, namespace, row_blocks
 from multiway._base import memory
 from multiway._base.types import Floats, Indices
-from multiway._data import products
+from multiway._data import blocks, products
 from multiway._data.wrapping import wrap
 from multiway._fitting.grouping.sets import codes_of
 
@@ -44,7 +44,8 @@ def sketch(X: Any) -> Floats | None:
     if samples is None:
         return None
     sizes = [math.prod(part.shape[1:]) for part in samples]
-    memory.require(48.0 * max(sizes), "Comparing the samples", "Make them smaller.")
+    if max(sizes) > blocks.PANEL:
+        memory.require(48.0 * max(sizes), "Comparing the samples", "Make them smaller.")
     signs = np.random.default_rng(0).choice([-1.0, 1.0], max(sizes))
     work = partial(_sketched, min(_WIDTH, max(sizes)))
     rows = [part.collect(work, signs[:size])[0] for part, size in zip(samples, sizes, strict=True)]
