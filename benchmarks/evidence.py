@@ -141,8 +141,9 @@ UNTOLD = {
     "numbers, a time series": series,
     "classes in 10 blocks, with drift": partial(recorded, block=6),
     "classes, overlapping epochs": partial(recorded, step=0.5),
-    "loose replicates in adjacent rows": lambda *given: whole_groups(*given)._replace(given={}),
-    "loose replicates, far apart": related,
+    "numbers, loose replicates": partial(related, base=numbers),
+    "classes, loose replicates in turn": lambda *given: whole_groups(*given)._replace(given={}),
+    "classes, loose replicates far apart": related,
 }
 
 

@@ -59,10 +59,10 @@ def test_scores_are_those_of_nested_cross_validation():
 def test_a_model_has_the_score_that_evaluate_gives_it(scoring):
     """The target drifts, so the mean of the folds' R squared is far below that of them all."""
     X, y = np.random.default_rng(0).normal(size=(60, 4)), np.linspace(0, 6, 60)
-    y += 0.1 * X[:, 1]
     X[:, 0] += y
-    alone = evaluate(Ridge(), X, y, scoring=scoring)
-    result = compare(X, y, models=[("ridge", Ridge()), "chance"], scoring=scoring, verbose=0)
+    options = {"scoring": scoring, "cv": KFold(5)}
+    alone = evaluate(Ridge(), X, y, **options)
+    result = compare(X, y, models=[("ridge", Ridge()), "chance"], verbose=0, **options)
     assert result.models == ("ridge", "chance")
     first, second = result.to_records()
     assert (first["score"], first["low"], first["high"]) == (alone.score, *alone.interval)

@@ -11,12 +11,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from multiway import TensorClassifier, TensorRegressor, evaluate
-from multiway._fitting.grouping.decision import NONE_FOUND, SEQUENTIAL, group_samples
+from multiway._fitting.grouping.decision import NONE_FOUND, group_samples
 from multiway._fitting.task import infer_task
 from multiway.inspection import significance
 from multiway.io import Epocher
 from multiway.preprocessing import TensorImputer
-from tests.io.recordings import raw_from
+from tests.io.recordings import epochs_of, raw_from, saved
 
 PERSON = np.arange(60) % 20
 DIAGNOSIS = PERSON % 2
@@ -44,7 +44,7 @@ def test_a_column_of_people_gives_the_groups(name):
     grouping = decided(noise(60, 5), np.arange(60) // 30, **{name: PERSON})
     np.testing.assert_array_equal(grouping.groups, PERSON)
     assert grouping.reason.startswith(f"20 in {name}, held out whole")
-    assert (f"--within {name}" in grouping.reason) == (name != "groups")
+    assert ("--within" in grouping.reason) == (name != "groups")
 
 
 def test_a_person_without_a_name_is_alone():
@@ -56,8 +56,8 @@ def test_a_person_without_a_name_is_alone():
 @pytest.mark.parametrize("y", [DIAGNOSIS, noise(20)[PERSON]])
 def test_the_coarsest_column_with_one_target_gives_the_groups(y):
     scan = np.where(np.arange(60) < 40, PERSON, 20 + PERSON)
-    grouping = decided(noise(60, 5), y, scan=scan, mouse=PERSON, side=np.arange(60) // 30)
-    assert grouping.reason == "20 in mouse, held out whole, since each has one target"
+    grouping = decided(noise(60, 5), y, scan=scan, oil=PERSON, side=np.arange(60) // 30)
+    assert grouping.reason == "20 in oil, held out whole, since each has one target"
 
 
 @pytest.mark.parametrize(
@@ -69,13 +69,35 @@ def test_the_coarsest_column_with_one_target_gives_the_groups(y):
         {"name": np.array(["ill", "well"])[DIAGNOSIS]},
         {"subtype": np.where(DIAGNOSIS, 0, 1 + np.arange(60) // 30)},
         {"weight": np.r_[np.arange(58), 0, 1]},
+        {"points": 20 * DIAGNOSIS + np.random.default_rng(0).poisson(4, 60)},
     ],
     ids=lambda columns: ",".join(columns),
 )
 def test_ordinary_columns_give_no_groups(columns):
     X = noise(60, 5, seed=1) + 3 * DIAGNOSIS[:, None]
     grouping = decided(X, DIAGNOSIS, **columns)
-    assert (grouping.units, grouping.reason, grouping.cautions) == (None, NONE_FOUND, ())
+    assert (grouping.units, grouping.reason, grouping.cautions) == (None, NONE_FOUND, [])
+
+
+def test_kinds_of_a_class_are_no_specimens():
+    kind = np.arange(120) % 4
+    assert decided(noise(120, 5), kind % 2, stroke=np.array(list("abcd"))[kind]).groups is None
+
+
+def test_a_target_that_changes_once_does_not_hide_the_people():
+    y = np.r_[1, DIAGNOSIS[1:]]
+    np.testing.assert_array_equal(decided(noise(60, 5), y, RID=PERSON).groups, PERSON)
+
+
+@pytest.mark.parametrize("name", ["subject", "oil"])
+def test_row_numbers_with_a_slip_are_no_people(name):
+    columns = {"id": np.r_[0, np.arange(59)], name: PERSON}
+    np.testing.assert_array_equal(decided(noise(60, 5), DIAGNOSIS, **columns).groups, PERSON)
+
+
+def test_a_column_of_lists_is_ignored():
+    lists = np.fromiter(([0] * (k % 3) for k in range(60)), object)
+    assert decided(noise(60, 5), DIAGNOSIS, responses=lists).groups is None
 
 
 def test_the_runs_of_each_session_are_recordings():
@@ -107,6 +129,21 @@ def test_copies_and_replicates_are_found(shape, spread, kind):
     assert same_sets(grouping.ties, PERSON)
     assert f"{kind} are never split (20 sets)" in grouping.reason
     assert (decided(X, DIAGNOSIS, "none").ties is None) == (kind == "replicates")
+
+
+@pytest.mark.parametrize(("n_specimens", "n_scans"), [(4, 4), (6, 3), (10, 25)])
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_close_replicates_may_be_many_or_of_few_specimens(n_specimens, n_scans, has_classes):
+    specimen = np.repeat(np.arange(n_specimens), n_scans)
+    X = noise(n_specimens, 40)[specimen] + 0.02 * noise(len(specimen), 40, seed=1)
+    y = specimen % 2 if has_classes else specimen + 0.5
+    assert same_sets(decided(X, y).ties, specimen)
+
+
+def test_loose_replicates_are_known_by_their_common_target():
+    X, y = noise(20, 6)[PERSON] + 0.7 * noise(60, 6, seed=1), noise(20, seed=2)[PERSON]
+    assert same_sets(decided(X, y).ties, PERSON)
+    assert decided(noise(60, 6) + y[:, None], y).ties is None
 
 
 def test_a_few_rounded_copies_among_many_samples_are_found():
@@ -178,15 +215,35 @@ def test_copies_change_no_prediction_interval():
     np.testing.assert_allclose(copied.predict_interval(X), once.predict_interval(X), atol=0.01)
 
 
-@pytest.mark.parametrize("direction", [1, -1])
-def test_sorted_rows_are_dealt_out(direction):
+@pytest.mark.parametrize(("direction", "jitter"), [(1, 0), (-1, 0), (1, 0.3)])
+def test_sorted_rows_are_dealt_out(direction, jitter):
     X = noise(60, 4)
     y = X[:, 0] + noise(60, seed=1)
-    order = np.argsort(direction * y)
+    order = np.argsort(direction * y + jitter * noise(60, seed=2))
     result = evaluate(Ridge(), X[order], y[order])
     np.testing.assert_array_equal(result.folds, np.arange(60) % 5)
     assert result.score == pytest.approx(evaluate(Ridge(), X, y).score, abs=0.1)
     np.testing.assert_array_equal(evaluate(Ridge(), X, y).folds, np.arange(60) // 12)
+
+
+def test_a_drift_along_sorted_rows_is_named_and_not_dealt_out():
+    result = evaluate(Ridge(), noise(60, 8).cumsum(axis=0), np.arange(60) + 0.5, permutations=19)
+    np.testing.assert_array_equal(result.folds, np.arange(60) // 12)
+    assert result.p_value is None
+    assert "X drifts along them" in result.notes[0]
+
+
+def test_one_group_gives_a_model_but_no_bounds_for_another():
+    model = TensorRegressor().fit(noise(40, 5), noise(40, 5)[:, 0], groups=np.zeros(40))
+    with pytest.raises(ValueError, match="1 held-out group"):
+        model.predict_interval(noise(3, 5))
+
+
+def test_a_splitter_that_ignores_the_groups_is_not_said_to_hold_them_out():
+    with pytest.warns(UserWarning, match="ignored"):
+        result = evaluate(RidgeClassifier(), noise(60, 5), DIAGNOSIS, groups=PERSON, cv=KFold(3))
+    assert "held out whole" not in result.grouping
+    assert "cv splits the groups, so the score is not for new ones." in result.notes
 
 
 def test_unrelated_time_series_are_not_significant():
@@ -230,10 +287,10 @@ def test_a_column_that_could_stand_in_for_the_target_is_named():
     plate = np.arange(120) // 30
     y = np.arange(120) % 30 < np.array([5, 25, 8, 24])[plate]
     X = noise(120, 8) + y[:, None]
-    assert decided(X, y, plate=plate).cautions == ()
+    assert decided(X, y, plate=plate).cautions == []
     X += noise(4, 8, seed=1)[plate]
     assert "column plate predicts the target" in decided(X, y, plate=plate).cautions[0]
-    assert decided(X, y, plate, plate=plate).cautions == ()
+    assert decided(X, y, plate, plate=plate).cautions == []
     assert "column scanner" in decided(X, y, scanner=np.where(y, "A", "B")).cautions[0]
 
 
@@ -252,9 +309,21 @@ def test_classes_that_were_recorded_in_turn_get_no_p_value():
     y = np.repeat(["open", "closed"], 30)
     X = Epocher(window=(0, 0.5)).fit_transform(drifting(y))
     result = evaluate(TensorClassifier(cv=2), X, y, cv=2, permutations=19)
-    assert (result.p_value, result.notes[0]) == (None, SEQUENTIAL)
+    assert result.p_value is None
+    assert "one after the other" in result.notes[0]
     with pytest.raises(ValueError, match="one after the other"):
         significance(TensorClassifier(), X, y)
+
+
+def test_saved_epochs_keep_their_times_unless_those_were_made_up(tmp_path):
+    y = np.repeat(["open", "closed"], 30)
+    epochs = epochs_of(drifting(y))
+    made_up = mne.EpochsArray(epochs.get_data(), epochs.info, verbose="error")
+    for each in epochs, made_up:
+        path = saved(each, tmp_path / f"{type(each).__name__}-epo.fif")
+        for X in mne.read_epochs(path, verbose="error"), Epocher().fit_transform(path):
+            result = evaluate(TensorClassifier(cv=2), X, y, cv=2)
+            assert ("one after the other" in str(result)) == (each is epochs)
 
 
 def test_the_blocks_of_a_block_design_are_held_out_whole():
@@ -263,7 +332,7 @@ def test_the_blocks_of_a_block_design_are_held_out_whole():
     X = Epocher(window=(0, 0.5)).fit_transform(drifting(y))
     result = evaluate(TensorClassifier(cv=2), X, y, cv=3)
     assert not is_split(block, result.folds)
-    assert SEQUENTIAL not in result.notes
+    assert "one after the other" not in str(result)
 
 
 class Witness(TensorClassifier):

@@ -68,7 +68,7 @@ MODELS_V4 = MODELS_V3 | {
 }
 
 # The models in each folder. There is a folder for each version of the format.
-FOLDERS = {"models": MODELS, "models_v2": MODELS_V2, "models_v3": MODELS_V3}
+FOLDERS = {"models": MODELS, "models_v2": MODELS_V2, "models_v3": MODELS_V3, "models_v4": MODELS_V4}
 
 
 def run(line):

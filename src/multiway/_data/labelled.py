@@ -258,10 +258,23 @@ def _from_mne(X: Any, fitted: Axes | None) -> tuple[Values, Labelling]:
             warn(f"MNE dropped {n_events - len(values)} bad epochs as it read X. See X.drop_log.")
     table = {} if X.metadata is None else X.metadata
     metadata = {str(name): np.asarray(table[name]) for name in table}
-    # The events of other kinds of epochs may be made up, or come from several recordings.
-    if type(X).__name__ == "Epochs" and len(X.times) > 1:
-        metadata |= timing(X.events[:, 0] / X._raw_sfreq, axes[-1])
+    onsets = onsets_of(X) if hasattr(X, "_raw_sfreq") else None
+    if onsets is not None:
+        metadata |= timing(onsets, axes[-1])
     return values, Labelling(tuple(axes), metadata)
+
+
+def onsets_of(epochs: Any) -> Floats | None:
+    """Return when MNE's epochs lie in their recording, in seconds, unless that was made up.
+
+    Epochs from an array or another program are numbered, or laid end to end.
+    """
+    onsets: Floats = epochs.events[:, 0] / epochs._raw_sfreq
+    steps = np.diff(np.sort(onsets)) * epochs.info["sfreq"]
+    if type(epochs).__name__ == "Epochs" or not len(steps):
+        return onsets
+    is_made_up = steps.min() < 1.5 or np.median(np.abs(steps - len(epochs.times))) < 1.5
+    return None if is_made_up else onsets
 
 
 def timing(onsets: Values, times: Axis) -> dict[str, Values]:

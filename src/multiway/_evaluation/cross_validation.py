@@ -58,8 +58,8 @@ class CrossValidation:
     cv: object
     splits: list[Fold]
     """The folds of the true labels."""
-    unscored: list[str]
-    """A sentence for each subject or class that they never hold out."""
+    notes: list[str]
+    """What they fail to hold out: a subject, a class, or the groups."""
     n_jobs: int | None
     verbose: int
 
@@ -85,11 +85,11 @@ class CrossValidation:
         Basis.of(covariates.encoded, centre=True).warn_if_deficient(covariates.levels)
         cv = to_host(list(cv) if isinstance(cv, Iterator) else cv)
         observed = observed.grouped(groups, cv, raw)
-        splits, unscored = outer_folds(cv, observed)
+        splits, notes = outer_folds(cv, observed)
         splits = levelled(splits, observed)
         check_scoring(scoring or None, task.default_loss, observed.y)
         scoring = scoring or task.default_scoring(observed.y)
-        return cls(observed, raw, preprocessing, scoring, cv, splits, unscored, n_jobs, verbose)
+        return cls(observed, raw, preprocessing, scoring, cv, splits, notes, n_jobs, verbose)
 
     def with_default_for(self, contenders: Iterable[Contender]) -> CrossValidation:
         """Lead with a score that all these models have."""
@@ -225,8 +225,13 @@ def outer_folds(cv: object, observed: Observations) -> tuple[list[Fold], list[st
 
 
 def _folds_of_one_study(cv: object, observed: Observations) -> tuple[list[Fold], list[str]]:
-    folds = make_folds(cv, observed).usable
-    if not (observed.task.has_classes and is_integer(cv)):
+    folds, groups = make_folds(cv, observed).usable, observed.info.grouping.given
+    if not is_integer(cv):
+        is_split = groups is not None and any(
+            np.isin(groups[fold.validation], groups[fold.train]).any() for fold in folds
+        )
+        return folds, ["cv splits the groups, so the score is not for new ones."] * is_split
+    if not observed.task.has_classes:
         return folds, []
     held = observed.y[np.concatenate([fold.validation for fold in folds])]
     strays = first_few(map(repr, np.setdiff1d(observed.y, held).tolist()))

@@ -205,10 +205,10 @@ class Judge:
                 )
         if 1 < n_groups < _FEW_GROUPS:
             notes.append(f"The interval rests on only {n_groups} {kind}, so it is wide.")
-        notes += self.validation.unscored
+        notes += self.validation.notes
         if main.value > main.chance:
             notes[:0] = observed.info.grouping.cautions
-        if n_unseen and not self.validation.unscored:
+        if n_unseen and not self.validation.notes:
             notes.append(f"{n_unseen} samples were never held out, and have no prediction.")
         return notes
 

@@ -37,7 +37,6 @@ from multiway._evaluation.shuffling import (
 )
 from multiway._fitting.blend.candidates import first_grid
 from multiway._fitting.blend.model import Blend, CentredData
-from multiway._fitting.grouping.decision import SEQUENTIAL
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import DataTerm
@@ -59,8 +58,9 @@ def with_p_values(
     result, validation = judge.evaluation(held), judge.validation
     if not count:
         return result
-    if SEQUENTIAL in validation.observed.info.grouping.cautions:
-        return replace(result, notes=tuple(dict.fromkeys([SEQUENTIAL, *result.notes])))
+    grouping = validation.observed.info.grouping
+    if grouping.sequence:
+        return replace(result, notes=tuple(dict.fromkeys([*grouping.cautions, *result.notes])))
     drawn, n_blocks = Labellings.of(validation.observed, judge.contender.estimator), 1
     if not refit_all and not drawn.can_list(count) and _has_first_stage(judge):
         n_blocks = int(np.clip((count + 1) // _LEAST_BLOCK, 1, _MOST_BLOCKS))

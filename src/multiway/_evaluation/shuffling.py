@@ -20,7 +20,6 @@ from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.cross_validation import subjects
 from multiway._evaluation.curves import best_step, spline
 from multiway._evaluation.formatting import LEVEL
-from multiway._fitting.grouping.decision import SEQUENTIAL
 from multiway._fitting.grouping.sets import code_means, codes_of, crossed, spans
 from multiway._fitting.observations import Observations
 
@@ -43,8 +42,8 @@ class Shuffler:
     """
 
     def __init__(self, observed: Observations, *, counts: bool = False) -> None:
-        if SEQUENTIAL in observed.info.grouping.cautions:
-            raise ValueError(SEQUENTIAL)
+        if observed.info.grouping.sequence:
+            raise ValueError(observed.info.grouping.cautions[0])
         y, covariates = observed.y, observed.info.covariates
         self.unit, strata, self.scheme = _units(observed)
         self.first = np.unique(self.unit, return_index=True)[1]
@@ -325,7 +324,7 @@ class Labellings:
         if smallest > 1 / (count + 1) or self._n_distinct <= count + 1:
             never = f", and no result can be significant at {LEVEL}" if smallest > LEVEL else ""
             return [
-                f"The labels can be arranged in only {self._n_distinct} ways, so p cannot be "
+                f"The test can arrange the labels in only {self._n_distinct} ways, so p cannot be "
                 f"expected below {smallest:.2g}{never}."
             ]
         if smallest > LEVEL:

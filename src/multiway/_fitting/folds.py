@@ -12,7 +12,7 @@ from multiway._base.parameters import check_count, is_integer
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._data.columns import to_host
-from multiway._fitting.grouping.sets import codes_of, count, is_sorted
+from multiway._fitting.grouping.sets import codes_of, count
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 
@@ -77,7 +77,7 @@ def _our_splits(cv: Any, observed: Observations, rows: Indices) -> list[Split]:
         if n_folds < 2:
             raise ValueError("groups has one value; holding a group out needs at least two.")
     splitter = task.splitter(n_folds, y, has_groups=groups is not None)
-    is_dealt = not task.has_classes and grouping.starts is None and is_sorted(y)
+    is_dealt = grouping.is_dealt
     if groups is None and (is_dealt or grouping.ties is not None or grouping.starts is not None):
         strata = codes_of(y) if task.has_classes else np.zeros(len(y), np.intp)
         numbers = _blocks(n_folds, strata, grouping.ties, grouping.starts, is_dealt=is_dealt)

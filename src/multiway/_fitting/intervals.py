@@ -59,7 +59,10 @@ def held_out_errors(
     with np.errstate(over="ignore"):
         predicted = _stabilised(loss.inverse_link(shifted.T), loss)
     errors = _stabilised(data.observed.y[held].reshape(len(held), -1), loss) - predicted
-    weights, groups = data.weights[held], data.observed.info.groups
+    weights, grouping = data.weights[held], data.observed.info.grouping
+    # A single group is tuned on blocks of itself, which tell nothing of another.
+    groups = grouping.units if grouping.given is None else grouping.groups
+    groups = grouping.given if groups is None else groups
     details: dict[str, Any] = {}
     if groups is not None:
         _, index, sizes = np.unique(groups[held], return_inverse=True, return_counts=True)

@@ -141,8 +141,8 @@ class Methods:
         yield self._folds(score)
         if score.is_levelled:
             yield _LEVELLED["classes" if "accuracy" in score.measures else "numbers"]
-        if self._ties():
-            yield f"In the folds, {listed(self._ties())}."
+        if folds and folds.ties:
+            yield f"In the folds, {listed(folds.ties)}."
         if folds and folds.shuffle:
             yield f"The samples were shuffled first, with the seed {folds.seed}."
         if folds:
@@ -164,6 +164,7 @@ class Methods:
         if len(score.models) > 1:
             yield f"Models were compared by {self._paired_test(score)}."
         yield _result(score)
+        yield from folds.doubts if folds else ()
         if score.test:
             source = self._cite("Ojala and Garriga 2010")
             yield f"A permutation test{source} gave p = {score.p_value:.3g}. This {score.test}"
@@ -182,14 +183,9 @@ class Methods:
         text += f" on {score.n_folds} folds"
         if (data and data.groups) or score.by_group:
             return f"{text}{whole}."
-        if data is None or self._record.validation is None or self._ties():
+        if data is None or self._record.validation is None or self._record.validation.ties:
             return f"{text}."
         return f"{text}{', stratified by class' if data.classes else ' of consecutive samples'}."
-
-    def _ties(self) -> list[str]:
-        """Return what the folds heeded beside the groups."""
-        folds = self._record.validation
-        return ((folds and folds.grouping) or "").split("; ")[1:]
 
     def _paired_test(self, score: Score) -> str:
         if score.paired_over == "subjects":

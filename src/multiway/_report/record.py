@@ -62,7 +62,11 @@ class Folds:
     shuffle: bool
     seed: int
     grouping: str | None = None
-    """Which samples were kept together, and why: the groups, and then any ties after a "; "."""
+    """Which samples were kept together, and why."""
+    ties: list[str] = field(default_factory=list)
+    """The clauses of that line which are not about named groups."""
+    doubts: list[str] = field(default_factory=list)
+    """What else could explain the result, in sentences."""
 
 
 @dataclass(frozen=True, kw_only=True)

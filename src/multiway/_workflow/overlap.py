@@ -10,6 +10,7 @@ import numpy as np
 from multiway._base.names import split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
+from multiway._fitting.grouping.columns import names_people
 from multiway._report.record import DataSummary, Record
 from multiway._workflow.saved import SavedModel
 from multiway._workflow.true_labels import Truth
@@ -48,7 +49,7 @@ def _lasting_groups(data: Dataset) -> tuple[list[str], Values | None]:
     for column, names in data.columns.items():
         # A table that numbers its rows says nothing of who they are.
         is_numbering = names.dtype.kind == "i" and len(set(names)) == len(names)
-        if name_key(column) in SUBJECT_NAMES and len(set(names)) > 1 and not is_numbering:
+        if names_people(column) and len(set(names)) > 1 and not is_numbering:
             return [column], names
     return [], None
 
@@ -62,7 +63,7 @@ def without_people(record: Record) -> Record:
     """Number the people of a run that was grouped by them, and give their samples by row."""
     data, score = record.data, record.score
     columns = split_names(data.within or data.groups) if data else []
-    if not any(name_key(column) in SUBJECT_NAMES for column in columns):
+    if not any(map(names_people, columns)):
         return record
     unnamed: dict[str, Any] = {"name": None, "subject": None}
     if score is not None:

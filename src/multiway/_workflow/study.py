@@ -74,6 +74,8 @@ class Run:
                 shuffle=self.folds.shuffle,
                 seed=self.folds.seed,
                 grouping=self.grouping.reason,
+                ties=list(self.grouping.ties_text),
+                doubts=self.grouping.doubts,
             ),
             warnings=self.warned,
             **sections,

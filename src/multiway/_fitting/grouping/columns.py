@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from shlex import quote
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
 
 from multiway._base.types import Floats, Indices, Values
 from multiway._data.columns import is_missing
@@ -16,18 +16,24 @@ from multiway._data.labelled import EPOCH_LENGTH
 from multiway._fitting.grouping import sets
 from multiway._fitting.task import Task
 
-_NUMBERED = r"s?([ _.-]?(id|no|nr|num|number|code|name))?"
-_PEOPLE = "participant|subject|subj|sub|patient|person|individual|volunteer|speaker|donor|animal"
-_SUBJECT = re.compile(f"({_PEOPLE}){_NUMBERED}|id")
-_GROUP = re.compile(f"group{_NUMBERED}")
+_ID = r"[ _.-]?(id|key|no|nr|num|number|code|name)"
+_PEOPLE = (
+    "participant|subject|subj|sub|patient|pt|person|individual|volunteer|speaker|donor|animal|"
+    "mouse|rat"
+)
+_SUBJECT = re.compile(f"({_PEOPLE})s?({_ID})?|id")
+_GROUP = re.compile(f"groups?({_ID})?")
 # With few values, these hold a diagnosis or a treatment.
-_DOUBTFUL = ("group", "patient", "donor", "animal", "id")
+_DOUBTFUL = ("group", "patient", "donor", "animal", "pt", "id")
 _FEW_VALUES = 4
 _RECORDING = re.compile("recording")
-_SESSION = re.compile(f"(session|ses|run){_NUMBERED}")
-_BATCH = re.compile(
-    f"(site|centre|center|scanner|instrument|batch|plate|day|date|session|run|recording){_NUMBERED}"
-)
+_SESSION = re.compile(f"(session|ses|run)s?({_ID})?")
+_PLACES = "site|centre|center|hospital|clinic|lab|scanner|instrument|device|operator|batch|plate"
+_BATCH = re.compile(f"({_PLACES}|cohort|day|date|session|run|recording)s?({_ID})?")
+# Under so many values, with more samples each, are kinds of a class rather than specimens.
+_FEW_KINDS, _MANY_SAMPLES = 6, 20
+# A target that changes now and then within a specimen still has this share of its variance between.
+_NEARLY_CONSTANT = 0.7
 # These describe an event, and not where its epoch comes from.
 _OF_EVENTS = ("event", "value", "trial_type", "duration", "onset", "task", EPOCH_LENGTH)
 _MISSING = ("", "n/a", "na", "nan")
@@ -69,6 +75,8 @@ class UnusedColumns:
         for name, column in columns.items():
             if name in used or name.casefold() in _OF_EVENTS or np.shape(column) != (len(y),):
                 continue
+            if column.dtype == object and any(map(np.ndim, column)):
+                continue
             filled = _without_gaps(column)
             code = sets.codes_of(filled)
             is_target = y.ndim == 1 and np.array_equal(filled.astype(str), y.astype(str))
@@ -78,13 +86,17 @@ class UnusedColumns:
 
     def groups(self) -> GroupColumn | None:
         """Return the column whose samples are most surely related, if there is one."""
-        return self._of_people() or self._of_specimens() or self._of_recordings()
+        people, specimens = self._of_people(), self._of_specimens()
+        # A column of numbered rows may repeat a value by a slip.
+        if people and specimens and 10 * sets.count(people.labels) > 9 * len(self.y):
+            return specimens
+        return people or specimens or self._of_recordings()
 
     def _named(self, pattern: re.Pattern[str]) -> list[str]:
         return [
             name
             for name, codes in self.codes.items()
-            if pattern.fullmatch(name.casefold().strip())
+            if _matches(pattern, name)
             and (name.casefold() not in _DOUBTFUL or sets.count(codes) > _FEW_VALUES)
         ]
 
@@ -93,31 +105,47 @@ class UnusedColumns:
 
     def _can_hold_out(self, codes: Indices) -> bool:
         classes = sets.codes_of(self.y) if self.task.has_classes else np.zeros_like(codes)
-        return self._repeats(codes) and sets.can_hold_out(
-            codes, sets.crossed(self.subjects, classes)
-        )
+        return self._repeats(codes) and sets.can_hold_out(codes, classes, self.subjects)
+
+    def _coarsest_first(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=lambda name: sets.count(self.codes[name]))
 
     def _of_people(self) -> GroupColumn | None:
-        for name in (*self._named(_SUBJECT), *self._named(_GROUP)):
+        for name in (*self._coarsest_first(self._named(_SUBJECT)), *self._named(_GROUP)):
             if self._repeats(self.codes[name]):
                 why = "as the column's name suggests"
-                is_person = _SUBJECT.fullmatch(name.casefold().strip())
-                if is_person and not sets.is_nested(self.codes[name], sets.codes_of(self.y)):
-                    why = f"so the score is for new people (--within {name} fits each alone)"
+                has_one_target = sets.is_nested(self.codes[name], sets.codes_of(self.y))
+                if names_people(name) and not has_one_target:
+                    why = f"so the score is for new people (--within {quote(name)} fits each alone)"
                 return GroupColumn(name, self.labels[name], why)
         return None
 
     def _of_specimens(self) -> GroupColumn | None:
-        """Take the coarsest column that never spans two targets, beyond what chance explains."""
-        targets = sets.codes_of(self.y)
-        fewest = sets.count(targets) if self.task.has_classes else _FEW_VALUES
-        for name, codes in sorted(self.codes.items(), key=lambda item: sets.count(item[1])):
-            chance = sets.agreement(targets) ** (len(codes) - sets.count(codes))
-            is_nested = chance < 50 * _CHANCE and sets.is_nested(codes, targets)
-            is_sure = chance < _CHANCE or 2 * sets.count(codes) <= len(codes)
-            if is_nested and is_sure and sets.count(codes) > fewest and self._can_hold_out(codes):
-                return GroupColumn(name, self.labels[name], "since each has one target")
+        """Take the coarsest column of names that each have one target, or nearly."""
+        for name in self._coarsest_first(self.codes):
+            codes = self.codes[name]
+            if _holds_names(name, self.labels[name]) and self._can_hold_out(codes):
+                why = self._why_specimens(codes)
+                if why:
+                    return GroupColumn(name, self.labels[name], why)
         return None
+
+    def _why_specimens(self, codes: Indices) -> str | None:
+        targets, n_values = sets.codes_of(self.y), sets.count(codes)
+        fewest = sets.count(targets) if self.task.has_classes else _FEW_VALUES
+        are_large = len(codes) > _MANY_SAMPLES * n_values
+        if n_values <= fewest or (n_values < _FEW_KINDS and are_large):
+            return None
+        if sets.is_nested(codes, targets):
+            # A few repeats may agree by chance. Pairs throughout a small study are still believed.
+            chance = sets.agreement(targets) ** (len(codes) - n_values)
+            is_sure = chance < (50 * _CHANCE if 2 * n_values <= len(codes) else _CHANCE)
+            return "since each has one target" if is_sure else None
+        if n_values < 2 * _FEW_KINDS or are_large:
+            return None
+        share, p_value = sets.between(sets.standardised(self.task.columns(self.y)), codes)
+        is_sure = share > _NEARLY_CONSTANT and p_value < _CHANCE
+        return "since the target hardly varies within each" if is_sure else None
 
     def _of_recordings(self) -> GroupColumn | None:
         names = self._named(_RECORDING)
@@ -152,42 +180,48 @@ class UnusedColumns:
             rows = np.random.default_rng(0).permutation(np.unique(alike, return_index=True)[1])
             rows = rows[:_MOST_TESTED]
             targets = self.task.columns(self.y[rows], self.task.classes(self.y))
-            categories = np.eye(sets.count(codes))[codes[rows]]
-            if not _predicts(categories, targets):
+            kept = sets.codes_of(codes[rows])
+            p_values = [sets.between(target[:, None], kept)[1] for target in targets.T]
+            if min(p_values) * len(p_values) > 10 * _CHANCE:
                 continue
-            beyond = _residuals(categories, targets)
+            beyond = sets.residuals(np.eye(kept.max() + 1)[kept], targets)
             if np.allclose(beyond, 0):
                 # X cannot show whether this is the target by another name, or each class's site.
-                names += [name] if _BATCH.fullmatch(name.casefold().strip()) else []
-            elif _are_related(beyond, _residuals(points[rows], targets)):
+                names += [name] if _matches(_BATCH, name) else []
+            elif _are_related(beyond, sets.residuals(points[rows], targets)):
                 names.append(name)
         return names
 
 
+def names_people(name: str) -> bool:
+    return _matches(_SUBJECT, name)
+
+
+def _matches(pattern: re.Pattern[str], name: str) -> bool:
+    return pattern.fullmatch(name.casefold().strip()) is not None
+
+
+def _holds_names(name: str, labels: Values) -> bool:
+    """Tell names from measurements, such as a test's points, which may follow the target too."""
+    try:
+        numbers = labels.astype(np.float64)
+    except (TypeError, ValueError):
+        return True
+    if (numbers != np.round(numbers)).any():
+        return False
+    # Each specimen is measured equally often, as a rule.
+    frequencies = np.bincount(np.unique(numbers, return_counts=True)[1])
+    is_even = 3 * frequencies[2:].max(initial=0) >= 2 * frequencies.sum()
+    return bool(is_even or _matches(re.compile(f".*{_ID}|{_PEOPLE}|sample|specimen"), name))
+
+
 def _without_gaps(column: Values) -> Values:
-    """Give each sample without a value one of its own."""
+    """Give each sample without a value one of its own: minus its row."""
     values = np.asarray(column)
     gaps = [is_missing(cell) or str(cell).casefold() in _MISSING for cell in values.tolist()]
     if not any(gaps):
         return values.astype(str) if values.dtype == object else values
-    return np.where(gaps, [f"sample {row + 1}" for row in range(len(gaps))], values.astype(str))
-
-
-def _residuals(values: Floats, terms: Floats) -> Floats:
-    terms = np.column_stack([np.ones(len(terms)), terms - terms.mean(axis=0)])
-    return np.asarray(values - terms @ np.linalg.lstsq(terms, values)[0])
-
-
-def _predicts(categories: Floats, targets: Floats) -> bool:
-    """Test by an analysis of variance of each target."""
-    n_samples, n_categories = len(categories), int(categories.any(axis=0).sum())
-    if not 1 < n_categories < n_samples:
-        return False
-    total = np.sum((targets - targets.mean(axis=0)) ** 2, axis=0)
-    left = np.sum(_residuals(targets, categories) ** 2, axis=0) + 1e-12 * total + 1e-300
-    between, inside = n_categories - 1, n_samples - n_categories
-    ratio = np.maximum(total - left, 0) / between / (left / inside)
-    return bool(fdtrc(between, inside, ratio).min() * targets.shape[1] < 10 * _CHANCE)
+    return np.where(gaps, np.arange(-1, -len(gaps) - 1, -1).astype(str), values.astype(str))
 
 
 def _are_related(categories: Floats, points: Floats) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from shlex import quote
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ import numpy as np
 from multiway._base.types import Floats, Indices, Values
 from multiway._fitting.grouping import sets
 from multiway._fitting.grouping.columns import GroupColumn, UnusedColumns
-from multiway._fitting.grouping.replicates import copies, replicates, sketch
-from multiway._fitting.grouping.timing import Timeline, is_series, overlaps
+from multiway._fitting.grouping.replicates import copies, replicates, share_targets, sketch
+from multiway._fitting.grouping.timing import Timeline, has_trend, is_series, is_sorted, overlaps
 from multiway._fitting.task import Task
 
 NONE = "none"
@@ -21,10 +22,8 @@ NONE = "none"
 INDEPENDENT = "independent"
 """A column by which X carries that word."""
 NONE_FOUND = "none found"
-SEQUENTIAL = (
-    "The classes were recorded one after the other, so a drift of the signal would tell them apart "
-    "too. The result may show only that, so it gets no p-value."
-)
+_CLASSES_IN_TURN = "The classes were recorded one after the other"
+_NUMBERS_IN_TURN = "The rows are sorted by the target, and X drifts along them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +43,41 @@ class Grouping:
     """As in `Timeline`, if any epochs overlap."""
     is_series: bool = False
     """Whether neighbouring samples are alike, so that a shuffle must keep their order."""
-    reason: str = NONE_FOUND
-    """What was decided, and why, in a line."""
-    cautions: tuple[str, ...] = ()
-    """What could explain a score beside the target, and cannot be settled from the data."""
+    is_dealt: bool = False
+    """Whether the rows are merely sorted by the target, so that blocks of them would not do."""
+    groups_text: str = NONE_FOUND
+    ties_text: tuple[str, ...] = ()
+    """What the folds heed beside the groups, in clauses."""
+    sequence: str | None = None
+    """Why the order of recording could explain any result, if it could."""
+    confounds: tuple[str, ...] = ()
+    """The columns that could."""
+
+    @property
+    def reason(self) -> str:
+        """What was decided, and why, in a line."""
+        return "; ".join([self.groups_text, *self.ties_text])
+
+    @property
+    def doubts(self) -> list[str]:
+        """What could explain a result beside the target, and cannot be settled from the data."""
+        if self.sequence:
+            return [f"{self.sequence}, so the result may show only a drift, and gets no p-value."]
+        return [
+            f"The column {name} predicts the target, and X predicts {name}, so the result may show "
+            "only that."
+            for name in self.confounds
+        ]
+
+    @property
+    def cautions(self) -> list[str]:
+        """The doubts, each with what the user can do about it."""
+        if self.sequence:
+            return [f"{self.doubts[0]} If that order is not the true one, give --groups none."]
+        return [
+            f"{doubt} Hold it out (--groups {name}) or adjust for it (--covariates {name})."
+            for doubt, name in zip(self.doubts, map(quote, self.confounds), strict=True)
+        ]
 
     @property
     def units(self) -> Values | None:
@@ -96,19 +126,18 @@ def group_samples(
         given = groups if isinstance(groups, GroupColumn) else GroupColumn("groups", groups)
     column = given or (unused.groups() if infers else None)
 
-    points, timeline, targets = sketch(X), Timeline.of(columns), sets.codes_of(y)
-    classes = targets if task.has_classes else None
-    kinds = {} if points is None else _alike(points, classes, only_copies=is_independent)
-    starts, cautions = None, []
-    if timeline is not None:
-        if timeline.has_overlap:
-            starts, kinds["overlapping epochs"] = timeline.starts, timeline.chains()
-        stretches = timeline.stretches(targets)
-        if stretches is not None:
-            if task.has_classes and timeline.is_sequential(stretches, targets, unused.subjects):
-                cautions = [SEQUENTIAL]
-            elif infers:
-                kinds["stretches of one target"] = stretches
+    points, timeline = sketch(X), Timeline.of(columns)
+    kinds = {} if points is None else _alike(points, y, task, only_copies=is_independent)
+    starts = sequence = None
+    if timeline is not None and timeline.has_overlap:
+        starts, kinds["overlapping epochs"] = timeline.starts, timeline.chains()
+    targets = sets.codes_of(y)
+    stretches = None if timeline is None or is_independent else timeline.stretches(targets)
+    if timeline is not None and stretches is not None:
+        if task.has_classes and timeline.is_sequential(stretches, targets, unused.subjects):
+            sequence = _CLASSES_IN_TURN
+        elif infers:
+            kinds["stretches of one target"] = stretches
     kinds = {kind: codes for kind, codes in kinds.items() if sets.count(codes) < len(y)}
     ties = reduce(sets.joined, kinds.values()) if kinds else None
     labels = None if column is None else column.labels
@@ -117,27 +146,34 @@ def group_samples(
     grouping = Grouping(None if given is None else given.labels, labels, ties, starts)
 
     if points is not None and not is_independent:
-        cautions = cautions or list(map(_confound, unused.confounds(points, grouping.units)))
-        grouping = replace(grouping, is_series=_is_series(grouping, points, unused))
-    if column is not None:
-        reasons = _with_groups(grouping, column, kinds)
+        grouping = replace(
+            grouping,
+            is_series=_is_series(grouping, points, unused),
+            confounds=tuple(unused.confounds(points, grouping.units)),
+        )
+    if not task.has_classes and starts is None:
+        # Dealing out a series would put each sample's neighbours among the training samples.
+        if not (grouping.is_series or has_splitter):
+            grouping = replace(grouping, is_dealt=is_sorted(y) or has_trend(y))
+        elif grouping.is_series and labels is None and is_sorted(y):
+            sequence = _NUMBERS_IN_TURN
+    if column is None:
+        text = "none, as asked" if is_independent else NONE_FOUND
     else:
-        reasons = ["none, as asked" if is_independent else NONE_FOUND, *_never_split(kinds)]
-        if starts is not None:
-            reasons.append("no training epoch overlaps a held-out one")
-        elif not (task.has_classes or has_splitter) and sets.is_sorted(y):
-            reasons.append("the rows are sorted by the target, so they are dealt out in turn")
-    return replace(grouping, reason="; ".join(reasons), cautions=tuple(cautions))
+        text = _groups_text(column, has_splitter=has_splitter)
+    ties_text = _ties_text(grouping, column, kinds)
+    return replace(grouping, groups_text=text, ties_text=tuple(ties_text), sequence=sequence)
 
 
-def _alike(points: Floats, classes: Indices | None, *, only_copies: bool) -> dict[str, Indices]:
+def _alike(points: Floats, y: Values, task: Task, *, only_copies: bool) -> dict[str, Indices]:
     same = copies(points)
-    if same is None:
-        return {}
-    if only_copies:
-        return {"copies": same}
+    if same is None or only_copies:
+        return {} if same is None else {"copies": same}
     first = np.unique(same, return_index=True)[1]
-    near = replicates(points[first], None if classes is None else classes[first])
+    points, targets = points[first], sets.codes_of(y[first])
+    near = replicates(points, targets if task.has_classes else None)
+    if not task.has_classes and sets.count(near) == len(near) and share_targets(points, y[first]):
+        near = targets
     return {"copies": same} | ({"replicates": near[same]} if sets.count(near) < len(near) else {})
 
 
@@ -169,25 +205,25 @@ def _joined(labels: Values, ties: Indices) -> Values:
     return np.array(["+".join(map(str, names)) for names in members])[merged]
 
 
-def _confound(name: str) -> str:
-    return (
-        f"The column {name} predicts the target, and X predicts {name}, so the score may measure "
-        f"only that. To find out, hold it out (--groups {name}) or adjust for it (--covariates "
-        f"{name})."
-    )
-
-
-def _with_groups(grouping: Grouping, column: GroupColumn, kinds: dict[str, Indices]) -> list[str]:
+def _groups_text(column: GroupColumn, *, has_splitter: bool) -> str:
     place = f"column {column.name}" if column.name.isdecimal() else column.name
-    codes = sets.codes_of(column.labels)
-    reasons = [f"{sets.count(codes)} in {place}, held out whole{column.why and ', '}{column.why}"]
-    if grouping.groups is not None and sets.count(grouping.groups) < sets.count(codes):
-        reasons.append(f"groups that share samples are joined, into {sets.count(grouping.groups)}")
-    # Ties within a group are held out with it.
-    across = {kind: ties for kind, ties in kinds.items() if not sets.is_nested(ties, codes)}
-    return reasons + _never_split(across)
+    how = "split as cv says" if has_splitter else "held out whole"
+    return ", ".join(filter(None, [f"{sets.count(column.labels)} in {place}", how, column.why]))
 
 
-def _never_split(kinds: dict[str, Indices]) -> list[str]:
-    counts = {kind: np.sum(np.bincount(ties) > 1) for kind, ties in kinds.items()}
-    return [f"{kind} are never split ({n} set{'s' * int(n > 1)})" for kind, n in counts.items()]
+def _ties_text(
+    grouping: Grouping, column: GroupColumn | None, kinds: dict[str, Indices]
+) -> Iterator[str]:
+    named = None if column is None else sets.codes_of(column.labels)
+    for kind, ties in kinds.items():
+        # Ties within a group are held out with it.
+        if named is None or not sets.is_nested(ties, named):
+            n_sets = np.sum(np.bincount(ties) > 1)
+            yield f"{kind} are never split ({n_sets} {'sets' if n_sets > 1 else 'set'})"
+    if named is not None and grouping.groups is not None:
+        if sets.count(grouping.groups) < sets.count(named):
+            yield f"groups that share samples are joined, into {sets.count(grouping.groups)}"
+    elif grouping.starts is not None:
+        yield "no training epoch overlaps a held-out one"
+    elif grouping.is_dealt:
+        yield "the target follows the order of the rows, so they are dealt out in turn"

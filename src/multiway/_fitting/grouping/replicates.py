@@ -14,12 +14,13 @@ from multiway._base import memory
 from multiway._base.types import Floats, Indices
 from multiway._data import blocks, products
 from multiway._data.wrapping import wrap
-from multiway._fitting.grouping.sets import codes_of
+from multiway._fitting.grouping.sets import between, codes_of, residuals
 
 # The length of a sketch. It is prime, so that no mode of a sample repeats in step with it.
 _WIDTH = 251
-# Replicates are "a few": at most this many, and at most a sixth of the samples.
-_MOST_REPLICATES = 20
+# Replicates are "a few": at most this many, and a sixth of the samples. Those that are very much
+# nearer to each other than to the rest may be more, up to a third of the samples.
+_FEW, _MOST = 20, 50
 # Of more samples than this, only so many are looked at unless they show replicates.
 _PROBES = 128
 # How many times as far the nearest outsider must be as a set's farthest member. The fewer the
@@ -28,6 +29,9 @@ _PROBES = 128
 _USUAL = 1.1, 0.2, 0.5
 _COMMON = 2.0, 1e-4, 0.1
 _RARE = 5.0, 1e-6, 0.0
+# Samples with the same number as target are replicates if this share of X's variance lies between
+# such sets, beyond the target's own effect.
+_ALIKE = 0.4
 
 
 def sketch(X: Any) -> Floats | None:
@@ -94,7 +98,7 @@ def replicates(points: Floats, classes: Indices | None) -> Indices:
     Each member must have just the others as its nearest, so that a chain is never a set. Nor is
     most of a class, whose likeness is signal.
     """
-    alone, most = np.arange(len(points)), min(_MOST_REPLICATES, len(points) // 6)
+    alone, most = np.arange(len(points)), min(_MOST, len(points) // 3)
     if most < 2:
         return alone
     if len(points) > 2 * _PROBES:
@@ -105,6 +109,7 @@ def replicates(points: Floats, classes: Indices | None) -> Indices:
     gaps = _Gaps.of(points, alone, most)
     sets = codes_of(gaps.marks)
     is_set = np.bincount(sets)[sets] == gaps.sizes
+    is_set &= (gaps.sizes <= min(_FEW, len(points) // 6)) | (gaps.ratios >= _RARE[0])
     if classes is not None:
         is_set &= 2 * gaps.sizes <= np.bincount(classes)[classes]
 
@@ -120,6 +125,16 @@ def replicates(points: Floats, classes: Indices | None) -> Indices:
     return alone
 
 
+def share_targets(points: Floats, y: Floats) -> bool:
+    """Tell whether samples with the same numeric target are so alike as to be one specimen's."""
+    codes = codes_of(y)
+    if codes.max() + 1 == len(codes):
+        return False
+    left = residuals(points, y.reshape(len(y), -1))
+    share, p_value = between(left, codes)
+    return share > _ALIKE and p_value < 0.01 and left.var() > 1e-20
+
+
 class _Gaps(NamedTuple):
     """For each sample, the most surprising gap in its distances to its nearest neighbours."""
 
@@ -133,11 +148,9 @@ class _Gaps(NamedTuple):
     @classmethod
     def of(cls, points: Floats, rows: Indices, most: int) -> _Gaps:
         neighbours, distances = _nearest(points, rows, 3 * most)
-        # Among scattered points in D dimensions, the k-th neighbour's distance grows as k^(1/D),
-        # and the next is r times as far with a chance of r^(-kD) (Levina and Bickel 2004).
-        far = np.arange(most, 3 * most)
-        growth = np.mean(np.log(distances[:, -1:] / distances[:, far]))
-        dimension = np.mean(np.log(far[-1] / far)) / max(growth, 1e-3)
+        # Among scattered points in D dimensions, the next neighbour after the k-th is r times as
+        # far with a chance of r^(-kD). Gaps themselves make D look small, so two ranges are tried.
+        dimension = max(_dimension(distances, first) for first in (max(most // 2, 2), most))
         ratios = distances[:, 2 : most + 1] / distances[:, 1:most]
         surprise = np.arange(1, most) * dimension * np.log(ratios)
         # A clear gap goes before a slight one after many neighbours.
@@ -149,6 +162,13 @@ class _Gaps(NamedTuple):
 
     def reach(self, ratio: float, chance: float) -> Any:
         return (self.ratios >= ratio) & (self.chances <= chance)
+
+
+def _dimension(distances: Floats, first: int) -> float:
+    """Estimate D from how the k-th neighbour's distance grows: as k^(1/D) (Levina, Bickel 2004)."""
+    ranks = np.arange(first, 3 * first)
+    growth = np.mean(np.log(distances[:, ranks[-1:]] / distances[:, ranks]))
+    return float(np.mean(np.log(ranks[-1] / ranks)) / max(growth, 1e-3))
 
 
 def _nearest(points: Floats, rows: Indices, count: int) -> tuple[Indices, Floats]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import fdtrc
 
 from multiway._base.types import Floats, Indices, Values
 
 # Classes that hold less than this share of the samples, together, are strays.
 _STRAY = 0.1
-# Rows are sorted if the target steps the same way this often, which chance would not bring about.
-_SORTED = 0.9
-_FEWEST_SORTED = 8
 
 
 def codes_of(labels: Values) -> Indices:
@@ -57,19 +55,42 @@ def spans(sets: Indices, others: Indices) -> Indices:
     return np.bincount(sets[first])[sets]
 
 
-def can_hold_out(sets: Indices, classes: Indices) -> bool:
-    """Tell whether each class, strays aside, lies in several sets: one to learn, one to score."""
-    return bool(np.mean(spans(classes, sets) == 1) < _STRAY)
+def can_hold_out(sets: Indices, classes: Indices, subjects: Indices) -> bool:
+    """Tell whether each class, strays aside, lies in several sets: one to learn, one to score.
+
+    Of subjects with models of their own, that must hold for most.
+    """
+    is_confined = spans(crossed(subjects, classes), sets) == 1
+    return bool(np.mean(code_means(is_confined[:, None] * 1.0, subjects) < _STRAY) > 0.5)
+
+
+def between(values: Floats, codes: Indices) -> tuple[float, float]:
+    """Return the share of the values' variance that lies between the sets, and its p-value.
+
+    The test counts all the columns as one, so it is cautious.
+    """
+    n_samples, n_sets = len(codes), count(codes)
+    total = np.sum((values - values.mean(axis=0)) ** 2)
+    if not (1 < n_sets < n_samples and total > 0):
+        return 0.0, 1.0
+    inside = max(np.sum((values - code_means(values, codes)[codes]) ** 2) / total, 1e-12)
+    freedom = n_sets - 1, n_samples - n_sets
+    p_value = fdtrc(*freedom, max(1 - inside, 0) / freedom[0] / (inside / freedom[1]))
+    return float(1 - inside * (n_samples - 1) / freedom[1]), float(p_value)
+
+
+def residuals(values: Floats, terms: Floats) -> Floats:
+    """Return what a constant and the terms leave of the values."""
+    terms = np.column_stack([np.ones(len(terms)), standardised(terms)])
+    return np.asarray(values - terms @ np.linalg.lstsq(terms, values)[0])
+
+
+def standardised(values: Floats) -> Floats:
+    centred = values - values.mean(axis=0)
+    centred /= np.abs(centred).max(axis=0) + 1e-300
+    return np.asarray(centred / (centred.std(axis=0) + 1e-300))
 
 
 def agreement(codes: Indices) -> float:
     """Return the chance that two samples, drawn at random, have the same code."""
     return float(np.sum((np.bincount(codes) / len(codes)) ** 2))
-
-
-def is_sorted(y: Values) -> bool:
-    """Tell whether the rows are in the order of some numeric target, or of it within batches."""
-    steps = np.diff(y.reshape(len(y), -1), axis=0)
-    rises, falls = np.sum(steps > 0, axis=0), np.sum(steps < 0, axis=0)
-    is_one_way = np.maximum(rises, falls) > _SORTED * (rises + falls)
-    return len(y) >= _FEWEST_SORTED and bool(is_one_way.any())

@@ -11,11 +11,14 @@ from multiway._base.types import Floats, Indices, Values
 from multiway._data.labelled import EPOCH_LENGTH
 from multiway._fitting.grouping.sets import (
     agreement,
+    between,
     can_hold_out,
     code_means,
     codes_of,
     count,
     crossed,
+    residuals,
+    standardised,
 )
 
 # Epochs overlap if they start closer than this, in lengths of an epoch. Onsets are rounded.
@@ -26,6 +29,9 @@ _LONG = 3
 _LONGEST_CHAIN = 0.1
 # This product of two series' autocorrelations adds a tenth to the variance of their correlation.
 _SERIAL = 0.05
+# Rows are sorted if the target steps the same way this often, which chance would not bring about.
+_SORTED = 0.9
+_FEWEST_SORTED = 8
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Timeline:
         }
         order = orders.pop()
         is_fixed = not orders and 1 < len(order) == len(set(order))
-        return is_fixed or not can_hold_out(stretches, crossed(subjects, classes))
+        return is_fixed or not can_hold_out(stretches, classes, subjects)
 
 
 def overlaps(starts: Floats, others: Floats) -> Values:
@@ -79,6 +85,21 @@ def overlaps(starts: Floats, others: Floats) -> Values:
     others = np.sort(others)
     before, after = (np.searchsorted(others, starts + side * _OVERLAP) for side in (-1, 1))
     return np.asarray(before < after)
+
+
+def is_sorted(y: Values) -> bool:
+    """Tell whether the rows are in the order of some numeric target, or of it within batches."""
+    steps = np.diff(y.reshape(len(y), -1), axis=0)
+    rises, falls = np.sum(steps > 0, axis=0), np.sum(steps < 0, axis=0)
+    is_one_way = np.maximum(rises, falls) > _SORTED * (rises + falls)
+    return len(y) >= _FEWEST_SORTED and bool(is_one_way.any())
+
+
+def has_trend(y: Floats) -> bool:
+    """Tell whether fifths of the rows differ so much in y that none could teach another's."""
+    fifths = codes_of(5 * np.arange(len(y)) // len(y))
+    share, p_value = between(standardised(y.reshape(len(y), -1)), fifths)
+    return share > 0.5 and p_value < 1e-3
 
 
 def is_series(points: Floats, targets: Floats, groups: Indices) -> bool:
@@ -96,12 +117,13 @@ def is_series(points: Floats, targets: Floats, groups: Indices) -> bool:
         products = np.einsum("ij,ij->j", values[:-1][follows], values[1:][follows])
         return np.asarray(products / (np.einsum("ij,ij->j", values, values) + 1e-20))
 
-    y = centred(targets / (np.abs(targets).max(axis=0) + 1e-300))
+    y = centred(standardised(targets))
     of_y = autocorrelations(y).max()
     if of_y < 2 / np.sqrt(len(y)):
         return False
-    X = centred(points)
-    of_X = np.quantile(autocorrelations(X - y @ np.linalg.lstsq(y, X)[0]), 0.75)
+    # X may follow a single target along a curve.
+    terms = y ** np.arange(1, 4) if y.shape[1] == 1 else y
+    of_X = np.quantile(autocorrelations(residuals(centred(points), terms)), 0.75)
     return bool(of_X > 2 / np.sqrt(len(y)) and of_y * of_X > _SERIAL)
 
 

@@ -14,7 +14,7 @@ from multiway._base.names import split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis
-from multiway._data.labelled import channel_axis
+from multiway._data.labelled import channel_axis, onsets_of
 from multiway.io._eeg import channels, trials
 from multiway.io._eeg.channels import is_projected, prepare
 from multiway.io._eeg.events import Events, find_events
@@ -51,7 +51,7 @@ class Cut:
     rows: Mapping[int, Values]
     """For each length that a table of this recording's events may have: the epochs' rows in it."""
     onsets: Values | None
-    """In seconds, if the recording is continuous."""
+    """In seconds, if the recording tells."""
 
     @property
     def values(self) -> Values:
@@ -111,7 +111,8 @@ class Cutter:
         conditions = tuple(sorted({*layout.conditions, *labels.tolist()}))
         self.layout = replace(layout, conditions=conditions)
         columns, rows = _columns(recording, choice, kept), trials.rows_of(kept, numberings)
-        onsets = columns["onset"].astype(np.float64) if recording.is_continuous else None
+        is_continuous = recording.is_continuous
+        onsets = columns["onset"].astype(np.float64) if is_continuous else onsets_of(epochs)
         return Cut(epochs, self.layout, columns, choice.absent, rows, onsets)
 
     def _check_left(self, recording: Recording, kept: Values) -> None:

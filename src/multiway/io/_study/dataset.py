@@ -275,7 +275,10 @@ def load_dataset(
     table = take(table, rows)
     within = columns.read_within(source, table, targets)
     others = columns.unused_columns(table, used)
-    others |= {name: column[present[rows]] for name, column in samples.metadata.items()}
+    beside = columns.people_beside(source, n_read).items()
+    carried = {name: column for name, column in beside if name not in table.columns}
+    carried |= samples.metadata
+    others |= {name: column[present[rows]] for name, column in carried.items()}
     named = None if groups is None else GroupColumn(str(source.groups), groups)
     if says_none(source.groups):
         others[INDEPENDENT] = np.ones(len(y), bool)
