@@ -207,6 +207,16 @@ def intervals(runs):
             row(design, signal, name, f"{truth.mean():.2f}", *cells, f"{np.median(high - low):.2f}")
 
 
+def least_p(study, **options):
+    """A test that is refused, as for blocks that happen to come class by class, finds nothing."""
+    try:
+        return significance(study.model(), study.X, study.y, **options).p_values.min()
+    except ValueError as error:
+        if "one after the other" not in str(error):
+            raise
+        return 1
+
+
 def untold(runs):
     """Test and score the designs that the library must find for itself."""
     tests = "false findings of evaluate, %", "of significance, %", "if overruled, %"
@@ -217,10 +227,8 @@ def untold(runs):
             new, outcomes = make(np.random.default_rng(10**6), NEW, signal), []
             for seed, s in studies(design, signal, runs):
                 model, options = s.model(cv=2), {"permutations": 39, "random_state": seed}
-                p_values = [evaluate(model, s.X, s.y, cv=2, **options).p_value]
-                for groups in (None, "none"):
-                    test = significance(model, s.X, s.y, groups=groups, **options)
-                    p_values.append(test.p_values.min())
+                p_values = [evaluate(model, s.X, s.y, cv=2, **options).p_value or 1]
+                p_values += [least_p(s, groups=groups, **options) for groups in (None, "none")]
                 result = evaluate(model, s.X, s.y)
                 truth = SCORERS[result.scoring](model.fit(s.X, s.y), new.X, new.y)
                 outcomes.append([*p_values, truth, *result.interval])

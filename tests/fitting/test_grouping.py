@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray
 from scipy.signal import lfilter
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -221,9 +222,17 @@ def test_sorted_rows_are_dealt_out(direction, jitter):
     y = X[:, 0] + noise(60, seed=1)
     order = np.argsort(direction * y + jitter * noise(60, seed=2))
     result = evaluate(Ridge(), X[order], y[order])
-    np.testing.assert_array_equal(result.folds, np.arange(60) % 5)
+    np.testing.assert_array_equal(result.folds[np.argsort(y[order])], np.arange(60) % 5)
     assert result.score == pytest.approx(evaluate(Ridge(), X, y).score, abs=0.1)
     np.testing.assert_array_equal(evaluate(Ridge(), X, y).folds, np.arange(60) // 12)
+
+
+def test_sorting_does_not_make_noise_significant():
+    """A constant is scored by its folds alone, which must be as even for shuffled targets."""
+    y = np.sort(noise(60))
+    result = evaluate(DummyRegressor(), noise(60, 2, seed=1), y, permutations=19)
+    np.testing.assert_allclose(result.null_scores, result.score)
+    assert result.p_value == 1
 
 
 def test_a_drift_along_sorted_rows_is_named_and_not_dealt_out():
@@ -269,6 +278,7 @@ def test_a_stray_label_costs_nobody_else_their_score():
     assert "Class 'blink' is too rare to be held out, and has no score." in result.notes
 
 
+@pytest.mark.filterwarnings("ignore:1 of 5 splits")
 def test_one_patient_is_too_few_for_a_score():
     with pytest.raises(ValueError, match="Class True has a single sample or group"):
         evaluate(RidgeClassifier(), noise(60, 4), PERSON == 0, groups=PERSON)

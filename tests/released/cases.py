@@ -54,12 +54,13 @@ MODELS_V3 = MODELS_V2 | {
     "record": (
         "x.npy labels.csv --target side --groups site --covariates age --permutations 3 "
         "--model tucker --rank 1",
-        "new.npy new.csv --probabilities",
+        "new.npy new.csv --probabilities --scoring accuracy",
     ),
 }
 
 # Format 4 keeps hashes of the samples and groups. The score of these shows that they still match.
 MODELS_V4 = MODELS_V3 | {
+    "record": (MODELS_V3["record"][0], "new.npy new.csv --probabilities"),
     "overlap": (
         "x.npy labels.csv --target dose --groups site --mask mask.npy --norm latent",
         "x.npy labels.csv",

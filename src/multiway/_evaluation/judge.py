@@ -132,6 +132,10 @@ class Judge:
             return mean_measure(metric, _where_defined(metric, by_subject))
         groups = self.validation.observed.info.groups
         clusters = held.rows if groups is None else groups[held.rows]
+        grouping = self.validation.observed.info.grouping
+        if grouping.is_series and grouping.groups is None and len(held.splits) > 1:
+            # Neighbours share their errors, so only whole folds are separate evidence.
+            clusters = held.folds
         # Holding a sample out again adds no trials.
         repeats = len(held.rows) / len(np.unique(held.rows))
         return measure(metric, held.predictions, clusters, held.folds, repeats)

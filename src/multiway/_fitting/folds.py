@@ -80,7 +80,9 @@ def _our_splits(cv: Any, observed: Observations, rows: Indices) -> list[Split]:
     is_dealt = grouping.is_dealt
     if groups is None and (is_dealt or grouping.ties is not None or grouping.starts is not None):
         strata = codes_of(y) if task.has_classes else np.zeros(len(y), np.intp)
-        numbers = _blocks(n_folds, strata, grouping.ties, grouping.starts, is_dealt=is_dealt)
+        # Dealing by the target, and not by the row, treats shuffled targets like the true ones.
+        key = y.reshape(len(y), -1)[:, 0] if is_dealt else grouping.starts
+        numbers = _blocks(n_folds, strata, grouping.ties, key, is_dealt=is_dealt)
     else:
         numbers = np.empty(len(y), np.intp)
         for number, (_, validation) in enumerate(splitter.split(y, y, groups)):
@@ -92,13 +94,13 @@ def _our_splits(cv: Any, observed: Observations, rows: Indices) -> list[Split]:
 
 
 def _blocks(
-    n_folds: int, strata: Indices, ties: Indices | None, times: Values | None, *, is_dealt: bool
+    n_folds: int, strata: Indices, ties: Indices | None, key: Values | None, *, is_dealt: bool
 ) -> Indices:
-    """Return each sample's fold: a block of each stratum, in time or else in the rows' order.
+    """Return each sample's fold: a block of each stratum, in the order of the key or the rows.
 
-    A set of ties goes with its first sample. Sorted rows are dealt out in turn instead.
+    A set of ties goes with its first sample. Sets that are dealt take the folds in turn.
     """
-    order = np.arange(len(strata)) if times is None else np.argsort(times, kind="stable")
+    order = np.arange(len(strata)) if key is None else np.argsort(key, kind="stable")
     sets = np.arange(len(strata)) if ties is None else codes_of(ties)
     firsts = order[np.sort(np.unique(sets[order], return_index=True)[1])]
     sizes, numbers = np.bincount(sets), np.empty(len(firsts), np.intp)

@@ -119,19 +119,26 @@ class Observations:
         return self.with_info(grouping=grouping)
 
     def for_tuning(self, groups: object, cv: object) -> Observations:
-        """Group the samples. Groups or ties too few to be held out give way to blocks."""
-        grouping = self.grouped(groups, cv).info.grouping
-        if not self._can_hold_out(grouping.groups):
+        """Group the samples that have weight. Too few groups or ties give way to blocks."""
+        weights, n_samples = self.info.sample_weight, len(self.y)
+        rows = np.arange(n_samples) if weights is None else np.flatnonzero(weights)
+        if len(rows) == n_samples or isinstance(groups, Grouping) or says_none(groups):
+            grouping = self.grouped(groups, cv).info.grouping
+        else:
+            given = check_groups(groups, self.X.shape)
+            weighted = self.take(rows).grouped(None if given is None else given[rows], cv)
+            # No fold uses the others, so they may share the groups of any sample.
+            places = np.searchsorted(rows, np.arange(n_samples)) % len(rows)
+            grouping = replace(weighted.info.grouping[places], given=given)
+        if not self._can_hold_out(grouping.groups, rows):
             grouping = replace(grouping, groups=None)
-        if not self._can_hold_out(grouping.ties):
+        if not self._can_hold_out(grouping.ties, rows):
             grouping = replace(grouping, ties=None)
         return self.with_info(grouping=grouping)
 
-    def _can_hold_out(self, sets: Values | None) -> bool:
+    def _can_hold_out(self, sets: Values | None, rows: Indices) -> bool:
         if sets is None:
             return False
-        weights = self.info.sample_weight
-        rows = np.arange(len(self.y)) if weights is None else np.flatnonzero(weights)
         codes, y = codes_of(sets[rows]), self.y[rows]
         if not self.task.has_classes:
             return count(codes) > 1

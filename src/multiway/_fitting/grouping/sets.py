@@ -86,9 +86,10 @@ def residuals(values: Floats, terms: Floats) -> Floats:
 
 
 def standardised(values: Floats) -> Floats:
-    centred = values - values.mean(axis=0)
-    centred /= np.abs(centred).max(axis=0) + 1e-300
-    return np.asarray(centred / (centred.std(axis=0) + 1e-300))
+    """Give each column a mean of 0 and a variance of 1, or else only zeros if it is constant."""
+    ranges = np.ptp(values, axis=0)
+    centred = (values - values.mean(axis=0)) / np.where(ranges > 0, ranges, np.inf)
+    return np.asarray(centred / np.where(ranges > 0, centred.std(axis=0), 1))
 
 
 def agreement(codes: Indices) -> float:
