@@ -49,7 +49,7 @@ def _self_tuned(model, task, X, train, test):
 def _searched(model, grid, task, X, train, test, *, on_indicators=False, n_folds=5):
     """Tune by accuracy or, for a regression on numbers or class indicators, by squared error."""
     y, kind = task.y[train], REGRESSION if task.is_regression else CLASSIFICATION
-    observed = Observations.read(wrap(X[train]), y, kind, groups=_groups(task, train))
+    observed = Observations.read(wrap(X[train]), y, kind).for_tuning(_groups(task, train), n_folds)
     folds = [(fold.train, fold.validation) for fold in make_folds(n_folds, observed).usable]
     classes = np.unique(y) if on_indicators and not task.is_regression else None
     if classes is not None:
