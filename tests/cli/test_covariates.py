@@ -103,3 +103,28 @@ def test_tensor_targets_from_python(run):
 )
 def test_bad_flags(run, flags, message):
     assert message in run.error(f"fit {FIT} {flags}")
+
+
+def test_codes_for_missing_hold_at_predict(run, write_table):
+    coded = np.where(np.arange(48) % 16, Y, -9999)
+    write_table("people.csv", y=coded, age=AGE)
+    assert "--missing -9999" in run.error(f"fit {FIT}")
+    record = run.fit(f"{FIT} --covariates age --missing -9999,-9 --out m.npz")
+    assert record["data"]["n_samples"] == 45
+    np.save("new.npy", X + 1e-3)
+    write_table("new.csv", y=["NA", -99, -99, *coded[3:]], age=AGE)
+    assert "--missing -99" in run.error("predict m.npz new.npy new.csv")
+    assert run.json("predict m.npz new.npy new.csv --missing -99")["score"]["n_samples"] == 43
+    write_table("new.csv", age=[*AGE[:-1], -9])
+    assert "row 49: the covariate age is -9" in run.error("predict m.npz new.npy new.csv")
+
+
+def test_labels_in_another_case_at_predict(run, write_table):
+    y, site = np.where(X[:, 0, 0] > 0, "ill", "well"), np.array(["a", "NA", "Leiden"])[SITE - 1]
+    write_table("people.csv", y=y, site=site)
+    run.fit(f"{FIT} --covariates site --out m.npz")
+    np.save("new.npy", X + 1e-3)
+    write_table("new.csv", y=np.char.title(y), site=np.char.upper(site))
+    retyped = run.json("predict m.npz new.npy new.csv")
+    assert retyped == run.json("predict m.npz new.npy people.csv")
+    assert retyped["score"]["n_samples"] == 48

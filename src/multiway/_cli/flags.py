@@ -19,7 +19,9 @@ from multiway.io._options import (
     EventOptions,
     LayoutOptions,
     MaskOptions,
+    MissingOptions,
     TableOptions,
+    Texts,
 )
 
 OUTPUT, _SAMPLES, _RECORDINGS, _LABELS, _PREPROCESSING, _MODEL, FOLDS, _HARDWARE, _TABLE = (
@@ -38,6 +40,8 @@ OUTPUT, _SAMPLES, _RECORDINGS, _LABELS, _PREPROCESSING, _MODEL, FOLDS, _HARDWARE
         )
     )
 )
+
+_Cells = Annotated[Texts, Parameter(allow_leading_hyphen=True, group=_LABELS)]
 
 
 # The options of reading have their help in `io`. Only what is particular to a flag is added here.
@@ -74,7 +78,9 @@ class ColumnFlags(ColumnOptions):
 
 @Parameter(name="*", group=_TABLE)
 @dataclass(kw_only=True, eq=False)
-class TableFlags(TableOptions):
+class TableFlags(TableOptions, MissingOptions):
+    missing: _Cells = None
+    not_missing: _Cells = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
 
 

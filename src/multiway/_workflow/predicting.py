@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, split_names
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import noted, warn
 from multiway._data.covariates import Columns
@@ -32,9 +32,10 @@ from multiway._workflow.true_labels import prediction_score, true_labels
 from multiway.inspection import OutlierDetector
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._eeg.epocher import Epocher
-from multiway.io._study.columns import complete_rows
+from multiway.io._study.columns import complete_rows, read_names
 from multiway.io._study.dataset import PLACES
 from multiway.io._study.source import Source
+from multiway.io._tables.missing import is_missing, real_numbers
 from multiway.io._tables.table import Table, cells, take
 from multiway.preprocessing import Mask, TensorImputer
 
@@ -197,6 +198,11 @@ def _read(
     model: BaseEstimator, reading: dict[str, Any], source: Source, path: Path
 ) -> tuple[Source, LoadedSamples, Table | None, Columns | None]:
     """Read the samples and the model's covariates; the source then names the columns of those."""
+    source = replace(
+        source,
+        missing=reading.get("missing", []) + split_names(source.missing),
+        not_missing=reading.get("not_missing", []) + split_names(source.not_missing),
+    )
     levels = unwrap(model)[1].covariate_levels_
     if not levels:
         if source.covariates:
@@ -227,12 +233,25 @@ def _read(
         )
     if samples.is_study:
         # The predictions name their files, so those that are left out shift nothing.
-        samples, table = _taken(samples, table, complete_rows(source, table, names))
+        categories = [level for known in levels.values() for level in known or ()]
+        samples, table = _taken(samples, table, complete_rows(source, table, names, categories))
     covariates: Columns = {
-        fitted: table.numbers(name) if known is None else table.text(name)
+        fitted: _covariate(source, table, name, known)
         for name, (fitted, known) in zip(names, levels.items(), strict=True)
     }
     return source, samples, table, covariates
+
+
+def _covariate(source: Source, table: Table, name: str, levels: list[str] | None) -> Values:
+    missing = is_missing(source, table, name, levels or ())
+    if missing.any():
+        texts, path, rows = table.content[name]
+        raise ValueError(
+            f"{path}, row {rows[missing.argmax()]}: the covariate {name} is "
+            f"{texts[missing.argmax()]}, which means missing, and the model needs it. Fill it in, "
+            "or remove that sample."
+        )
+    return real_numbers(source, table, name) if levels is None else read_names(table, name, levels)
 
 
 def _taken(samples: LoadedSamples, table: Table, rows: Indices) -> tuple[LoadedSamples, Table]:

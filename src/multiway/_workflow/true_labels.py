@@ -22,9 +22,9 @@ from multiway._evaluation.metrics import (
 from multiway._fitting.task import CLASSIFICATION, REGRESSION, are_unequal, stray_classes
 from multiway._report.record import DataSummary, PredictionScore
 from multiway.io._arrays.samples import LoadedSamples
-from multiway.io._formats.cells import MISSING
-from multiway.io._study.columns import EVENTS
+from multiway.io._study.columns import EVENTS, read_names
 from multiway.io._study.source import Source
+from multiway.io._tables.missing import is_missing, real_numbers
 from multiway.io._tables.table import Table, candidates, cells, take
 
 
@@ -52,18 +52,23 @@ def true_labels(
     targets = _columns(samples, table, source, reading)
     if not targets:
         return None
-    rows = np.flatnonzero(np.all([cells(table, name) != MISSING for name in targets], axis=0))
+    classes = getattr(estimator, "classes_", None)
+    names = [] if classes is None else classes.astype(str).tolist()
+    missing = {name: is_missing(source, table, name, names) for name in targets}
+    rows = np.flatnonzero(~np.any(list(missing.values()), axis=0))
     if len(rows) < len(table):
-        warn(f"The score leaves out {len(table) - len(rows)} samples whose label is {MISSING}.")
+        marks = {cell for name in targets for cell in cells(table, name)[missing[name]]}
+        spelled = " or ".join(sorted(marks))
+        warn(f"The score leaves out {len(table) - len(rows)} samples whose label is {spelled}.")
     if not len(rows):
         return None
-    table, classes = take(table, rows), getattr(estimator, "classes_", None)
+    table = take(table, rows)
     if classes is None:
-        return Truth(rows, np.column_stack([table.numbers(name) for name in targets]))
+        return Truth(rows, np.column_stack([real_numbers(source, table, name) for name in targets]))
     if len(targets) > 1:
         raise ValueError(f"Classes come from one column, but --target names {first_few(targets)}.")
     is_numeric = classes.dtype.kind in "iuf" and table.is_numeric(targets[0])
-    given = table.numbers(targets[0]) if is_numeric else table.text(targets[0])
+    given = table.numbers(targets[0]) if is_numeric else read_names(table, targets[0], names)
     matches = given[:, np.newaxis] == classes.astype(float if is_numeric else str)
     known = matches.any(axis=1)
     if not known.all():

@@ -86,6 +86,14 @@ class ColumnOptions:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class MissingOptions:
+    missing: Texts = None
+    """Cells that mean missing, such as -9999,unknown or age=99. Those samples are left out."""
+    not_missing: Texts = None
+    """Cells that look as if they meant missing but are real, such as 999 or NA."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class TableOptions:
     header: bool | None = None
     """Whether the first row names the columns. Like the rest, it is detected by default."""
@@ -100,5 +108,5 @@ class TableOptions:
 
 
 @dataclass(eq=False, repr=False)
-class Options(TableOptions, ColumnOptions, MaskOptions, Epoching, LayoutOptions):
+class Options(TableOptions, MissingOptions, ColumnOptions, MaskOptions, Epoching, LayoutOptions):
     """All of them."""

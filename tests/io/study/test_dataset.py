@@ -74,14 +74,6 @@ def test_bad_input():
         read_dataset("x.npy", "y.csv", target="age", task="ranking")
 
 
-@pytest.mark.parametrize("slip", ["A", "a.", "\N{FULLWIDTH LATIN SMALL LETTER A}"])
-@pytest.mark.parametrize("role", ["target", "groups", "covariates"])
-def test_two_spellings_of_a_name_are_pointed_out(slip, role):
-    Path("y.csv").write_text(Path("y.csv").read_text().replace("\na,", f"\n{slip},", 1), "utf-8")
-    with pytest.warns(UserWarning, match=f"kind has both (?=.*'a')(?=.*{slip!r})"):
-        read_dataset("x.npy", "y.csv", **{"target": "age", role: "kind"})
-
-
 def test_subjects_are_read_beside_the_groups(tmp_path):
     np.save(tmp_path / "x.npy", np.arange(48.0).reshape(12, 2, 2))
     rows = [f"s{k // 4},{k % 2},{'abc'[k % 3]},here" for k in range(12)]

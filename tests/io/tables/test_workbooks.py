@@ -1,6 +1,8 @@
 """Label tables in Excel workbooks."""
 
+import re
 import sys
+import zipfile
 
 import pytest
 
@@ -48,6 +50,24 @@ def test_ids_padded_by_their_format(write):
 def test_a_missing_value_names_its_row(write, cell):
     with pytest.raises(ValueError, match=r"labels.xlsx, row 6.*empty"):
         read_table(write(data=[[], *ROWS, ["004", cell, 1]])).text("label")
+
+
+def test_a_formula_gives_its_saved_value_or_an_error_that_says_so(write):
+    path = write(data=[["id", "y"], ["a", "=1+1"], ["b", "=2+2"], [None, '=""']])
+    with pytest.raises(ValueError, match=r"row 2, column 'y'.*formula without a saved value"):
+        read_table(path).numbers("y")
+    with zipfile.ZipFile(path) as book:
+        parts = {name: book.read(name).decode() for name in book.namelist()}
+    with zipfile.ZipFile(path, "w") as book:
+        for name, text in parts.items():
+            text = re.sub(r"<f>(\d)\+\d</f><v ?(/>|></v>)", r"<f>\1*1</f><v>\1</v>", text)
+            book.writestr(name, text.replace('r="B4"', 'r="B4" t="str"'))
+    assert read_table(path).numbers("y").tolist() == [1, 2]
+
+
+def test_an_unused_formula_is_no_obstacle(write):
+    path = write(data=[["y", "twice"], [1, "=2*A2"], [2, "=2*A3"]])
+    assert read_table(path).numbers("y").tolist() == [1, 2]
 
 
 def test_several_sheets(write):

@@ -12,8 +12,16 @@ from multiway._base.names import first_few
 
 MISSING = "n/a"
 """How BIDS spells a missing value."""
-NO_VALUE = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."])
-"""How people spell one among numbers, in lower case."""
+UNDEFINED = frozenset(["NaN", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
+"""What a failed calculation leaves in a cell."""
+NEVER_A_LABEL = UNDEFINED | {MISSING, "N/A", "nan", "<NA>", "#NV"}
+"""The spellings that mean missing among words too."""
+NO_VALUE = frozenset(
+    map(str.casefold, [*NEVER_A_LABEL, "", "na", "n.a.", "null", "none", "-", "--", "?", "."])
+)
+"""How people spell a missing value among numbers, in lower case."""
+UNSAVED = "a formula without a saved value"
+"""The cell that stands for one."""
 
 
 class _StoredNumber(str):
@@ -55,10 +63,10 @@ def both_readings(cell: str) -> str:
     return f"{cell!r} can be {parse_number(cell, '.'):g} or {parse_number(cell, ','):g}"
 
 
-def cell_from(value: object) -> str:
-    """Spell a stored value as a cell: whole numbers without ".0", and NaN as an empty cell."""
+def cell_from(value: object, nan: str = "") -> str:
+    """Spell a stored value as a cell: whole numbers without ".0", and NaN as `nan`."""
     if isinstance(value, float):
-        return "" if math.isnan(value) else _StoredNumber(repr(value + 0.0).removesuffix(".0"))
+        return nan if math.isnan(value) else _StoredNumber(repr(value + 0.0).removesuffix(".0"))
     return "" if value is None else str(value).strip()
 
 

@@ -9,10 +9,11 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import dropwhile, islice
+from functools import partial
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ import clevercsv
 from charset_normalizer import from_bytes
 
 from multiway._base.extras import require
-from multiway.io._formats.cells import cell_from, is_number, name_key, quoted
+from multiway.io._formats.cells import UNDEFINED, UNSAVED, cell_from, is_number, name_key, quoted
 from multiway.io._formats.files import InputError
 from multiway.io._options import TableOptions
 
@@ -306,9 +307,10 @@ def _workbook_sheets(path: Path, sheet: str | int | None) -> dict[str, list[Row]
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             if size > MAX_UNPACKED_BYTES:
                 raise _too_large(path, f"unpacks to {size:,} bytes", MAX_UNPACKED_BYTES)
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            load = partial(openpyxl.load_workbook, file, read_only=True)
+            with closing(load()) as book:
                 chosen = _chosen(path, book.worksheets, sheet)
-                sheets = {each.title: _sheet_rows(path, each) for each in chosen}
+                sheets = {each.title: _sheet_rows(path, each, load) for each in chosen}
         except InputError:
             raise
         except Exception as error:
@@ -334,23 +336,36 @@ def _chosen(path: Path, sheets: list[Any], sheet: str | int | None) -> list[Any]
     )
 
 
-def _sheet_rows(path: Path, sheet: Any) -> list[Row]:
-    # Some programs record a wrong extent, which would cut the table short.
-    sheet.reset_dimensions()
-    rows, count = [], 0
-    for number, cells in enumerate(sheet.iter_rows(), 1):
-        count += len(cells) or 1
-        if count > MAX_CELLS:
-            raise _too_large(path, f"unpacks to at least {count:,} cells", MAX_CELLS)
-        rows.append(_row(number, map(_cell_text, cells)))
+def _sheet_rows(path: Path, sheet: Any, load: Callable[..., Any]) -> list[Row]:
+    texts = [list(map(_cell_text, cells)) for cells in _sheet_cells(path, sheet)]
+    if any(UNSAVED in cells for cells in texts):
+        # openpyxl gives a cell's formula or its saved value, but not both.
+        saved = _sheet_cells(path, load(data_only=True)[sheet.title])
+        for cell in chain.from_iterable(saved):
+            if cell.value is not None or cell.data_type == "str":
+                texts[cell.row - 1][cell.column - 1] = _cell_text(cell)
+    rows = [_row(number, cells) for number, cells in enumerate(texts, 1)]
     width = max((len(row.cells) for row in rows), default=0)
     if width * sum(bool(row.cells) for row in rows) > MAX_CELLS:
         raise _too_large(path, f"unpacks to {len(rows):,} rows of {width:,} cells", MAX_CELLS)
     return [Row(n, cells and cells + [""] * (width - len(cells))) for n, cells in rows]
 
 
+def _sheet_cells(path: Path, sheet: Any) -> Iterator[Any]:
+    # Some programs record a wrong extent, which would cut the table short.
+    sheet.reset_dimensions()
+    count = 0
+    for cells in sheet.iter_rows():
+        count += len(cells) or 1
+        if count > MAX_CELLS:
+            raise _too_large(path, f"unpacks to at least {count:,} cells", MAX_CELLS)
+        yield cells
+
+
 def _cell_text(cell: Any) -> str:
-    value = None if cell.data_type == "e" else cell.value
+    value = UNSAVED if cell.data_type == "f" else cell.value
+    if cell.data_type == "e" and value not in UNDEFINED:
+        return "#N/A"
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bool):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-import unicodedata
+from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from multiway._fitting.task import infer_task
 from multiway.io._formats.cells import MISSING, is_number, name_key
 from multiway.io._study.members import SUBJECT_NAMES
 from multiway.io._study.source import Source, find_columns
+from multiway.io._tables.missing import is_missing, real_numbers
 from multiway.io._tables.reading import read_labels
 from multiway.io._tables.table import Table, candidates, cells
 
@@ -32,19 +34,30 @@ _ORDERED_NAMES = ("cohort", "session")
 _QUANTITY = re.compile(r"dos(e|age)|conc|\bage\b|score|rating|count|amount", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+e\+\d+")
+# Genotypes such as Aa, and single letters but for the initials of female, yes, left and so on.
+_CASE_MATTERS = re.compile(r"(([a-z])/?\2)+|(?![flmnrty])[^\W\d]")
 
 
-def complete_rows(source: Source, table: Table, columns: list[str]) -> Indices:
-    """Return the rows in which none of these columns is missing."""
-    complete = np.ones(len(table), bool)
+def complete_rows(
+    source: Source, table: Table, columns: list[str], known: Collection[str] = ()
+) -> Indices:
+    """Return the rows in which none of these columns is missing. `known` labels are not."""
+    complete, known = np.ones(len(table), bool), [*known, *split_names(source.classes)]
     for name in columns:
-        missing = cells(table, name) == MISSING
+        missing, column = is_missing(source, table, name, known), cells(table, name)
         complete &= ~missing
+        marks = " or ".join(sorted(set(column[missing])))
         where = f"the column {name} of {source.labels or source.x}"
         if not complete.any():
-            raise ValueError(f"No sample is left, since {where} is {MISSING}, which means missing.")
+            raise ValueError(f"No sample is left, since {where} is {marks}, which means missing.")
         if missing.any():
-            warn(f"Left out {missing.sum()} samples for which {where} is {MISSING}: missing.")
+            warn(f"Left out {missing.sum()} samples for which {where} is {marks}: missing.")
+        labels = set(column[~missing]) - {*known, *split_names(source.not_missing)}
+        for mark in sorted(labels & {"NA", "na", "NULL", "?", "."}):
+            warn(
+                f"{mark} is taken as a label in {where}. If it means missing, add --missing "
+                f"'{mark}'; if not, --not-missing '{mark}'."
+            )
     return np.flatnonzero(complete)
 
 
@@ -59,24 +72,27 @@ def read_targets(
     if len(targets) > 1:
         return "regression", _several_targets(source, table, targets)
     target, task = targets[0], source.task or "classification"
-    if not (source.task or split_names(source.classes) or named) and table.is_numeric(target):
-        numbers = table.numbers(target)
-        task, levels = infer_task(numbers).name, np.unique(numbers)
+    if task == "regression":
+        return task, real_numbers(source, table, target)
+    if not (split_names(source.classes) or named) and table.is_numeric(target):
+        numbers = real_numbers(source, table, target)
+        task, levels = infer_task(numbers, source.task).name, np.unique(numbers)
+        if task == "regression":
+            return task, numbers
         is_uneven = np.ptp(levels) >= len(levels)
-        if task == "classification" and len(levels) > 2 and (is_uneven or _QUANTITY.search(target)):
+        if not source.task and len(levels) > 2 and (is_uneven or _QUANTITY.search(target)):
             warn(
                 f"The numbers in {target}, {first_few(f'{level:g}' for level in levels)}, are "
                 "taken as classes. If they are quantities, such as doses, add --task regression; "
                 "if not, --task classification."
             )
-    y = _as_classes(_names(table, target)) if task == "classification" else table.numbers(target)
-    return task, y
+    return task, _as_classes(read_names(table, target, split_names(source.classes)))
 
 
 def _several_targets(source: Source, table: Table, targets: list[str]) -> Values:
     if source.task == "classification" or split_names(source.classes):
         raise ValueError(f"Classes come from one column, but --target names {first_few(targets)}.")
-    y = np.column_stack([table.numbers(name) for name in targets])
+    y = np.column_stack([real_numbers(source, table, name) for name in targets])
     codes = [
         name for name, column in zip(targets, y.T, strict=True) if set(column) <= {-1, 0, 1, 2, 3}
     ]
@@ -99,14 +115,15 @@ def read_groups(source: Source, table: Table, targets: list[str]) -> Values | No
     return _as_classes(read_ids(table, names))
 
 
-def unused_columns(table: Table, used: list[str]) -> Columns:
+def unused_columns(source: Source, table: Table, used: list[str]) -> Columns:
     """Return the other columns whose values repeat, since they may tell which samples are alike."""
-    others = {name: cells(table, name).astype(str) for name in table.columns if name not in used}
-    return {
-        name: _as_classes(column)
-        for name, column in others.items()
-        if 1 < len(set(column)) < len(table) or names_people(name)
-    }
+    others: Columns = {}
+    for name in table.columns:
+        column = cells(table, name)
+        if name not in used and (1 < len(set(column)) < len(table) or names_people(name)):
+            column[is_missing(source, table, name)] = MISSING
+            others[name] = _as_classes(_spelled_alike(column.tolist()))
+    return others
 
 
 def people_beside(source: Source, n_samples: int) -> Columns:
@@ -115,7 +132,7 @@ def people_beside(source: Source, n_samples: int) -> Columns:
         with suppress(ValueError), recorded():
             table = read_labels(source.x, n_rows=n_samples)
             others = [name for name in table.columns if not names_people(name)]
-            return unused_columns(table, others) if len(table) == n_samples else {}
+            return unused_columns(source, table, others) if len(table) == n_samples else {}
     return {}
 
 
@@ -145,7 +162,7 @@ def read_within(source: Source, table: Table, targets: list[str]) -> Values | No
 
 def read_ids(table: Table, columns: Names) -> Values:
     """Return a name for each combination of the columns' values."""
-    parts = (_names(table, name) for name in find_columns(table, columns))
+    parts = (read_names(table, name) for name in find_columns(table, columns))
     return np.array(["/".join(row) for row in zip(*parts, strict=True)])
 
 
@@ -177,7 +194,7 @@ def read_covariates(source: Source, table: Table, targets: list[str]) -> Columns
         if name in targets:
             raise ValueError(f"{name} is the target, so it cannot be a covariate too.")
         numeric = name not in forced and table.is_numeric(name) and not _are_codes(table, name)
-        columns[name] = table.numbers(name) if numeric else _names(table, name)
+        columns[name] = real_numbers(source, table, name) if numeric else read_names(table, name)
         values = np.unique(columns[name]).tolist()
         if numeric and name.lower() in (*_CATEGORY_NAMES, *_ORDERED_NAMES) and len(values) > 2:
             warn(
@@ -192,7 +209,7 @@ def read_covariates(source: Source, table: Table, targets: list[str]) -> Columns
         elif not numeric and name not in forced and 0 < sum(map(is_number, values)) < len(values):
             warn(
                 f"The covariate {name} mixes numbers with text, so all are taken as categories: "
-                f"{first_few(values)}. If some stand for missing values, fill them in."
+                f"{first_few(values)}. If some stand for missing values, add --missing."
             )
     return columns
 
@@ -205,18 +222,43 @@ def _are_codes(table: Table, column: str) -> bool:
     return 2 < len(values) <= len(table) / 2 and bool(np.all(values % 1 == 0))
 
 
-def _names(table: Table, column: str) -> Values:
-    """Return a column of classes, groups or categories, and point out likely slips in it."""
-    text, seen = table.text(column), dict[str, str]()
-    for name in np.unique(text).tolist():
-        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(".")
-        if seen.setdefault(key, name) != name:
+def read_names(table: Table, column: str, known: Collection[str] = ()) -> Values:
+    """Return a column of classes, groups or categories, spelled as those `known` if they match."""
+    text = table.text(column).tolist()
+    names, seen = _spelled_alike(text, known), dict[str, tuple[str, str]]()
+    for typed, name in dict(zip(text, names.tolist(), strict=True)).items():
+        other, other_name = seen.setdefault(_label_key(typed), (typed, name))
+        if other != typed and not (other in known and typed in known):
+            fate = f"taken as {name!r}" if other_name == name else "kept apart, as case may matter"
             warn(
-                f"The column {column} has both {seen[key]!r} and {name!r}, which are kept apart. "
-                "If they mean the same, spell them alike."
+                f"The column {column} has both {other!r} and {typed!r}, which are {fate}. "
+                "If that is wrong, rename one."
             )
             break
-    return text
+    return names
+
+
+def _spelled_alike(labels: list[str], known: Collection[str] = ()) -> Values:
+    """Give the labels that differ only in case or spaces their commonest, or known, spelling."""
+    counts, variants, spelling = Counter(labels), dict[str, list[str]](), dict[str, str]()
+    for label in sorted({*counts, *known}, key=lambda x: (x not in known, -counts[x], x)):
+        variants.setdefault(_label_key(label), []).append(label)
+    for key, alike in variants.items():
+        typed = [label for label in alike if label in counts]
+        has_several = len(typed) > 1 or sum(label in known for label in alike) > 1
+        keeps_case = has_several and (len(variants) == 1 or _CASE_MATTERS.fullmatch(key))
+        for label in set(typed) - {*known}:
+            same = (x for x in alike if not keeps_case or _capitals(x) == _capitals(label))
+            spelling[label] = next(same)
+    return np.array([spelling.get(label, label) for label in labels])
+
+
+def _capitals(label: str) -> list[bool]:
+    return [letter.isupper() for letter in label if letter.isalpha()]
+
+
+def _label_key(label: str) -> str:
+    return name_key(label).replace(" ", "").removesuffix(".0").rstrip(".")
 
 
 def _as_classes(text: Values) -> Values:

@@ -161,6 +161,9 @@ def read_dataset(
         repeated whole numbers under a name such as site, centre, scanner, batch or subject.
     classes : sequence, optional
         Keep only the samples of these classes.
+    missing, not_missing : str, number or sequence of them, optional
+        Cells that mean missing, such as -9999 or "age=99", whose samples are left out; and cells
+        that only look so. `n/a`, `NaN` and `#N/A` need no option, nor does `NA` among numbers.
     recentre : str, optional
         The column of subjects or sessions that X carries for `TangentSpace(recentre=...)`.
     task : {"classification", "regression"}, optional
@@ -191,8 +194,8 @@ def read_dataset(
     `sample_shape`, `sample_axis` and `target`. `attach(model)` joins the mask, or the `Epocher`, to
     a model that was fitted to X, so that it takes new files as they are.
 
-    Classes, groups and categories are kept as written. Two that differ only in case or a final
-    period get a warning.
+    Classes, groups and categories that differ only in case, spaces or a final period are one, in
+    the commonest spelling. Genotypes such as `Aa` and letters such as `a` and `A` stay apart.
 
     Where a format declares no axes, a vector in the file labels a mode if it has a usual name, and
     only that mode, or two symmetric ones, have its length. The names are `ch_names`, `chanList`,
@@ -274,7 +277,7 @@ def load_dataset(
         covariates = {name: column[rows] for name, column in covariates.items()}
     table = take(table, rows)
     within = columns.read_within(source, table, targets)
-    others = columns.unused_columns(table, used)
+    others = columns.unused_columns(source, table, used)
     beside = columns.people_beside(source, n_read).items()
     carried = {name: column for name, column in beside if name not in table.columns}
     carried |= samples.metadata
@@ -314,6 +317,8 @@ def load_dataset(
         **_beyond_axes(samples),
         "axes": split_names(source.axes, unique=False) or None,
         "study": samples.is_study,
+        "missing": split_names(source.missing),
+        "not_missing": split_names(source.not_missing),
     }
     return Dataset(
         X=carrying(replace(samples, X=X, metadata=others), table, recentre),

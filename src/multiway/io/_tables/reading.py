@@ -84,8 +84,9 @@ def read_table(
     **The encoding** is found by charset-normalizer. UTF-16 needs its byte-order mark, and any 8-bit
     encoding is read as Windows-1252 unless it is named.
 
-    **In a workbook,** a formula gives the value that Excel last saved, and an error such as
-    `#DIV/0!` counts as empty. Hidden and empty sheets, and those with names such as "Read me", are
+    **In a workbook,** a formula gives the value that Excel last saved. `Table` refuses one without
+    a value, `NaN` and errors such as `#DIV/0!`, as it does empty cells.
+    Hidden and empty sheets, and those with names such as "Read me", are
     passed over. It may unpack to 1 GB, with 20 million cells a sheet.
 
     Examples
@@ -240,7 +241,7 @@ def _vector_table(path: Path, clues: TableClues) -> Table:
     shared = Counter(aliases[name] for name in kept)
     short = {name: alias for name, alias in aliases.items() if shared[alias] == 1}
     names = [short[name] if name in short and is_wanted(short[name]) else name for name in kept]
-    cells = [[cell_from(value) for value in vectors[name].tolist()] for name in kept]
+    cells = [[cell_from(value, nan="NaN") for value in vectors[name].tolist()] for name in kept]
     content = named_columns(str(path), names, cells)
     columns_by_name = dict(zip([*kept, *names], [*content] * 2, strict=True))
     return Table(str(path), content, clues.decimal, aliases=columns_by_name)

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from multiway._base.names import first_few
 from multiway.io._formats.cells import (
+    MISSING,
+    UNDEFINED,
+    UNSAVED,
     both_readings,
     commonest_mark,
     is_number,
@@ -128,7 +131,7 @@ class Table:
         values = [parse_number(cell, mark) for cell in cells]
         if None in values:
             index = values.index(None)
-            problem = "is not a number. Correct it, or remove that sample"
+            problem = "is not a number. Correct it, or name it with --missing if it means that"
             if is_number(cells[index]):
                 problem = f"does not use the decimal mark {mark!r}. Correct it, or set --decimal"
             raise ValueError(f"{self._place(name, index)}: {cells[index][:60]!r} {problem}.")
@@ -153,12 +156,17 @@ class Table:
 
     def _filled(self, name: str) -> Sequence[str]:
         cells = self.content[name].cells
-        count = cells.count("")
-        if count:
-            more = f" (the first of {count})" if count > 1 else ""
+        if UNSAVED in cells:
             raise ValueError(
-                f"{self._place(name, cells.index(''))}: the cell is empty{more}. "
-                "Fill it in, or remove that sample."
+                f"{self._place(name, cells.index(UNSAVED))}: the cell holds {UNSAVED}. Open the "
+                "workbook in a spreadsheet program and save it, or write the values themselves."
+            )
+        empty = [index for index, cell in enumerate(cells) if not cell or cell in UNDEFINED]
+        if empty:
+            more = f" (the first of {len(empty)})" if len(empty) > 1 else ""
+            raise ValueError(
+                f"{self._place(name, empty[0])}: the cell is empty{more}. "
+                f"Fill it in, or write {MISSING} to leave that sample out."
             )
         return cells
 
