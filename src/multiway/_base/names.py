@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
@@ -17,6 +18,11 @@ def split_names(names: Names, *, whole: Collection[str] = (), unique: bool = Tru
     pieces = ([name] if name in whole else name.split(",") for name in map(str, given))
     items = [item.strip() for piece in pieces for item in piece if item.strip()]
     return list(dict.fromkeys(items)) if unique else items
+
+
+def name_key(name: str) -> str:
+    """Return what is left of a name without its case and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def first_few(items: Iterable[Any], most: int = 8) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from multiway._base.types import Floats, Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis, is_channel, label_key, match
+from multiway._data.ids import INDEX
 
 # What xarray calls a dimension that was given no name.
 _NO_NAME = re.compile(r"(phony_)?dim_\d+")
@@ -137,8 +138,26 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
         tensors = map(split_tensor, X)
         return _joined([(values[np.newaxis], Labelling(axes)) for values, axes in tensors])
     if hasattr(X, "columns") and len(getattr(X, "shape", ())) == 2:
-        return X, _from_frame(X.columns)
+        is_numbered = not is_from(X, "pandas") or np.array_equal(X.index, np.arange(len(X)))
+        return X, Labelling(_from_frame(X.columns).axes, {} if is_numbered else sample_columns(X))
     return X, Labelling()
+
+
+def sample_columns(X: Any) -> Mapping[str, Values]:
+    """Return what an object knows of each of its rows, such as its id, without reading it."""
+    if is_from(X, "pandas") and hasattr(X, "index"):
+        levels = map(X.index.get_level_values, range(X.index.nlevels))
+        return {
+            str(level.name or f"{INDEX}{k or ''}"): level.to_numpy()
+            for k, level in enumerate(levels)
+        }
+    if is_from(X, "xarray") and not hasattr(X, "data_vars"):
+        along = {name: coord for name, coord in X.coords.items() if coord.dims == X.dims[:1]}
+        return {_NO_NAME.sub(INDEX, str(name)): coord.values for name, coord in along.items()}
+    if is_from(X, "mne") and getattr(X, "metadata", None) is not None:
+        return {str(name): np.asarray(X.metadata[name]) for name in X.metadata}
+    labelling = getattr(X, "labelling", None)
+    return labelling.metadata if isinstance(labelling, Labelling) else {}
 
 
 def split_tensor(tensor: Any) -> tuple[Any, Axes | None]:
@@ -195,9 +214,7 @@ def _from_xarray(X: Any, *, has_samples: bool = True) -> tuple[Any, Labelling]:
 
     if not has_samples:
         return X.data, Labelling(tuple(map(axis, X.dims)))
-    columns = {name: coord for name, coord in X.coords.items() if coord.dims == X.dims[:1]}
-    metadata = {str(name): coord.values for name, coord in columns.items()}
-    return X.data, Labelling(tuple(map(axis, X.dims[1:])), metadata)
+    return X.data, Labelling(tuple(map(axis, X.dims[1:])), sample_columns(X))
 
 
 def _from_frame(columns: Any) -> Labelling:
@@ -256,8 +273,7 @@ def _from_mne(X: Any, fitted: Axes | None) -> tuple[Values, Labelling]:
         values = X.get_data(picks=picks, verbose="error")
         if len(values) < n_events:
             warn(f"MNE dropped {n_events - len(values)} bad epochs as it read X. See X.drop_log.")
-    table = {} if X.metadata is None else X.metadata
-    metadata = {str(name): np.asarray(table[name]) for name in table}
+    metadata = dict(sample_columns(X))
     onsets = onsets_of(X) if hasattr(X, "_raw_sfreq") else None
     if onsets is not None:
         metadata |= timing(onsets, axes[-1])

@@ -14,6 +14,7 @@ from multiway._algebra import spectral
 from multiway._base.parameters import AlphaGrid
 from multiway._base.threads import single_threaded_blas
 from multiway._data.covariates import Basis
+from multiway._data.pairing import pairs_by_id
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import (
     CrossValidated,
@@ -36,6 +37,7 @@ class _Factored(LinearModel):
     max_iter: int = 1000
 
     @single_threaded_blas
+    @pairs_by_id
     def bic(self, X: ArrayLike, y: ArrayLike, *, covariates: object = None) -> float:
         """Return the Bayesian information criterion on the training samples; lower is better.
 

@@ -26,6 +26,7 @@ from multiway._data.columns import to_host
 from multiway._data.covariates import Columns, Covariates, Levels, encoded_names
 from multiway._data.device import device_name
 from multiway._data.labelled import split_labels
+from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, record_peaks, wrap_for_fit, wrap_like
 from multiway._estimators.pipelines import for_scorers, unwrap
@@ -102,6 +103,7 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    @pairs_by_id
     def fit(
         self,
         X: ArrayLike,
@@ -175,6 +177,7 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         return f"alpha={self.alpha_:.4g}: {reached} after {self.n_iter_} iterations"
 
     @single_threaded_blas
+    @pairs_by_id
     def _linear_predictor(self, X: object, covariates: object, unseen: str = "error") -> Floats:
         check_is_fitted(self)
         samples = wrap_like(self, X, self.sample_shape_)
@@ -231,6 +234,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         z = self._linear_predictor(X, covariates, unseen)
         return self._link().predict(z.reshape(len(z), *getattr(self, "target_shape_", z.shape[1:])))
 
+    @pairs_by_id
     def score(
         self,
         X: ArrayLike,
@@ -347,6 +351,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """Return a score per class; for two classes one score, positive for `classes_[1]`."""
         return self._linear_predictor(X, covariates, unseen)
 
+    @pairs_by_id
     def score(
         self,
         X: ArrayLike,
@@ -385,6 +390,7 @@ class CrossValidated(LinearModel):
     scoring: Scoring = None
     n_jobs: int | None = None
 
+    @pairs_by_id
     def fit(
         self,
         X: ArrayLike,

@@ -19,6 +19,7 @@ from multiway._base.types import Device, Floats, Shape, Values
 from multiway._data.axes import Axes
 from multiway._data.columns import to_host
 from multiway._data.device import device_name
+from multiway._data.pairing import pairs_by_id
 from multiway._data.wrapping import wrap
 from multiway._fitting.convex import MAX_ITER, ConvexModel, ConvexPath
 from multiway._fitting.observations import Observations
@@ -76,6 +77,7 @@ class TraceNormPath:
 
 @memory.explains_device_shortage
 @single_threaded_blas
+@pairs_by_id
 def trace_norm_path(
     X: ArrayLike,
     y: ArrayLike,

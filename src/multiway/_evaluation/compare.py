@@ -14,6 +14,7 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device
 from multiway._data.columns import to_host
 from multiway._data.device import check_device, device_name
+from multiway._data.pairing import pairs_by_id
 from multiway._evaluation.contenders import choose_contenders
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway._evaluation.held_out import Contender, HeldOutPredictions
@@ -28,6 +29,7 @@ from multiway._fitting.task import infer_task
 
 @memory.explains_device_shortage
 @single_threaded_blas
+@pairs_by_id
 def compare(
     X: ArrayLike,
     y: ArrayLike,

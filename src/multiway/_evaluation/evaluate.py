@@ -12,6 +12,7 @@ from multiway._base import memory
 from multiway._base.parameters import check_count, check_flag
 from multiway._base.threads import single_threaded_blas
 from multiway._data.columns import to_host
+from multiway._data.pairing import pairs_by_id
 from multiway._estimators.pipelines import IntervalPipeline, Prefixed, unwrap
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway._evaluation.held_out import Contender
@@ -24,6 +25,7 @@ from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task, infer_task
 
 @memory.explains_device_shortage
 @single_threaded_blas
+@pairs_by_id
 def evaluate(
     estimator: Any,
     X: ArrayLike,

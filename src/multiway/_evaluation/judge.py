@@ -15,6 +15,7 @@ from scipy import stats
 
 from multiway._base.names import first_few
 from multiway._base.types import Floats, Values
+from multiway._data.ids import sample_ids
 from multiway._evaluation.cross_validation import CrossValidation, subjects
 from multiway._evaluation.formatting import metric_name
 from multiway._evaluation.held_out import CHANCE, Contender, FoldScorer, HeldOutPredictions, note_of
@@ -95,6 +96,7 @@ class Judge:
             groups=observed.info.grouping.groups,
             grouping=observed.info.grouping.reason,
             within=observed.info.within,
+            ids=sample_ids(observed.X.labelling.metadata),
             folds=folds,
             is_levelled=any(fold.is_levelled for fold in held.splits),
             notes=(*notes, *fit_notes),

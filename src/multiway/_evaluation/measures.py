@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._data.columns import check_groups, to_host
+from multiway._data.pairing import pairs_by_id
 from multiway._data.wrapping import wrap
 from multiway._evaluation.intervals import (
     SHARED_TRAINING,
@@ -54,6 +55,7 @@ class Measure:
 
 
 @single_threaded_blas
+@pairs_by_id
 def score_predictions(
     y: ArrayLike,
     predictions: ArrayLike,

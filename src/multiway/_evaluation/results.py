@@ -54,6 +54,8 @@ class Evaluation:
     probabilities, decisions : ndarray or None
         From `predict_proba` and `decision_function`, for `classes`.
     classes, groups, within : ndarray or None
+    ids : ndarray of shape (n_samples,), or None
+        What X calls its samples, in a data frame's index or a coordinate.
     grouping : str
         Which samples were kept together, and why, in a line.
     folds : ndarray of shape (n_samples,)
@@ -101,6 +103,7 @@ class Evaluation:
     groups: Values | None
     grouping: str = NONE_FOUND
     within: Values | None
+    ids: Values | None = None
     folds: Indices
     is_levelled: bool = False
     p_value: float | None = None

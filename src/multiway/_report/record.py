@@ -75,6 +75,7 @@ class Sample:
 
     sample: int
     row: int | None = None
+    id: str | None = None
     name: str | None = None
     subject: str | None = None
     session: str | None = None
@@ -88,8 +89,9 @@ class Sample:
 
     @property
     def place(self) -> str:
-        """Its file, or else its row from 1."""
-        where = self.name or f"row {self.row or self.sample + 1}"
+        """Its file, or else its row from 1 and any id."""
+        row = f"row {self.row or self.sample + 1}"
+        where = self.name or (f"{row}, {self.id}" if self.id else row)
         # The name of a BIDS file repeats its folders.
         where = re.sub(r".*/(?=sub-[^/]*_[^/]*$)", "", where)
         return f"{where} at {self.onset} s" if self.onset else where

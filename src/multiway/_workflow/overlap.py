@@ -10,7 +10,7 @@ import numpy as np
 from multiway._base.names import split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._fitting.grouping.columns import names_people
+from multiway._data.ids import names_people
 from multiway._report.record import DataSummary, Record
 from multiway._workflow.saved import SavedModel
 from multiway._workflow.true_labels import Truth
@@ -60,18 +60,18 @@ def _is_lasting(column: str) -> bool:
 
 
 def without_people(record: Record) -> Record:
-    """Number the people of a run that was grouped by them, and give their samples by row."""
+    """Drop the samples' ids, and number the people of a run that was grouped by them."""
     data, score = record.data, record.score
     columns = split_names(data.within or data.groups) if data else []
-    if not any(map(names_people, columns)):
-        return record
-    unnamed: dict[str, Any] = {"name": None, "subject": None}
+    unnamed: dict[str, Any] = {"id": None}
+    if any(map(names_people, columns)):
+        unnamed |= {"name": None, "subject": None}
+        if score is not None:
+            numbered = [replace(row, group=f"#{k}") for k, row in enumerate(score.by_group, 1)]
+            score = replace(score, by_group=numbered)
     if score is not None:
-        score = replace(
-            score,
-            by_group=[replace(row, group=f"#{k}") for k, row in enumerate(score.by_group, 1)],
-            dominant_errors=[replace(error, **unnamed) for error in score.dominant_errors],
-        )
+        errors = [replace(error, **unnamed) for error in score.dominant_errors]
+        score = replace(score, dominant_errors=errors)
     unusual = record.unusual and [replace(sample, **unnamed) for sample in record.unusual]
     return replace(record, score=score, unusual=unusual)
 

@@ -33,7 +33,7 @@ from multiway.inspection import OutlierDetector
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._eeg.epocher import Epocher
 from multiway.io._study.columns import complete_rows, read_names
-from multiway.io._study.dataset import PLACES
+from multiway.io._study.dataset import PLACES, ids_of
 from multiway.io._study.source import Source
 from multiway.io._tables.missing import is_missing, real_numbers
 from multiway.io._tables.table import Table, cells, take
@@ -98,9 +98,9 @@ def predict(
             raise ValueError(f"{source.x}{also} does not suit {path}. {error}") from None
 
         names = {"name": samples.names, "event": samples.labels}
-        columns: dict[str, Any] = {
-            name: column for name, column in names.items() if column is not None
-        }
+        every_row, targets = np.arange(len(predictions)), [reading.get("target", "")]
+        columns: dict[str, Any] = ids_of(source, samples, table, every_row, targets)
+        columns |= {name: column for name, column in names.items() if column is not None}
         columns |= _by_target("prediction", predictions, reading)
         if asked.interval is not None:
             lower, upper = estimator.predict_interval(X, asked.interval, **options)

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from multiway._base.names import split_names
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
+from multiway._data.pairing import pairs_by_id
 from multiway._evaluation.contenders import BASELINES
 from multiway._evaluation.results import Comparison, Evaluation
 from multiway._report import describe_model, describe_score, folder, relevance
@@ -29,6 +30,7 @@ from multiway.io._study.dataset import Dataset
 
 
 @single_threaded_blas
+@pairs_by_id
 def report(
     model: BaseEstimator | str | os.PathLike[str],
     path: str | os.PathLike[str],
@@ -143,6 +145,8 @@ def _with_score(write_up: WriteUp, given: Evaluation | Comparison, data: Dataset
         comparison, evaluation = None, given
     # The evaluation may be of other samples than these.
     origins = data.origins if data and np.array_equal(evaluation.y, data.y) else {}
+    if not origins and evaluation.ids is not None:
+        origins = {"sample": np.arange(len(evaluation.y)), "id": evaluation.ids}
     if comparison is None:
         score = describe_score.of_evaluation(evaluation, origins)
     else:

@@ -15,6 +15,7 @@ from multiway._base.types import Floats, Indices
 from multiway._base.warnings import recorded, warn
 from multiway._data import products
 from multiway._data.covariates import Basis, Covariates
+from multiway._data.pairing import pairs_by_id
 from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel, chosen_model, observations_for
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
@@ -41,6 +42,7 @@ _LOST = "it rests on one sample or group"
 
 @memory.explains_device_shortage
 @single_threaded_blas
+@pairs_by_id
 def covariate_effects(
     model: object, X: object, y: ArrayLike, *, covariates: object, groups: ArrayLike | None = None
 ) -> list[dict[str, Any]]:

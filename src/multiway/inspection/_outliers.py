@@ -19,6 +19,7 @@ from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._data import blocks
 from multiway._data.axes import Axes, mode_names, unknown_axes
 from multiway._data.columns import check_groups
+from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, wrap, wrap_for_fit, wrap_like
 from multiway.inspection._outliers_profile import DISTANCES, Profile
@@ -98,6 +99,7 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
         self.false_alarms = false_alarms
 
     @single_threaded_blas
+    @pairs_by_id
     def fit(self, X: ArrayLike, y: object = None, *, groups: ArrayLike | None = None) -> Self:
         """Learn what is ordinary from five or more samples, `(n_samples, n_0, ...)`; y is ignored.
 

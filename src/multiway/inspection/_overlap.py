@@ -16,10 +16,12 @@ from multiway._base.scikit import BaseEstimator
 from multiway._base.types import Values
 from multiway._data.axes import Axes
 from multiway._data.columns import check_groups
+from multiway._data.ids import id_key
 from multiway._data.labelled import split_labels
+from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import joined
 from multiway._data.wrapping import ReadsInPlace, aligned, wrap
-from multiway.io._formats.cells import cell_from, id_key
+from multiway.io._formats.cells import cell_from
 
 # A sample with less information than this could be the same as another by chance.
 _LEAST_BITS = 32
@@ -68,6 +70,7 @@ class OverlapDetector(ReadsInPlace, BaseEstimator):
     _n_simple: int
     _n_repeated: int
 
+    @pairs_by_id
     def fit(self, X: ArrayLike, y: object = None, *, groups: ArrayLike | None = None) -> Self:
         """Remember the samples, which may differ in shape, and any groups; y is ignored."""
         hashes, is_simple = _hashed(X)

@@ -18,6 +18,7 @@ from multiway._data import products
 from multiway._data.axes import Axis, mode_index
 from multiway._data.covariates import Basis, Covariates
 from multiway._data.labelled import Labelling, labelled
+from multiway._data.pairing import pairs_by_id
 from multiway._estimators.pipelines import unwrap
 from multiway.inspection._export import entries_of
 from multiway.inspection._model import features, final_estimator, model_axes, with_output_axis
@@ -26,6 +27,7 @@ from multiway.preprocessing import TangentSpace, TensorScaler
 
 
 @single_threaded_blas
+@pairs_by_id
 def activation_pattern(
     model: object, X: object, *, covariates: object = None, groups: object = None
 ) -> Floats:
@@ -87,6 +89,7 @@ def activation_pattern(
 
 
 @single_threaded_blas
+@pairs_by_id
 def mode_patterns(
     model: object, X: object, mode: int | str, *, covariates: object = None, groups: object = None
 ) -> Floats:

@@ -20,6 +20,7 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Values
 from multiway._data.axes import Axes, mode_index, unknown_axes
 from multiway._data.labelled import Labelling, labelled
+from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel
@@ -134,6 +135,7 @@ class Significance:
 
 @memory.explains_device_shortage
 @single_threaded_blas
+@pairs_by_id
 def significance(
     estimator: Any,
     X: ArrayLike,

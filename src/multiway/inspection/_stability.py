@@ -18,6 +18,7 @@ from multiway._base.scikit import ConvergenceWarning
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded, routed, warn
+from multiway._data.pairing import pairs_by_id
 from multiway._estimators.linear import chosen_model, observations_for, with_fit
 from multiway._evaluation.shuffling import Labellings
 from multiway._fitting.fit import Fit, Model
@@ -133,6 +134,7 @@ class Stability:
 
 @memory.explains_device_shortage
 @single_threaded_blas
+@pairs_by_id
 def stability(
     model: object,
     X: object,

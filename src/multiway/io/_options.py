@@ -20,6 +20,8 @@ class LayoutOptions:
     """The axis of X that runs over samples, from 0; -1 is the last. Needed only if unclear."""
     files: str | None = None
     """If X is a folder: the column of LABELS that names each sample's file, if unclear."""
+    id: str | None = None
+    """The column of LABELS with the ids that X has too, if unclear; none pairs by position."""
     select: Texts = None
     """The part of a study to read, such as subject=01,02,task=p300."""
     axes: Texts = None

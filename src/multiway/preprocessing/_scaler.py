@@ -15,6 +15,7 @@ from multiway._base.types import Floats, Indices
 from multiway._data import products
 from multiway._data.axes import Axes, Axis, has_several_types
 from multiway._data.columns import check_sample_weight
+from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import (
     ReadsInPlace,
@@ -85,6 +86,7 @@ class TensorScaler(ReadsInPlace, TensorTransformer):
         self.per_entry = per_entry
 
     @single_threaded_blas
+    @pairs_by_id
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the mean and the scale; y is ignored.
 

@@ -24,6 +24,7 @@ from multiway._data.columns import (
     to_host,
 )
 from multiway._data.magnitudes import FAR
+from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
 from multiway.preprocessing._transformer import TensorTransformer
@@ -87,6 +88,7 @@ class TangentSpace(TensorTransformer):
         self.recentre = recentre
 
     @single_threaded_blas
+    @pairs_by_id
     def fit(self, X: ArrayLike, y: object = None, groups: ArrayLike | None = None) -> Self:
         """Learn the reference and its whitening from symmetric positive semi-definite matrices.
 
@@ -125,6 +127,7 @@ class TangentSpace(TensorTransformer):
         return self.fit(X, y, groups).transform(X, groups)
 
     @single_threaded_blas
+    @pairs_by_id
     def transform(self, X: ArrayLike, groups: ArrayLike | None = None) -> Any:
         """Map matrices of `sample_shape_` to the tangent space at the reference, in float64.
 

@@ -12,24 +12,19 @@ import numpy as np
 
 from multiway._base.types import Floats, Indices, Values
 from multiway._data.columns import is_missing
+from multiway._data.ids import ID_ENDING, INDEX, PEOPLE, PERSON, names_people
 from multiway._data.labelled import EPOCH_LENGTH
 from multiway._fitting.grouping import sets
 from multiway._fitting.task import Task
 
-_ID = r"[ _.-]?(id|key|no|nr|num|number|code|name)"
-_PEOPLE = (
-    "participant|subject|subj|sub|patient|pt|person|individual|volunteer|speaker|donor|animal|"
-    "mouse|rat"
-)
-_SUBJECT = re.compile(f"({_PEOPLE})s?({_ID})?|id")
-_GROUP = re.compile(f"groups?({_ID})?")
+_GROUP = re.compile(f"groups?({ID_ENDING})?")
 # With few values, these hold a diagnosis or a treatment.
 _DOUBTFUL = ("group", "patient", "donor", "animal", "pt", "id")
 _FEW_VALUES = 4
 _RECORDING = re.compile("recording")
-_SESSION = re.compile(f"(session|ses|run)s?({_ID})?")
+_SESSION = re.compile(f"(session|ses|run)s?({ID_ENDING})?")
 _PLACES = "site|centre|center|hospital|clinic|lab|scanner|instrument|device|operator|batch|plate"
-_BATCH = re.compile(f"({_PLACES}|cohort|day|date|session|run|recording)s?({_ID})?")
+_BATCH = re.compile(f"({_PLACES}|cohort|day|date|session|run|recording)s?({ID_ENDING})?")
 # Under so many values, with more samples each, are kinds of a class rather than specimens.
 _FEW_KINDS, _MANY_SAMPLES = 6, 20
 # A target that changes now and then within a specimen still has this share of its variance between.
@@ -73,7 +68,8 @@ class UnusedColumns:
         subjects = np.zeros(len(y), np.intp) if within is None else sets.codes_of(within)
         labels, codes = {}, {}
         for name, column in columns.items():
-            if name in used or name.casefold() in _OF_EVENTS or np.shape(column) != (len(y),):
+            is_other = name in (*used, INDEX) or name.casefold() in _OF_EVENTS
+            if is_other or np.shape(column) != (len(y),):
                 continue
             if column.dtype == object and any(map(np.ndim, column)):
                 continue
@@ -111,7 +107,7 @@ class UnusedColumns:
         return sorted(names, key=lambda name: sets.count(self.codes[name]))
 
     def _of_people(self) -> GroupColumn | None:
-        for name in (*self._coarsest_first(self._named(_SUBJECT)), *self._named(_GROUP)):
+        for name in (*self._coarsest_first(self._named(PERSON)), *self._named(_GROUP)):
             if self._repeats(self.codes[name]):
                 why = "as the column's name suggests"
                 has_one_target = sets.is_nested(self.codes[name], sets.codes_of(self.y))
@@ -150,7 +146,7 @@ class UnusedColumns:
     def _of_recordings(self) -> GroupColumn | None:
         names = self._named(_RECORDING)
         # A session that different people share is no recording.
-        if not names and not self._named(_SUBJECT):
+        if not names and not self._named(PERSON):
             names = self._named(_SESSION)
         if not names:
             return None
@@ -165,7 +161,7 @@ class UnusedColumns:
     def confounds(self, points: Floats, groups: Values | None) -> list[str]:
         """Name the columns of categories that predict the target, and that X predicts."""
         units = np.arange(len(points)) if groups is None else sets.codes_of(groups)
-        names, people = [], self._named(_SUBJECT)
+        names, people = [], self._named(PERSON)
         for name, codes in self.codes.items():
             if sets.is_nested(codes, units):
                 continue
@@ -193,10 +189,6 @@ class UnusedColumns:
         return names
 
 
-def names_people(name: str) -> bool:
-    return _matches(_SUBJECT, name)
-
-
 def _matches(pattern: re.Pattern[str], name: str) -> bool:
     return pattern.fullmatch(name.casefold().strip()) is not None
 
@@ -212,7 +204,7 @@ def _holds_names(name: str, labels: Values) -> bool:
     # Each specimen is measured equally often, as a rule.
     frequencies = np.bincount(np.unique(numbers, return_counts=True)[1])
     is_even = 3 * frequencies[2:].max(initial=0) >= 2 * frequencies.sum()
-    return bool(is_even or _matches(re.compile(f".*{_ID}|{_PEOPLE}|sample|specimen"), name))
+    return bool(is_even or _matches(re.compile(f".*{ID_ENDING}|{PEOPLE}|sample|specimen"), name))
 
 
 def _without_gaps(column: Values) -> Values:

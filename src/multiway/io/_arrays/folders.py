@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import glob
+import os
 import re
-from collections import Counter, defaultdict
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -16,6 +18,7 @@ import numpy as np
 from multiway._base.names import first_few
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis, describe
+from multiway._data.ids import beginnings, find_ids
 from multiway.io._arrays.choosing import Hints, choose_variable, on_scale
 from multiway.io._arrays.mode_labels import Neighbours, find_vector, name_axes
 from multiway.io._arrays.mode_order import arrangement
@@ -96,26 +99,43 @@ def _samples_in(folder: Path) -> list[Path]:
     return entries
 
 
-def _match(folder: Path, names: list[str]) -> tuple[list[Path], list[str]]:
-    paths = [folder / name.replace("\\", "/") for name in names]
+def find_entries(folder: Path, names: list[str]) -> tuple[list[Path], list[list[Path]]]:
+    """Return the entries beside those that are named, and those that each name may stand for."""
+    paths = [_as_stored(folder, name) for name in names]
     parents = {p.parent for p in paths if p.is_relative_to(folder)} | {folder}
     inside = (p for p in sorted(parents) if p.is_dir() and ".." not in p.relative_to(folder).parts)
     present = [entry for parent in inside for entry in _entries(parent)]
-    by_stem = defaultdict(list)
-    for entry in present:
-        by_stem[entry.with_name(_stem(entry))].append(entry)
-    exact = set(present)
     paths = [p.with_name(_stem(p)) if p.parent in parents and is_sidecar(p) else p for p in paths]
-    candidates = [[path] if path in exact else by_stem[path] for path in paths]
+
+    def short(path: Path) -> str:
+        return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+    wanted, stems = list(map(short, paths)), [short(p.with_name(_stem(p))) for p in present]
+    places = find_ids(wanted, list(zip(map(short, present), stems, strict=True)))
+    if not any(places):
+        places = find_ids(wanted, list(map(beginnings, stems)))
+    exact, pairs = set(present), zip(paths, places, strict=True)
+    return present, [[path] if path in exact else [present[k] for k in ks] for path, ks in pairs]
+
+
+def _as_stored(folder: Path, name: str) -> Path:
+    """macOS may store an accent apart from its letter, and a copy of its folders keeps that."""
+    name = name.replace("\\", "/")
+    is_present = os.path.isdir((folder / name).parent)
+    return folder / (name if is_present else unicodedata.normalize("NFD", name))
+
+
+def _match(folder: Path, names: list[str]) -> tuple[list[Path], list[str]]:
+    present, candidates = find_entries(folder, names)
     entries = [entry for matches in candidates for entry in matches]
     # Text that no row names could be a sample only if some samples are text.
     ignored = set(TEXT_SUFFIXES) - set(map(suffix, entries)) if entries else set()
-    taken = {*entries, *parents, *(above for parent in parents for above in parent.parents)}
+    taken = {*entries, *(above for entry in present for above in entry.parents)}
     unused = (p for p in present if p not in taken and suffix(p) not in ignored)
     extra = [path.relative_to(folder).as_posix() for path in unused]
     missing = [repr(name) for name, matches in zip(names, candidates, strict=True) if not matches]
     if missing:
-        lost = paths[candidates.index([])]
+        lost = _as_stored(folder, names[candidates.index([])])
         if lost.is_relative_to(folder) and lost.name:
             files = [lost, *sorted(lost.parent.glob(f"{glob.escape(lost.name)}.*"))]
             kind = next(filter(None, map(unread_kind, files)), None)
@@ -130,7 +150,7 @@ def _match(folder: Path, names: list[str]) -> tuple[list[Path], list[str]]:
     if several:
         raise InputError(
             f"{folder} has several files with one name: {first_few(p.name for p in several)}. "
-            "Write the names with their endings in the label table."
+            "Write the names in full, with their endings, in the label table."
         )
     repeated = [entry.name for entry, n in Counter(entries).items() if n > 1]
     if repeated:

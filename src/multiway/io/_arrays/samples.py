@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,8 @@ import numpy as np
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape, Values
 from multiway._base.warnings import warn
-from multiway._data.axes import Arrangement, Axes, is_channel, sampling_rate
+from multiway._data.axes import Arrangement, Axes, Axis, is_channel, sampling_rate
+from multiway._data.ids import INDEX, names_ids
 from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, on_scale, without
 from multiway.io._arrays.folders import read_folder
 from multiway.io._arrays.in_place import FileSamples
@@ -25,7 +27,7 @@ from multiway.io._eeg.epocher import Epocher, list_epochs
 from multiway.io._formats.files import InputError, existing, is_folder, reading, suffix
 from multiway.io._formats.nifti import arranged_space
 from multiway.io._formats.recordings import EEG_SUFFIXES
-from multiway.io._formats.stored import Stored, stack
+from multiway.io._formats.stored import Stored, stack, vector_labels
 from multiway.io._formats.text_matrix import WHOLE
 from multiway.io._formats.variables import open_variables
 
@@ -49,6 +51,7 @@ class LoadedSamples:
     epocher: Epocher | None = None  # the fitted step that cut them from recordings
     is_study: bool = False  # found in a tree of files, not listed in a folder
     metadata: Mapping[str, Values] = field(default_factory=dict)  # when and where each was recorded
+    ids: Mapping[str, Values] = field(default_factory=dict)  # what the file calls each sample
 
     @property
     def shape(self) -> Shape | None:
@@ -251,6 +254,7 @@ def _read(
     facts = {**stored.facts, "variable": name or None, "axes": axes}
     facts["ch_names"] = channels_of(axes) or facts.get("ch_names")
     facts["space"] = _space(stored, axis, order, notes)
+    facts["ids"] = {} if axis is None or "names" in facts else ids_along(path, stored, axis)
 
     if in_place and stored.opener and axis is not None and order.modes:
         if all(entries is None for entries in order.orders):
@@ -278,6 +282,18 @@ def _read(
     X = order.apply(X.astype(X.dtype.newbyteorder("="), copy=False))
     how = f"Read {where}: shape {values.shape}, {X.dtype}."
     return LoadedSamples(X, (how, *notes), sample_axis=axis, **facts)
+
+
+def ids_along(path: Path, stored: Stored, axis: int) -> dict[str, Values]:
+    """Return an axis's labels, and the vectors beside it that may name what lies along it."""
+    along = stored.axes[axis] if stored.axes else Axis()
+    ids = {} if along.labels is None else {along.name or INDEX: along.labels}
+    for name, vector in stored.beside.items():
+        title = re.split("[./]", name)[-1]
+        is_fitting = vector.size == stored.shape[axis] and vector.order <= 1
+        if is_fitting and (vector.is_text or (vector.is_real and names_ids(title))):
+            ids.setdefault(title, vector_labels(path, vector))
+    return ids
 
 
 def _where(path: Path, name: str) -> str:

@@ -75,12 +75,6 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def id_key(text: str) -> str:
-    """Return what is left of an id without its BIDS prefix and the zeros that spreadsheets drop."""
-    bare = re.sub(r"^(sub|ses|run|task)-", "", name_key(text))
-    return str(int(bare)) if bare.isdecimal() else bare
-
-
 def quoted(names: Sequence[str]) -> str:
     """Spell out names for a message."""
     return first_few((repr(name[:60]) for name in names), 40)

@@ -5,22 +5,19 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Indices, Values
-from multiway._base.warnings import recorded, warn
+from multiway._base.warnings import warn
 from multiway._data.covariates import Columns
-from multiway._fitting.grouping.columns import names_people
+from multiway._data.ids import names_people
 from multiway._fitting.task import infer_task
 from multiway.io._formats.cells import MISSING, is_number, name_key
 from multiway.io._study.members import SUBJECT_NAMES
 from multiway.io._study.source import Source, find_columns
 from multiway.io._tables.missing import is_missing, real_numbers
-from multiway.io._tables.reading import read_labels
 from multiway.io._tables.table import Table, candidates, cells
 
 EVENTS = "events"
@@ -124,16 +121,6 @@ def unused_columns(source: Source, table: Table, used: list[str]) -> Columns:
             column[is_missing(source, table, name)] = MISSING
             others[name] = _as_classes(_spelled_alike(column.tolist()))
     return others
-
-
-def people_beside(source: Source, n_samples: int) -> Columns:
-    """Return the vectors that name people in X's own file, if the labels are in another."""
-    if source.labels_given and replace(source, labels=None).with_own_labels().labels:
-        with suppress(ValueError), recorded():
-            table = read_labels(source.x, n_rows=n_samples)
-            others = [name for name in table.columns if not names_people(name)]
-            return unused_columns(source, table, others) if len(table) == n_samples else {}
-    return {}
 
 
 def read_within(source: Source, table: Table, targets: list[str]) -> Values | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Indices, Values
 from multiway._data.axes import Axes
 from multiway._data.covariates import Columns, find_levels
+from multiway._data.ids import names_people, sample_ids
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.samples import Samples
 from multiway._estimators.pipelines import prefixed
@@ -31,7 +32,7 @@ from multiway.io._study import columns
 from multiway.io._study.reading import read_source
 from multiway.io._study.source import Source, find_columns
 from multiway.io._tables.reading import column_titles
-from multiway.io._tables.table import Table, candidates, cells, take
+from multiway.io._tables.table import Table, all_cells, candidates, cells, take
 from multiway.preprocessing._mask import with_mask
 
 PLACES = ("subject", "session", "run", "onset")
@@ -71,7 +72,8 @@ class Dataset:
         The fitted step that made X of recordings.
     origins : dict of ndarray
         Where each sample is from, whatever was shuffled or left out: its "row" among those read,
-        from 1; the "name" of its file; and in a study its "subject", "session", "run" and "onset".
+        from 1; its "id"; the "name" of its file; and in a study its "subject", "session", "run"
+        and "onset".
     """
 
     X: Values | Samples | list[Values]
@@ -135,6 +137,9 @@ def read_dataset(
         As in `read_tensor`. By default, those that fit the number of labels.
     files : str, optional
         For a folder: the column that names each sample's file. By default the only one that does.
+    id : str, optional
+        The column of the ids that X has too, by which rows and samples are paired. By default it
+        is found; "none" pairs them by position.
     select : str or dict, optional
         The part of a study to read, such as `"subject=01,02,task=p300"`.
     axes : sequence of str, optional
@@ -278,8 +283,8 @@ def load_dataset(
     table = take(table, rows)
     within = columns.read_within(source, table, targets)
     others = columns.unused_columns(source, table, used)
-    beside = columns.people_beside(source, n_read).items()
-    carried = {name: column for name, column in beside if name not in table.columns}
+    people = {name: ids for name, ids in samples.ids.items() if names_people(name)}
+    carried = {name: ids for name, ids in people.items() if name not in table.columns}
     carried |= samples.metadata
     others |= {name: column[present[rows]] for name, column in carried.items()}
     named = None if groups is None else GroupColumn(str(source.groups), groups)
@@ -332,7 +337,7 @@ def load_dataset(
         reading=reading,
         axes=samples.axes,
         epocher=epocher,
-        origins=_origins(samples, table, present[rows]),
+        origins=_origins(source, samples, table, present[rows], targets),
     )
 
 
@@ -344,8 +349,32 @@ def _beyond_axes(samples: LoadedSamples) -> dict[str, Any]:
     return {key: value for key, value in declared.items() if value not in (None, carried[key])}
 
 
-def _origins(samples: LoadedSamples, table: Table, rows: Indices) -> Columns:
-    origins: Columns = {"row": rows + 1}
+def ids_of(
+    source: Source,
+    samples: LoadedSamples,
+    table: Table | None,
+    rows: Indices,
+    skip: Collection[str],
+) -> Columns:
+    """Return a column "id" for these rows of the samples, if they or their table have ids."""
+    if samples.is_study:
+        return {}
+    known = {name: ids[rows] for name, ids in samples.ids.items()}
+    if table is not None:
+        chosen = source.id_columns(table)
+        if chosen:
+            return {"id": columns.read_ids(table, chosen)}
+        known = all_cells(table) | {k: ids for k, ids in known.items() if k not in table.columns}
+    if samples.names is not None:
+        known = {name: ids for name, ids in known.items() if names_people(name)}
+    ids = sample_ids({name: ids for name, ids in known.items() if name not in skip})
+    return {} if ids is None else {"id": ids}
+
+
+def _origins(
+    source: Source, samples: LoadedSamples, table: Table, rows: Indices, targets: list[str]
+) -> Columns:
+    origins: Columns = {"row": rows + 1} | ids_of(source, samples, table, rows, targets)
     if samples.names is not None:
         origins["name"] = np.array(samples.names)[rows]
     if samples.is_study or samples.epocher:

@@ -1,36 +1,41 @@
-"""The files of a study, whose each is, and its rows in a table. Their order is never trusted."""
+"""The files of a study: finding them, what their names tell, and choosing among them."""
 
 from __future__ import annotations
 
 import glob
+import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
-from multiway._base.extras import require
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
-from multiway.io._formats.cells import MISSING, id_key, name_key
+from multiway._data.ids import beginnings, id_key
+from multiway.io._formats.cells import MISSING, name_key
 from multiway.io._formats.files import InputError, natural_key, suffix, without_suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import FORMATS
-from multiway.io._tables.table import Table, cells
+
+Selection: TypeAlias = Names | Mapping[str, Names]
 
 ENTITIES = ("subject", "session", "run", "recording")
 """The columns that tell which file a sample is from."""
 
 _IMAGES = (".nii", ".nii.gz", ".img", ".img.gz")
 _COLUMNS = {"sub": "subject", "ses": "session", "acq": "acquisition", "proc": "processing"}
-# People name files of any format by these entities, so only the others may need MNE-BIDS.
-_PLAIN_ENTITY = re.compile(r"(sub|ses|task|run)-([A-Za-z0-9+]+)")
-_OTHER_ENTITY = re.compile(
-    r"(^|[_/])(acq|ce|den|desc|dir|echo|hemi|label|proc|rec|recording|res|space|split)-"
-)
+_ENTITY = re.compile(r"([a-z]+)-([A-Za-z0-9+]+)")
+# Files that differ in one of these hold different quantities, or the same data in two forms.
+_KINDS: tuple[str, ...] = ("suffix", "processing", "desc")
+_OF_IMAGES = ("part", "echo", "inv", "trc", "flip", "mt", "ce", "rec", "res", "den", "hemi", "stat")
+_BIDS_NAME = re.compile(r"sub-.+_[A-Za-z0-9]+")
+_SIDECARS = (".json", ".tsv", ".tsv.gz", ".txt", ".html", ".svg", ".png", ".mat", ".h5")
+_SIGNALS = ("eeg", "ieeg", "meg", "nirs")
+_EMPTY_ROOM = ("noise", "emptyroom")
 # How people number their files outside BIDS, as in Subject3_run2 or PhysioNet's S001R06.
 _NUMBERED = {
     column: re.compile(pattern, re.IGNORECASE)
@@ -49,13 +54,6 @@ SUBJECT_NAMES = (
     *(f"{who}{end}" for who in ("participant", "subject") for end in ("_id", "id", " id", "")),
     *("sub", "subj", "patient", "patient_id", "person"),
 )
-_SUBJECT = re.compile(r"sub-[A-Za-z0-9]+")
-_KEY_NAMES = {
-    "subject": (*SUBJECT_NAMES, "id"),
-    "session": ("session", "session_id", "ses"),
-    "task": ("task",),
-    "run": ("run", "run_id"),
-}
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,8 @@ class Member:
     def spellings(self) -> set[str]:
         """The names that a table may give the file."""
         ending = suffix(self.path)
-        names = {self.name, self.path.name, self.path.as_posix()}
+        tails = ("/".join(self.path.absolute().parts[-k:]) for k in (1, 2, 3))
+        names = {self.name, self.path.as_posix(), *tails}
         stems = {name[: -len(ending)] for name in names}
         return names | stems | {stem + ".hdr" for stem in stems if ending == ".img"}
 
@@ -82,7 +81,7 @@ class Member:
     def parts(self) -> set[str]:
         """The folders of the file, and the beginnings of their names and of its own."""
         parts = without_suffix(self.name).removesuffix("-epo").split("/")
-        return {start for part in parts for start in accumulate(part.split("_"), "{}_{}".format)}
+        return {start for part in parts for start in beginnings(part)}
 
     @property
     def is_recording(self) -> bool:
@@ -100,17 +99,6 @@ def root_of(x: Path) -> Path:
     return next(above for above in x.parents if not glob.has_magic(str(above)))
 
 
-def participants_file(x: Path) -> Path | None:
-    """Return the table of participants in the study's folder, or above one subject's folder."""
-    root = root_of(x).absolute()
-    subject = next((p for p in (root, *root.parents[:2]) if p.name.startswith("sub-")), None)
-    folders = [subject.parent] if subject else []
-    if x.is_dir() or is_pattern(x):
-        folders.insert(0, root_of(x))
-    tables = (folder / f"participants.{ending}" for folder in folders for ending in ("tsv", "csv"))
-    return next(filter(Path.exists, tables), None)
-
-
 def find_members(x: Path) -> list[Member]:
     """Return the recordings and the brain images in a folder, or all files that fit a pattern."""
     root = root_of(x)
@@ -121,6 +109,7 @@ def find_members(x: Path) -> list[Member]:
             raise InputError(f"No file that can be read fits the pattern {x}.")
     else:
         paths = [x] if root != x else list(_walk(x))
+        paths = paths if any(map(_is_read, paths)) else []
     if len(paths) > 1:
         present = set(paths)
         paths = [path for path in paths if not _is_part(path, present)]
@@ -129,13 +118,20 @@ def find_members(x: Path) -> list[Member]:
 
 
 def _walk(folder: Path) -> Iterable[Path]:
-    for path in folder.iterdir():
-        if path.name.startswith(".") or path.name in _NOT_RAW_DATA:
-            continue
-        if suffix(path) in (*RECORDING_SUFFIXES, *_IMAGES):
+    """Yield the recordings and images, and any other data that BIDS names, to refuse them later."""
+    paths = [p for p in folder.iterdir() if not (p.name.startswith(".") or p.name in _NOT_RAW_DATA)]
+    stems = {without_suffix(path.name) for path in paths if _is_read(path)}
+    for path in paths:
+        stem = without_suffix(path.name)
+        is_data = stem.endswith(_SIGNALS) if path.is_dir() else suffix(path) not in _SIDECARS
+        if _is_read(path) or (is_data and _BIDS_NAME.fullmatch(stem) and stem not in stems):
             yield path
         elif path.is_dir():
             yield from _walk(path)
+
+
+def _is_read(path: Path) -> bool:
+    return suffix(path) in (*RECORDING_SUFFIXES, *_IMAGES)
 
 
 def _is_part(path: Path, present: set[Path]) -> bool:
@@ -149,7 +145,7 @@ def _is_part(path: Path, present: set[Path]) -> bool:
 def with_name_columns(member: Member) -> Member:
     """Return the file with the columns that its name tells."""
     stem = without_suffix(member.name)
-    columns = _entities(member.path, stem)
+    columns = _entities(stem)
     if "subject" in columns:
         ending = re.search(r"_([A-Za-z0-9]+)$", stem)
         if ending:
@@ -163,22 +159,19 @@ def with_name_columns(member: Member) -> Member:
     return replace(member, columns=columns)
 
 
-def _entities(path: Path, stem: str) -> dict[str, str]:
-    """Return the BIDS entities in the name of a file and in those of its folders."""
-    entities: dict[str, str] = {}
-    # MNE-BIDS skips folders, and would take sub-ill-01 and sub-ill-02 for one subject.
-    for part in re.split("[_/]", re.sub("-(epo|raw)$", "", stem)):
-        plain = _PLAIN_ENTITY.fullmatch(part)
-        if plain:
-            entities[_COLUMNS.get(plain[1], plain[1])] = plain[2]
-        elif part.count("-") == 1 and _OTHER_ENTITY.search(stem):
-            mne_bids = require("mne_bids", "bids", path)
-            parsed = mne_bids.get_entities_from_fname(part, on_error="ignore")
-            entities |= {key: label for key, label in parsed.items() if label and key.islower()}
-    return {"desc" if key == "description" else key: label for key, label in entities.items()}
+def _entities(stem: str) -> dict[str, str]:
+    """Return the BIDS entities in the name of a file and in those of its folders.
+
+    MNE-BIDS skips folders, and would take sub-ill-01 and sub-ill-02 for one subject.
+    """
+    parts = map(_ENTITY.fullmatch, re.split("[_/]", re.sub("-(epo|raw)$", "", stem)))
+    entities = {_COLUMNS.get(part[1], part[1]): part[2] for part in parts if part}
+    # Without a subject, a name such as face-01 is not meant as BIDS.
+    usual = (*_COLUMNS.values(), "task", "run", "dir", "desc", "space", "label", *_OF_IMAGES)
+    return {key: label for key, label in entities.items() if key in usual or "subject" in entities}
 
 
-def select(x: Path, members: list[Member], selection: Names | Mapping[str, Names]) -> list[Member]:
+def select(x: Path, members: list[Member], selection: Selection) -> list[Member]:
     """Keep the files that a selection such as "subject=01,02,task=p300", or a dict, names."""
     for given, values in _parse(selection).items():
         known = {name_key(name): name for member in members for name in member.columns}
@@ -199,7 +192,7 @@ def select(x: Path, members: list[Member], selection: Names | Mapping[str, Names
     return members
 
 
-def _parse(selection: Names | Mapping[str, Names]) -> dict[str, list[str]]:
+def _parse(selection: Selection) -> dict[str, list[str]]:
     if isinstance(selection, Mapping):
         return {key: split_names(values) for key, values in selection.items()}
     values_by_key: dict[str, list[str]] = {}
@@ -213,13 +206,26 @@ def _parse(selection: Names | Mapping[str, Names]) -> dict[str, list[str]]:
     return values_by_key
 
 
-def one_kind(x: Path, members: list[Member]) -> list[Member]:
+def one_kind(x: Path, members: list[Member], selection: Selection) -> list[Member]:
     """Return the recordings, or else the other files, and refuse a mixture such as T1w and bold."""
-    members = [member for member in members if member.is_recording] or members
-    versions = ("processing", "desc") if members[0].is_recording else ("space", "desc", "label")
-    for column in ("suffix", *versions):
+    unread = [] if is_pattern(x) else [member for member in members if not _is_read(member.path)]
+    recordings = [member for member in members if member.is_recording]
+    members = recordings or [member for member in members if member not in unread]
+    wanted = _SIGNALS if recordings else {member.columns.get("suffix") for member in members}
+    for member in unread:
+        if not members or member.columns.get("suffix") in wanted:
+            raise InputError(
+                f"{member.path} is in a format that is not read. Convert it, as to EDF, FIF or "
+                "NIfTI, or choose the other files with --select."
+            )
+    asked = {_COLUMNS.get(column, column) for column in _parse(selection)}
+    members = members if "task" in asked else _without_empty_rooms(members)
+    columns = _KINDS if recordings else (*_KINDS, "space", "label")
+    if not recordings and "subject" in members[0].columns:
+        columns += _OF_IMAGES
+    for column in columns:
         kinds = sorted({member.columns.get(column, MISSING) for member in members})
-        if len(kinds) > 1:
+        if len(kinds) > 1 and column not in asked:
             raise InputError(
                 f"{x} has files of several kinds, whose {column} is {first_few(kinds)}. Choose "
                 f"one, as with --select {column}={kinds[0]}."
@@ -237,106 +243,16 @@ def one_kind(x: Path, members: list[Member]) -> list[Member]:
     return members
 
 
-@dataclass(frozen=True)
-class Match:
-    keys: tuple[str, ...]
-    """The columns that tell a row's file."""
-    rows: list[list[int]]
-    """For each file."""
-
-
-def _match_rows(table: Table, members: Sequence[Member], column: str | None = None) -> Match | None:
-    """Match by a column of file names, or by subject, session and run, or by part of the path."""
-    columns = table.columns if column is None else [table.find(column)]
-    by_file = _by_path(table, columns, [member.spellings for member in members])
-    by_entity = _by_entities(table, members) if column is None or by_file is None else None
-    by_part = _by_path(table, columns, [member.parts for member in members])
-    if by_file and not (by_entity and by_file.keys[0] in by_entity.keys):
-        # File names win if most rows have just one file, so that an unlisted file does not get
-        # the row of its subject's other file.
-        rows = [row for file_rows in by_file.rows for row in file_rows]
-        if len(rows) == len(set(rows)) > len(table) / 2:
-            return by_file
-    matches = [match for match in (by_file, by_entity, by_part) if match is not None]
-    return max(matches, key=lambda match: sum(map(bool, match.rows)), default=None)
-
-
-def _by_path(table: Table, columns: Iterable[str], names: list[set[str]]) -> Match | None:
-    best, best_merit = None, (0, 0)
-    for column in columns:
-        index = _index(cell.replace("\\", "/").removeprefix("./") for cell in cells(table, column))
-        rows = [sorted(row for name in aliases for row in index.get(name, ())) for aliases in names]
-        merit = sum(map(bool, rows)), len(index)
-        if any(rows) and merit > best_merit:
-            best, best_merit = Match((column,), rows), merit
-    return best
-
-
-def _by_entities(table: Table, members: Sequence[Member]) -> Match | None:
-    named = {name_key(column): column for column in table.columns}
-    # A column of sub-01, sub-02, ... holds the subjects, whereas "id" may only count the rows.
-    spelt = (name for name in table.columns if all(map(_SUBJECT.fullmatch, cells(table, name))))
-    column = next(spelt, None)
-    if column and named.keys().isdisjoint(SUBJECT_NAMES):
-        named["subject"] = column
-    keys = {
-        entity: next(named[name] for name in names if name in named)
-        for entity, names in _KEY_NAMES.items()
-        if named.keys() & names and any(entity in member.columns for member in members)
-    }
-    # With several subjects but no column of subjects, one's rows would go to the others too.
-    if not keys or ("subject" not in keys and len({m.columns.get("subject") for m in members}) > 1):
-        return None
-    index = _index(zip(*(map(id_key, cells(table, name)) for name in keys.values()), strict=True))
-    wanted = ([member.columns.get(entity, MISSING) for entity in keys] for member in members)
-    rows = [index.get(tuple(map(id_key, labels)), []) for labels in wanted]
-    return Match(tuple(keys.values()), rows) if any(rows) else None
-
-
-def _index(keys: Iterable[object]) -> dict[object, list[int]]:
-    index = defaultdict(list)
-    for row, key in enumerate(keys):
-        index[key].append(row)
-    return index
-
-
-def with_participants(members: list[Member], table: Table, path: Path) -> list[Member]:
-    """Add each file's row in the table of participants to its columns."""
-    match = _match_rows(table, members)
-    if match is None:
-        warn(f"No row of {path} names a subject or a file of the study, so it is not used.")
+def _without_empty_rooms(members: list[Member]) -> list[Member]:
+    """Leave out MEG without a person in it, which BIDS calls task-noise or names in a sidecar."""
+    of_meg = [member for member in members if member.columns.get("suffix") == "meg"]
+    names = {m.path.name for m in of_meg if m.columns.get("task", "").lower() in _EMPTY_ROOM}
+    for sidecar in (m.path.with_name(f"{without_suffix(m.path.name)}.json") for m in of_meg):
+        with suppress(OSError, ValueError):
+            named = json.loads(sidecar.read_bytes()).get("AssociatedEmptyRoom") or []
+            names.update(Path(uri).name for uri in np.atleast_1d(named))
+    rooms = [member.name for member in members if member.path.name in names]
+    if not 0 < len(rooms) < len(members):
         return members
-    repeated = next((rows for rows in match.rows if len(rows) > 1), None)
-    if repeated:
-        who = cells(table, match.keys[0])[repeated[0]]
-        raise InputError(f"{path} has {len(repeated)} rows for {who}. Give each participant one.")
-    columns = {name: cells(table, name) for name in table.columns}
-    if name_key(match.keys[0]) in SUBJECT_NAMES:
-        columns = {"subject": columns[match.keys[0]]} | columns
-    described = []
-    for member, rows in zip(members, match.rows, strict=True):
-        known = {name: column[rows[0]] for name, column in columns.items() if rows}
-        described.append(replace(member, columns={**known, **member.columns}))
-    return described
-
-
-def matched(
-    members: list[Member], table: Table, path: Path, column: str | None, *, is_all: bool
-) -> tuple[list[Member], tuple[str, ...]]:
-    """Return the files with their rows, and the key columns. `is_all` is false for a selection."""
-    match = _match_rows(table, members, column)
-    if match is None:
-        raise InputError(
-            f"No column of {path} tells which file each row belongs to. Add one with names such "
-            f"as {members[0].name}, or with each file's subject. It has "
-            f"{first_few(table.columns, 12)}."
-        )
-    members = [replace(each, rows=rows) for each, rows in zip(members, match.rows, strict=True)]
-    unnamed = [member.name for member in members if not member.rows]
-    if unnamed:
-        warn(f"Left out {len(unnamed)} files that no row of {path} names: {first_few(unnamed)}.")
-    unused = np.delete(cells(table, match.keys[0]), [row for rows in match.rows for row in rows])
-    if len(unused) and is_all:
-        listed = first_few(dict.fromkeys(unused))
-        warn(f"Left out {len(unused)} rows of {path} that have no file: {listed}.")
-    return [member for member in members if member.rows], match.keys
+    warn(f"Left out the empty room: {first_few(rooms, 3)}. To keep it, name its task in --select.")
+    return [member for member in members if member.path.name not in names]

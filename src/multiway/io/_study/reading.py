@@ -28,21 +28,17 @@ from multiway.io._formats.files import InputError, existing
 from multiway.io._formats.recordings import is_event_file, opened
 from multiway.io._formats.stored import concatenate
 from multiway.io._options import Epoching
+from multiway.io._study.matching import described, matched, participants_file
 from multiway.io._study.members import (
     ENTITIES,
     Member,
     find_members,
     is_pattern,
-    matched,
     one_kind,
-    participants_file,
     root_of,
     select,
-    with_name_columns,
-    with_participants,
 )
 from multiway.io._study.source import Source
-from multiway.io._tables.reading import read_labels
 from multiway.io._tables.table import Table, joined, named_columns, take
 
 
@@ -107,7 +103,7 @@ def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
     x, labels = source.x, source.labels
     if source.select or source.files:
         raise InputError(f"{x} is one recording, so leave out --select and --files.")
-    members = _with_columns(source, find_members(x))
+    members = described(x, find_members(x), labels)
     event_file = existing(labels) if labels is not None and is_event_file(labels) else None
     samples, (part,) = _read_epochs(source, members, event_file)
     given = None
@@ -115,28 +111,27 @@ def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
         given = (
             read_event_table(labels) if event_file else source.read_table(labels, set(part.rows))
         )
-        given = take(given, part.rows_among(range(len(given)), labels))
+        given = take(given, _rows_of(source, part, given, range(len(given))))
     keys = given.columns if given and event_file else ()
     return samples, joined(given, _stacked(x, [part.columns]), keys)
 
 
 def _read_study(source: Source, members: list[Member]) -> tuple[LoadedSamples, Table]:
     x, labels = source.x, source.labels
-    members = select(x, _with_columns(source, members), source.select)
+    members = select(x, described(x, members, labels), source.select)
     given, keys = None, tuple[str, ...]()
     if labels is not None:
         given = source.read_table(labels)
         members = [member for member in members if member.path.absolute() != labels.absolute()]
-        members, keys = matched(members, given, labels, source.files, is_all=not source.select)
-    members = one_kind(x, members)
+        column = source.files or next(iter(source.id_columns(given)), None)
+        members, keys = matched(members, given, labels, column, is_all=not source.select)
+    members = one_kind(x, members, source.select)
     of_files: Sequence[Mapping[str, Any]]
     if members[0].is_recording:
         samples, parts = _read_epochs(source, members)
         names = tuple(part.member.name for part in parts for _ in range(len(part)))
         samples, of_files = replace(samples, names=names), [part.columns for part in parts]
-        rows = [
-            row for part in parts if labels for row in part.rows_among(part.member.rows, labels)
-        ]
+        rows = [r for p in parts if given for r in _rows_of(source, p, given, p.member.rows)]
     else:
         _refuse_epoching(source)
         repeated = next((member for member in members if len(member.rows) > 1), None)
@@ -159,14 +154,6 @@ def _stacked(x: Path, parts: Sequence[Mapping[str, Any]]) -> Table:
     return Table(str(x), named_columns(str(x), list(columns), list(columns.values())))
 
 
-def _with_columns(source: Source, members: list[Member]) -> list[Member]:
-    """Add what is known of each file from its name, and from the table of participants."""
-    members, path = list(map(with_name_columns, members)), participants_file(source.x)
-    if path is None or (source.labels is not None and path.samefile(existing(source.labels))):
-        return members
-    return with_participants(members, read_labels(path, header=True), path)
-
-
 @dataclass(frozen=True)
 class Part:
     """What one recording says of its epochs."""
@@ -180,7 +167,7 @@ class Part:
     def __len__(self) -> int:
         return len(self.columns["event"])
 
-    def rows_among(self, rows: Sequence[int], table: Path) -> list[int]:
+    def rows_among(self, rows: Sequence[int], table: Path | None) -> list[int]:
         """Return each epoch's row among the rows that a table has for this recording."""
         if len(rows) in self.rows:
             return [rows[place] for place in self.rows[len(rows)]]
@@ -192,6 +179,14 @@ class Part:
             f"{len(self)} epochs, {f'for each of its {counts} events, ' if counts else ''}or one "
             "for the whole recording."
         )
+
+
+def _rows_of(source: Source, part: Part, table: Table, rows: Sequence[int]) -> list[int]:
+    """Return each epoch's row: by the ids in its metadata, or else in their order."""
+    rows = part.rows_among(rows, source.labels)
+    ids = {name: column for name, column in part.columns.items() if len(set(column)) > 1}
+    pairing = source.pairing(ids, take(table, rows)) if len(set(rows)) > 1 else None
+    return rows if pairing is None else [rows[place] for place in pairing.rows]
 
 
 def _read_epochs(

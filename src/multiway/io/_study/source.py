@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -13,17 +14,28 @@ from typing import Any
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes
+from multiway._data.covariates import Columns
+from multiway._data.ids import Pairing, Side, holds_ids, names_ids, names_people, pair_by_id, spelt
 from multiway._fitting.grouping.decision import says_none
 from multiway.io._arrays.choosing import Hints
-from multiway.io._arrays.samples import LoadedSamples, load_samples
+from multiway.io._arrays.folders import find_entries
+from multiway.io._arrays.samples import LoadedSamples, ids_along, load_samples
 from multiway.io._eeg.settings import Layout, check_steps
-from multiway.io._formats.files import is_folder, suffix
+from multiway.io._formats.files import is_folder, suffix, without_suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES
 from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
 from multiway.io._study.members import is_pattern
 from multiway.io._tables.reading import VECTOR_SUFFIXES, read_labels
-from multiway.io._tables.table import Table, candidates, matrix_columns, matrix_of
+from multiway.io._tables.table import (
+    Table,
+    all_cells,
+    candidates,
+    cells,
+    matrix_columns,
+    matrix_of,
+    take,
+)
 
 _TARGET_NAMES = ("y", "label", "labels", "class", "target", "gnd")
 
@@ -79,16 +91,43 @@ class Source(Options):
                 raise ValueError("--files names a column of LABELS; give that table after X.")
             self.warn_of_table_format()
             return self.load(self.x), None
-        counts = self._possible_counts()
-        table = self.read_table(self.labels, counts)
-        column = self.files_column(table)
-        names = None if column is None else table.text(column).tolist()
+        ids = self._ids_by_count()
+        table, names = self.read_table(self.labels, set(ids)), None
+        if self.is_folder or self.files:
+            column = self.files_column(table)
+            table, names = replace(table, about_files=[column]), table.text(column).tolist()
+        elif not self.labels.samefile(self.x):
+            table = self._in_order_of_samples(table, ids)
         try:
             return self.load(self.x, names, len(table)), table
         except ValueError as error:
-            if len(table) in counts or names:
+            if len(table) in ids or names:
                 raise
             raise ValueError(f"{self.labels} has {len(table)} rows. {error}") from None
+
+    def _in_order_of_samples(self, table: Table, ids: Mapping[int, Columns]) -> Table:
+        """Pair by the ids along an axis. A longer one may have several samples of each person."""
+        likely = list(ids.values())
+        if len(table) in ids:
+            longer = (ids[n] for n in ids if n > len(table) and any(map(names_people, ids[n])))
+            likely = [ids[len(table)], *longer]
+        pairing = next(filter(None, (self.pairing(columns, table) for columns in likely)), None)
+        if pairing is None and self.id_columns(table) and any(likely):
+            raise ValueError(f"--id: {self.x} has none of the ids in {self.id}.")
+        if pairing is None:
+            return table
+        keys = list(filter(names_ids, pairing.titles))
+        return replace(take(table, pairing.rows), about_files=keys)
+
+    def pairing(self, ids: Columns, table: Table) -> Pairing | None:
+        """Find each sample's row, if the samples and the table both have ids."""
+        if says_none(self.id):
+            return None
+        sides = Side(str(self.x), ids), Side(str(self.labels), all_cells(table))
+        return pair_by_id(*sides, "add --id none", self.id_columns(table))
+
+    def id_columns(self, table: Table) -> list[str]:
+        return [] if says_none(self.id) else find_columns(table, self.id)
 
     def load(
         self, path: Path, names: list[str] | None = None, n_samples: int | None = None
@@ -108,13 +147,18 @@ class Source(Options):
             unscaled=fitted.unscaled,
         )
 
-    def files_column(self, table: Table) -> str | None:
+    def files_column(self, table: Table) -> str:
         """Return the column that names the samples of a folder, whose order is never trusted."""
-        if self.files is not None:
-            return table.find(self.files)
-        if not self.is_folder:
-            return None
-        columns = self.columns_of_files(table)
+        columns = find_columns(table, self.files) or self.id_columns(table)
+        columns = columns or self.columns_of_files(table)
+        if not columns:
+            columns = [
+                name
+                for name, ids in all_cells(table).items()
+                if holds_ids(name, ids)
+                and 2 * sum(map(bool, find_entries(self.x, list(set(ids)))[1])) > len(table)
+            ]
+            columns = list(filter(names_people, columns)) or columns
         if len(columns) != 1:
             raise ValueError(
                 f"{self.x} is a folder, so a column of {self.labels} must name each sample's file. "
@@ -126,14 +170,13 @@ class Source(Options):
         """Return the columns in which most cells name an entry of the folder."""
         if not self.is_folder:
             return []
-        present = {entry.name.removesuffix(suffix(entry)) for entry in self.x.iterdir()}
+        names = [entry.name for entry in self.x.iterdir()]
+        present = set(spelt([*names, *map(without_suffix, names)]))
 
         def names_files(column: str) -> bool:
-            try:
-                cells = set(table.text(column).tolist())
-            except ValueError:
-                return False
-            return 2 * sum(c in present or (self.x / c).exists() for c in cells) > len(table)
+            ids = set(spelt(cells(table, column))) - {""}
+            # Unlike `Path.exists`, this does not fail on a remark that is too long for a name.
+            return 2 * sum(c in present or os.path.exists(self.x / c) for c in ids) > len(table)
 
         return list(filter(names_files, table.columns))
 
@@ -148,9 +191,9 @@ class Source(Options):
 
     def free_columns(self, table: Table) -> list[str]:
         """Return the columns that are not the groups, the subjects, the files or covariates."""
-        roles = (self.group_columns, self.files, self.within, self.covariates, self.categorical)
+        roles = (self.group_columns, self.within, self.covariates, self.categorical)
         taken = {name for role in roles for name in find_columns(table, role)}
-        taken.update([] if self.files else self.columns_of_files(table))
+        taken.update(self.id_columns(table))
         return [name for name in candidates(table) if name not in taken]
 
     def target_columns(self, table: Table) -> list[str]:
@@ -191,7 +234,8 @@ class Source(Options):
         self.warn_of_table_format()
         read = partial(read_labels, path, n_rows=counts, **self._table_format())
         columns = (self.target, self.group_columns, self.within, self.covariates, self.categorical)
-        named = [self.files, *chain.from_iterable(map(_spellings, columns))]
+        named = [self.files, None if says_none(self.id) else self.id]
+        named += [*chain.from_iterable(map(_spellings, columns))]
         if self.target is None and suffix(path) in VECTOR_SUFFIXES:
             # Vectors differ in length, and a usual name picks the right ones unless, as FieldTrip's
             # `label` does, it names the channels.
@@ -201,16 +245,21 @@ class Source(Options):
                     return table
         return read(wanted=named)
 
-    def _possible_counts(self) -> set[int]:
-        """Return the numbers of samples that X could hold."""
+    def _ids_by_count(self) -> dict[int, Columns]:
+        """Return the numbers of samples that X could hold, each with its ids for them."""
         if self.is_folder:
-            return {sum(path != self.labels for path in self.x.glob("[!.]*"))}
+            return {sum(path != self.labels for path in self.x.glob("[!.]*")): {}}
+        hints = Hints(sample_axis=self.sample_axis)
         with open_variables(self.x) as variables:
             named = None if self.variable is None else variables.get(self.variable)
             order = min(3, max((each.order for each in variables.values()), default=0))
             arrays = [named] if named else [s for s in variables.values() if s.order >= order]
-        hints = Hints(sample_axis=self.sample_axis)
-        return {each.shape[axis] for each in arrays for axis in hints.axes(each)}
+            ids: dict[int, Columns] = {}
+            for array in arrays:
+                for axis in hints.axes(array):
+                    along = ids_along(self.x, replace(array, beside=variables), axis)
+                    ids[array.shape[axis]] = along | ids.get(array.shape[axis], {})
+        return ids
 
 
 def find_columns(table: Table, names: Names) -> list[str]:

@@ -203,6 +203,10 @@ def cells(table: Table, name: str) -> NDArray[np.object_]:
     return np.array(table.content[table.find(name)].cells, dtype=object)
 
 
+def all_cells(table: Table) -> dict[str, NDArray[np.object_]]:
+    return {name: cells(table, name) for name in table.columns}
+
+
 def take(table: Table, rows: Iterable[int]) -> Table:
     """Return these rows, which keep their numbers for messages."""
     chosen = list(rows)
