@@ -71,16 +71,18 @@ def find_ids(
 ) -> list[list[int]]:
     """Return for each id the places of those that have it among their names.
 
-    `loosely`, an id that none has as it is spelt is looked for among the rest by its `id_key`.
+    `loosely`, an id that none has as it is spelt may be another spelling, such as 007 for 7, if
+    only one is left that it could be.
     """
-    wanted, spellings = spelt(ids), [set(spelt(each)) for each in names]
-    exact, loose, present = defaultdict(list), defaultdict(list), set(wanted)
-    for place, aliases in enumerate(spellings):
-        for alias in aliases:
-            exact[alias].append(place)
-        for key in set(map(id_key, aliases)) if loosely and present.isdisjoint(aliases) else ():
-            loose[key].append(place)
-    return [exact.get(each) or loose.get(id_key(each), []) for each in wanted]
+    wanted, places = spelt(ids), defaultdict(list)
+    for place, aliases in enumerate(names):
+        for alias in set(spelt(aliases)):
+            places[alias].append(place)
+    alike = defaultdict(set)
+    for alias in places.keys() - set(wanted) if loosely else ():
+        alike[id_key(alias)].add(tuple(places[alias]))
+    unique = {key: list(*options) for key, options in alike.items() if len(options) == 1}
+    return [places.get(each) or unique.get(id_key(each), []) for each in wanted]
 
 
 def sample_ids(columns: Mapping[str, Values]) -> Values | None:

@@ -210,5 +210,5 @@ def test_an_id_that_fits_two_files_is_refused():
     for name, sample in zip(["001", *(f"{k:02}" for k in range(1, N))], X, strict=True):
         save(Path("f", f"{name}.npy"), sample)
     table(np.arange(N - 1), subject=range(1, N + 1))
-    with pytest.raises(ValueError, match=r"several files with one name: 001.npy, 01.npy"):
+    with pytest.raises(ValueError, match=r"no sample file for .*'1'. No row names 001.npy, 01.npy"):
         read_dataset("f", "y.csv")

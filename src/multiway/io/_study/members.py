@@ -209,8 +209,9 @@ def _parse(selection: Selection) -> dict[str, list[str]]:
 def one_kind(x: Path, members: list[Member], selection: Selection) -> list[Member]:
     """Return the recordings, or else the other files, and refuse a mixture such as T1w and bold."""
     unread = [] if is_pattern(x) else [member for member in members if not _is_read(member.path)]
+    members = [member for member in members if not unread or _is_read(member.path)]
     recordings = [member for member in members if member.is_recording]
-    members = recordings or [member for member in members if member not in unread]
+    members = recordings or members
     wanted = _SIGNALS if recordings else {member.columns.get("suffix") for member in members}
     for member in unread:
         if not members or member.columns.get("suffix") in wanted:
