@@ -1,4 +1,4 @@
-"""Checks of units: of new samples against those of the fit, and among types of channel."""
+"""Units: of new samples against those of the fit, and among types of channel."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from multiway._algebra.arrays import Array, namespace
-from multiway._base.types import Floats
+from multiway._base.types import Floats, Shape
 from multiway._base.warnings import FarSamplesWarning, warn
 from multiway._data.axes import has_several_types
 from multiway._data.samples import Samples
@@ -54,23 +54,33 @@ def warn_if_far(sizes: Floats, fitted: tuple[float, float] | None, factor: float
     return bool(len(far))
 
 
-def warn_if_types_differ(samples: Samples) -> bool:
-    """Warn if a penalty would mute a type of channel that varies little, and tell whether so."""
-    for mode, axis in enumerate(samples.labelling.axes or ()):
-        if axis.types is None or not has_several_types(axis):
-            continue
-        pilot = np.asarray(samples[:: max(1, len(samples) // _FEW_SAMPLES)], dtype=np.float64)
-        variances = pilot.var(axis=0)
-        spreads = {
-            name: np.sqrt(variances.compress(axis.types == name, axis=mode).mean())
-            for name in dict.fromkeys(axis.types.tolist())
-        }
-        if max(spreads.values()) > _UNEVEN * min(spreads.values()):
-            listed = ", ".join(f"{name} {spread:.2g}" for name, spread in spreads.items())
-            warn(
-                f"The types of channel are on different scales (standard deviations: {listed}), "
-                "so the smaller may not count. Give each its own scale with TensorScaler() or "
-                "--scale common, or pick one type."
-            )
-            return True
-    return False
+def type_scales(samples: Samples) -> dict[int, Floats]:
+    """Return, for each mode of channels, the divisors that give every type a spread of 1.
+
+    There are none if the types are on like scales already.
+    """
+    axes = samples.labelling.axes or ()
+    if not any(map(has_several_types, axes)):
+        return {}
+    typed = {k: axis.types for k, axis in enumerate(axes) if axis.types is not None}
+    step = 1 if samples.in_memory else max(1, len(samples) // _FEW_SAMPLES)
+    variances = np.asarray(samples[::step]).var(axis=0, dtype=np.float64)
+    spreads = {}
+    for kind in set.intersection(*map(set, typed.values())):
+        block = variances
+        for mode, types in typed.items():
+            block = block.compress(types == kind, axis=mode)
+        # A covariance has two modes of channels, which share its unit.
+        spreads[kind] = block.mean() ** (0.5 / len(typed))
+    spreads = {kind: spread for kind, spread in spreads.items() if spread > 0}
+    if not spreads or max(spreads.values()) <= _UNEVEN * min(spreads.values()):
+        return {}
+    return {k: np.array([spreads.get(kind, 1.0) for kind in types]) for k, types in typed.items()}
+
+
+def entry_scales(scales: dict[int, Floats], shape: Shape) -> Floats:
+    """Return the divisor of each entry of a sample, from the `type_scales` of its modes."""
+    product = np.ones(shape)
+    for mode, divisors in scales.items():
+        product *= divisors.reshape(-1, *[1] * (len(shape) - 1 - mode))
+    return product

@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import validate_data
 
 from multiway._algebra.arrays import is_foreign, to_numpy
-from multiway._base.types import Shape, Values
+from multiway._base.types import Floats, Shape, Values
 from multiway._data import magnitudes
 from multiway._data.axes import Axes, match
 from multiway._data.columns import to_host
@@ -92,6 +92,16 @@ def in_place(X: Any) -> Samples | None:
 def in_memory(samples: Samples) -> Samples:
     """Load the samples, for a step that cannot read them in blocks, and check them."""
     return samples if samples.in_memory else wrap(samples.loaded()).labelled(samples.labelling)
+
+
+def on_one_scale(samples: Samples, scales: dict[int, Floats] | None = None) -> Samples:
+    """Divide each type of channel by these `magnitudes.type_scales`, or by the samples' own."""
+    scales = magnitudes.type_scales(samples) if scales is None else scales
+    if not scales:
+        return samples
+    shape = samples.shape[1:]
+    scaled = samples.for_numpy().scaled(np.zeros(shape), magnitudes.entry_scales(scales, shape))
+    return in_memory(scaled) if samples.in_memory else scaled
 
 
 def wrap_for_fit(estimator: Any, X: object, *, finite: bool = True) -> Samples:

@@ -22,7 +22,7 @@ from multiway._base.types import Floats, Values
 from multiway._data import blocks, products
 from multiway._data.covariates import Basis, Covariates
 from multiway._data.samples import Samples
-from multiway._data.wrapping import in_place, wrap
+from multiway._data.wrapping import in_place, on_one_scale, wrap
 from multiway._design.mapped import HeldDesign
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.folds import make_folds
@@ -233,12 +233,13 @@ def suits_flat_models(X: object) -> bool:
 def flat_view(X: Samples) -> Samples:
     """Return short vectors at the same distances as the samples, unless these are such already.
 
+    Types of channel get their own scales, as in the tensor models.
     A ridge-penalised model of some of them is that of those samples, so one set serves all folds.
     """
     if X.in_memory and len(X) ** 2 > X.size:
-        return X
+        return on_one_scale(X)
     if X not in _COORDINATES:
-        _COORDINATES[X] = wrap(_coordinates(X))
+        _COORDINATES[X] = wrap(_coordinates(on_one_scale(X)))
     return _COORDINATES[X]
 
 

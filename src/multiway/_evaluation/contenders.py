@@ -14,7 +14,7 @@ from multiway._base.types import Shape
 from multiway._data import products
 from multiway._data.axes import mode_index, unknown_axes
 from multiway._data.samples import Samples
-from multiway._data.wrapping import wrap
+from multiway._data.wrapping import on_one_scale, wrap
 from multiway._estimators.factored import (
     CPClassifierCV,
     CPRegressorCV,
@@ -200,7 +200,7 @@ def _baselines(
         if obstacle is None and find_spec("tensorly") is None:
             obstacle = "it needs TensorLy; install multiway[npls]"
         if sum(size > 1 for size in shape) > 1:
-            known["npls"] = Contender(MultiwayPLS(**tuning), "npls", None, obstacle)
+            known["npls"] = Contender(MultiwayPLS(**tuning), "npls", on_one_scale, obstacle)
     if observed.info.covariates.levels:
         known["covariates"] = Contender(flat(variance=0), "covariates", no_entries)
     return known | {"chance": CHANCE}
@@ -213,6 +213,7 @@ def _averaged(X: Samples, mode: int) -> Samples:
         f"Averaging X, of shape {X.shape}, over mode {mode}",
         "Average over a longer mode, or over none.",
     )
+    X = on_one_scale(X)
     return wrap(X.collect(partial(products.mapped, partial(_mean, X.shape[1:], mode)))[0])
 
 

@@ -25,7 +25,7 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Trial
 from multiway._fitting.search import Path, Tuning, as_trial, search
 from multiway._fitting.training import TrainingData
-from multiway._objective.factors import CP, Family, Tucker
+from multiway._objective.factors import CP, Factors, Family, Tucker
 from multiway._objective.problem import Problem
 from multiway._solvers.factored import alternating, damped_newton
 from multiway._solvers.factored.path import FactorSolver, Minimiser
@@ -62,6 +62,12 @@ class Structure(ABC):
     @abstractmethod
     def attributes(self, centre: Floats, factors: list[Floats]) -> dict[str, Any]:
         """Return details of a `Fit` from a normal form, with the modes of size 1 put back."""
+
+    def divided(self, factors: Factors, divisors: dict[int, Floats]) -> Factors:
+        """Divide the rows of some modes' factors."""
+        pairs = zip(self._modes, factors.modes, strict=True)
+        modes = [matrix / np.reshape(divisors.get(mode, 1.0), (-1, 1)) for mode, matrix in pairs]
+        return Factors(modes, factors.head)
 
     def working_bytes(self, n_samples: int) -> float:
         """Return the solver's memory at its peak: tensors, partials, and a Gauss-Newton matrix."""
@@ -191,7 +197,8 @@ class FactorPath(Path):
         solution = self.solver.solve(alpha, model.n_init, check_random_state(model.random_state))
         self.warn_unconverged([as_trial(solution)])
         data.warn_if_degenerate()
-        factors = self.structure.attributes(*family.normal_form(solution.factors))
+        unscaled = solution.factors and self.structure.divided(solution.factors, data.type_scales)
+        factors = self.structure.attributes(*family.normal_form(unscaled))
         return self.as_fit(solution, alpha).adding(**factors)
 
     def warn_unconverged(self, trials: Sequence[Trial]) -> None:

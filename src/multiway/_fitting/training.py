@@ -13,8 +13,9 @@ from multiway._algebra.arrays import Array, asarray_like, to_numpy
 from multiway._base.types import Floats
 from multiway._base.warnings import UnevenTargetsWarning, warn
 from multiway._data.covariates import Basis
-from multiway._data.magnitudes import warn_if_types_differ
+from multiway._data.magnitudes import entry_scales, type_scales
 from multiway._data.samples import Samples
+from multiway._data.wrapping import on_one_scale
 from multiway._design.base import Design
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.fit import Fit
@@ -54,7 +55,11 @@ class TrainingData:
         self.n_outputs = loss.n_outputs
         centring = weights if term.fit_intercept else None
         with np.errstate(over="ignore", invalid="ignore"):
-            self.design = design(observed.X, centring, loss.n_outputs)
+            self.type_scales = type_scales(observed.X)
+            """One penalty would mute teslas beside volts, so the solvers see X divided by these."""
+            self.design = design(
+                on_one_scale(observed.X, self.type_scales), centring, loss.n_outputs
+            )
         if not to_numpy(self.design.squared_norms).max() < _LARGEST_SQUARE:
             self._given.X.require_finite()
             raise ValueError(
@@ -119,8 +124,7 @@ class TrainingData:
                 f"The covariates {cause}: their coefficients have no finite optimum, and those "
                 "samples teach nothing about X."
             )
-        has_warned = warn_if_types_differ(self.observed.X)
-        if self.unevenness and not (is_scaled or has_warned):
+        if self.unevenness and not is_scaled:
             warn(
                 f"Some entries of X vary {self.unevenness:.0e} times as much as a quarter of the "
                 "others, which one penalty for all then leaves out. If they are in different "
@@ -174,4 +178,6 @@ class TrainingData:
     def user_tensor(self, tensor: Array) -> Floats:
         """Copy one problem's tensor, without the output axis if there is one output."""
         each = to_numpy(tensor).reshape(-1, *self.design.sample_shape)
+        if self.type_scales:
+            each = each / entry_scales(self.type_scales, self.design.sample_shape)
         return np.array(each if len(each) > 1 else each[0], dtype=np.float64, order="C")

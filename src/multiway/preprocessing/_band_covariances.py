@@ -24,6 +24,7 @@ from multiway._data.axes import (
 )
 from multiway._data.blocks import sample_blocks
 from multiway._data.columns import to_host
+from multiway._data.magnitudes import type_scales
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap
 from multiway.preprocessing._epochs import (
@@ -42,6 +43,9 @@ class BandCovariances(TensorTransformer):
     With `S` the `T` filtered time points of an epoch, less each channel's mean, a covariance
     is `S @ S.T / (T - 1)`. It equals its transpose bit for bit. The modes of the result are
     named "band", "channel" and "channel_2", unless X has its own name for the channels.
+
+    If X has types of channel on different scales, as MNE's epochs of MEG and EEG do, each type is
+    first divided by its standard deviation in `fit`.
 
     Parameters
     ----------
@@ -68,6 +72,8 @@ class BandCovariances(TensorTransformer):
     ----------
     sos_ : ndarray of shape (n_bands, order, 6)
         The filters, as SciPy's second-order sections.
+    scale_ : ndarray of shape (n_channels,) or None
+        What each channel is divided by, if the types differ in scale.
     axes_, n_features_in_
         As in `TensorScaler`.
 
@@ -95,7 +101,7 @@ class BandCovariances(TensorTransformer):
         self.shrinkage = shrinkage
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Design the filters. Only the number of channels is learned from X, and y is ignored."""
+        """Design the filters. X tells only its channels and their scales, and y is ignored."""
         sfreq = check_sfreq(self.sfreq)
         check_scalar(self.order, "order", Integral, min_val=1)
         check_between("shrinkage", self.shrinkage, 1)
@@ -106,6 +112,7 @@ class BandCovariances(TensorTransformer):
             [butter(self.order, band, "bandpass", fs=sfreq, output="sos") for band in bands]
         )
         self.n_features_in_: int = epochs.shape[1]
+        self.scale_ = type_scales(epochs).get(0)
         self.axes_ = epochs.labelling.axes
         return self
 
@@ -127,10 +134,13 @@ class BandCovariances(TensorTransformer):
             )
         kept = self._kept_times(n_times)
         filters = self.sos_.copy()  # SciPy refuses read-only filters, as a memory map gives.
+        scale = getattr(self, "scale_", None)  # An older file has none.
         covariances = np.empty((n_epochs, len(filters), n_channels, n_channels))
         for rows in sample_blocks(epochs.shape):
             # Subtract the first time point, so that a flat channel filters to exactly 0.
             signals = np.subtract(epochs[rows], epochs[rows, :, :1], dtype=np.float64)
+            if scale is not None:
+                signals /= scale[:, np.newaxis]
             for band, sos in enumerate(filters):
                 filtered = sosfiltfilt(sos, signals, padlen=self._padding())[..., kept]
                 covariances[rows, band] = self._covariances(filtered)

@@ -34,6 +34,8 @@ from multiway.preprocessing._transformer import TensorTransformer
 _ROUNDING = 1e-5
 # Without shrinkage, whitened eigenvalues this small are the noise of whitening.
 _SINGULAR = 1e-12
+# A channel with this share of the largest variance holds only rounding error.
+_FLAT = 1e-26
 # Recentring on fewer samples also removes much of what tells them apart.
 _FEW_SAMPLES = 10
 
@@ -71,7 +73,9 @@ class TangentSpace(TensorTransformer):
     whitening_ : ndarray of shape `sample_shape_`
         `P`, the symmetric square root of the pseudo-inverse of `M`. For a vector `v` in the
         output's coordinates, `P @ v` is its spatial filter and `M @ P @ v` its pattern on
-        the sensors.
+        the sensors. If the channels' units lie so far apart that this would lose some, as volts
+        and teslas do, each channel is first divided by its own standard deviation. `P` is then
+        not symmetric, and `P.T @ C @ P` whitens.
     sample_shape_, axes_, peak_range_, n_features_in_
         As in `TensorScaler`.
 
@@ -212,7 +216,21 @@ def _centre(matrices: Values, members: Indices) -> tuple[Floats, Floats]:
         balanced += (batch / np.where(power > 0, power, 1.0)).sum(axis=0)
     mean = total / len(members)
     # Both sums have the same rank, but in `total` one huge artefact could hide the weak directions.
-    return mean, _inverse_root(mean, _rank(balanced))
+    rank = _rank(balanced)
+    whitening, lost = _inverse_root(mean, rank)
+    if lost > 0:
+        # Rescaling the channels only rotates the result, and brings teslas up to volts.
+        variances = np.linalg.diagonal(mean)
+        is_signal = variances > _FLAT * variances.max(axis=-1, keepdims=True)
+        spread = np.sqrt(np.where(is_signal, variances, np.inf))[..., np.newaxis]
+        whitening, lost = _inverse_root(mean / (spread * spread.mT), rank)
+        whitening /= spread
+    if lost > 0:
+        warn(
+            f"{lost} of {mean.shape[-1]} directions are too weak beside the strongest, and are "
+            "left out. Look for a sample with a huge artefact."
+        )
+    return mean, whitening
 
 
 def _logarithms(
@@ -220,7 +238,7 @@ def _logarithms(
 ) -> Floats:
     # The whitened, shrunk matrix is `I + (1 - shrinkage) P (C - M) P`. In this form, the
     # directions that P leaves out get the eigenvalue 1, and so the logarithm 0.
-    values, vectors = np.linalg.eigh(whitening @ (batch - mean) @ whitening)
+    values, vectors = np.linalg.eigh(whitening.mT @ (batch - mean) @ whitening)
     values = np.maximum(1 + (1 - shrinkage) * values, shrinkage)
     if shrinkage == 0:
         _refuse(
@@ -276,20 +294,14 @@ def _rank(covariances: Floats) -> Indices:
     return np.asarray(np.linalg.matrix_rank(correlations, rtol=rtol, hermitian=True))
 
 
-def _inverse_root(covariances: Floats, rank: Indices) -> Floats:
-    """Return the inverse square root on the `rank` leading directions, and zero elsewhere."""
+def _inverse_root(covariances: Floats, rank: Indices) -> tuple[Floats, int]:
+    """Return the inverse square root on the `rank` leading directions, and how many are lost."""
     values, vectors = np.linalg.eigh(covariances)
     n_channels = values.shape[-1]
     kept = np.arange(n_channels) >= n_channels - rank[..., np.newaxis]
     kept &= values > n_channels * np.finfo(np.float64).eps * values[..., -1:]
-    lost = np.max(rank - kept.sum(axis=-1))
-    if lost > 0:
-        warn(
-            f"{lost} of {n_channels} directions are too weak beside the strongest, and are left "
-            "out. If the channels are in different units, such as volts and teslas, rescale the "
-            "epochs, as TensorScaler does for MNE's."
-        )
-    return _from_eigen(1 / np.sqrt(np.where(kept, values, np.inf)), vectors)
+    lost = int(np.max(rank - kept.sum(axis=-1)))
+    return _from_eigen(1 / np.sqrt(np.where(kept, values, np.inf)), vectors), lost
 
 
 def _from_eigen(values: Floats, vectors: Floats) -> Floats:
