@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import multiway
-from multiway import CPRegressor, TensorRegressor, TraceNormClassifier, TraceNormRegressor
+from multiway import CPRegressor, TensorRegressor, TraceNormRegressor
 from multiway.preprocessing import (
     BandCovariances,
     FrameSampler,
@@ -161,16 +161,13 @@ def test_other_and_bad_channels_are_named():
         model = TraceNormRegressor().fit(mixed, Y)
     assert_allclose(model.predict(mixed), model.predict(VALUES[:, ::2]))
     mixed.info["bads"] = ["Pz"]
-    with pytest.warns(UserWarning, match="marked as bad are used: Pz"):
+    with pytest.raises(ValueError, match="Pz as bad, and they cannot be interpolated"):
         model.predict(mixed)
 
 
-def test_meg_beside_eeg_warns_until_each_has_its_own_scale(tmp_path):
+def test_the_scaler_gives_meg_and_eeg_each_its_own_scale(tmp_path):
     units = np.array([1e-5, 1e-5, 1e-13, 1e-13])[:, np.newaxis]
-    values = VALUES[..., 10:14] * units
-    mixed = epochs(values, types=["eeg", "eeg", "mag", "mag"])
-    with pytest.warns(UserWarning, match="different scales.*eeg .*mag .*TensorScaler"):
-        assert TraceNormClassifier().fit(mixed[:30], Y[:30] > 0).score(mixed[30:], Y[30:] > 0) < 0.8
+    mixed = epochs(VALUES[..., 10:14] * units, types=["eeg", "eeg", "mag", "mag"])
     model = make_pipeline(TensorScaler(), TraceNormRegressor()).fit(mixed[:30], Y[:30])
     assert_allclose(model[0].scale_ / units, 1, rtol=0.2)
     assert len(np.unique(model[0].scale_)) == 2

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,12 +13,13 @@ import numpy as np
 from multiway._base.types import Floats, Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis, is_channel, label_key, match
+from multiway._data.bad_channels import interpolation_weights, mended_values
 from multiway._data.ids import INDEX
 
 # What xarray calls a dimension that was given no name.
 _NO_NAME = re.compile(r"(phony_)?dim_\d+")
-# MNE's types of channel that measure the brain.
-_BRAIN = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr")
+# MNE's types of channel that measure the brain. Those of fNIRS have several endings.
+_BRAIN = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr", "fnirs_")
 # NIfTI's codes for metres and micrometres, in the lower three bits of `xyzt_units`.
 _MILLIMETRES = {1: 1e3, 3: 1e-3}
 
@@ -114,7 +116,8 @@ def labelled(values: Values, labelling: Labelling) -> Values:
 def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
     """Return the values of X, unread if they are lazy, and what X says of them.
 
-    Of an MNE object's channels, those of the brain are taken, and any that are among `fitted`.
+    Of an MNE object's channels, those among `fitted` are taken, or else those of the brain.
+    Bad ones are interpolated where that is possible, and otherwise left out.
     """
     if isinstance(X, LabelledArray):
         is_samples = X.axes is None or X.ndim == 1 + len(X.axes)
@@ -124,7 +127,7 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
     if is_from(X, "xarray"):
         return _from_xarray(X)
     if is_from(X, "mne"):
-        return _from_mne(X, fitted)
+        return _from_mne(X, fitted, _bad_weights(X))
     if is_from(X, "nibabel") and hasattr(X, "dataobj"):
         raise TypeError(
             "X is one image. Give a list with an image for each sample; nibabel.four_to_three "
@@ -132,8 +135,7 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
         )
     if is_list_from(X, "mne"):
         # This is what scikit-learn makes of Epochs when it takes a fold.
-        first = split_labels(X[0], fitted)
-        return _joined([first, *(split_labels(epoch, first[1].axes) for epoch in X[1:])])
+        return _from_mne_list(X, fitted)
     if is_list_from(X, "xarray") or is_list_from(X, "nibabel"):
         tensors = map(split_tensor, X)
         return _joined([(values[np.newaxis], Labelling(axes)) for values, axes in tensors])
@@ -228,7 +230,7 @@ def _from_frame(columns: Any) -> Labelling:
 def brain_channels(info: Any) -> list[str]:
     """Return the channels that measure the brain or, if there are none, all but the triggers."""
     kinds = dict(zip(info["ch_names"], info.get_channel_types(), strict=True))
-    brain = [name for name, kind in kinds.items() if kind in _BRAIN]
+    brain = [name for name, kind in kinds.items() if kind.startswith(_BRAIN)]
     return brain or [name for name, kind in kinds.items() if kind != "stim"]
 
 
@@ -241,28 +243,64 @@ def channel_axis(info: Any, names: list[str]) -> Axis:
     return Axis("channel", np.array(names), None, None, positions if is_located else None, types)
 
 
-def _from_mne(X: Any, fitted: Axes | None) -> tuple[Values, Labelling]:
+def _bad_weights(X: Any) -> dict[str, Floats]:
+    """Return how to rebuild the bad channels of epochs. Their power, unlike them, does not mix."""
+    is_signal = hasattr(X, "event_id") and not hasattr(X, "freqs")
+    return interpolation_weights(X.info) if is_signal else {}
+
+
+def _from_mne_list(X: Sequence[Any], fitted: Axes | None) -> tuple[Values, Labelling]:
+    def sensors(epochs: Any) -> object:
+        places = b"".join(channel["loc"].tobytes() for channel in epochs.info["chs"])
+        return epochs.ch_names, epochs.info["bads"], places
+
+    parts: list[tuple[Values, Labelling]] = []
+    # The weights are slow to find, so the epochs of one recording share them.
+    for _, (first, *rest) in itertools.groupby(X, sensors):
+        weights = _bad_weights(first)
+        parts.append(_from_mne(first, parts[0][1].axes if parts else fitted, weights))
+        parts += [_from_mne(epochs, parts[0][1].axes, weights) for epochs in rest]
+    return _joined(parts)
+
+
+def _usable_channels(info: Any, fitted: Axes | None, mended: Collection[str]) -> list[str]:
+    """Return the channels to take. A fit says which it leaves out, and later X follow it."""
+    known = [axis.labels for axis in fitted or () if is_channel(axis)]
+    wanted = {label_key(str(name)) for labels in known if labels is not None for name in labels}
+    brain = brain_channels(info)
+    # With no name in common, matching the axes will describe both sets.
+    names = [name for name in info["ch_names"] if label_key(name) in wanted] or brain
+    unusable = [name for name in names if name in info["bads"] and name not in mended]
+    if unusable and (wanted or unusable == names):
+        raise ValueError(
+            f"X marks the channels {', '.join(unusable)} as bad, and they cannot be interpolated. "
+            "Fit without them, or take them off X.info['bads'] to use them anyway."
+        )
+    if fitted is None:
+        for opening, listed in {
+            "do not measure the brain are left out": [
+                n for n in info["ch_names"] if n not in brain
+            ],
+            "are marked as bad are interpolated": [name for name in names if name in mended],
+            "are marked as bad, and cannot be interpolated, are left out": unusable,
+        }.items():
+            if listed:
+                warn(f"Channels that {opening}: {', '.join(listed)}.")
+    return [name for name in names if name not in unusable]
+
+
+def _from_mne(X: Any, fitted: Axes | None, weights: dict[str, Floats]) -> tuple[Values, Labelling]:
     if not hasattr(X, "event_id"):
         raise TypeError(
             f"X is MNE's {type(X).__name__}, which has no epochs. Cut it into Epochs, or "
             "start the model with multiway.io.Epocher."
         )
-    known = [axis.labels for axis in fitted or () if is_channel(axis)]
-    wanted = {label_key(str(name)) for labels in known if labels is not None for name in labels}
-    brain = brain_channels(X.info)
-    names = [name for name in X.ch_names if name in brain or label_key(name) in wanted]
-    picks = [X.ch_names.index(name) for name in names]
-    others = [name for name in X.ch_names if name not in names]
-    if fitted is None and others:
-        warn(f"Channels that do not measure the brain are left out: {', '.join(others)}.")
-    bad = [name for name in names if name in X.info["bads"]]
-    if bad:
-        warn(f"Channels that are marked as bad are used: {', '.join(bad)}. Interpolate them first.")
+    names = _usable_channels(X.info, fitted, weights)
     axes = [channel_axis(X.info, names)]
     axes += [Axis("frequency", X.freqs, "Hz")] if hasattr(X, "freqs") else []
     axes += [Axis("time", X.times, "s")] if hasattr(X, "times") else []
     if hasattr(X, "freqs"):
-        values = X.data[:, picks]
+        values = X.data[:, [X.ch_names.index(name) for name in names]]
         if values.ndim != 1 + len(axes) or np.iscomplexobj(values):
             raise ValueError(
                 "X holds complex coefficients, or one value for each taper or segment; compute "
@@ -270,7 +308,7 @@ def _from_mne(X: Any, fitted: Axes | None) -> tuple[Values, Labelling]:
             )
     else:
         n_events = len(X.events)
-        values = X.get_data(picks=picks, verbose="error")
+        values = mended_values(X, names, weights)
         if len(values) < n_events:
             warn(f"MNE dropped {n_events - len(values)} bad epochs as it read X. See X.drop_log.")
     metadata = dict(sample_columns(X))
@@ -298,14 +336,6 @@ def timing(onsets: Values, times: Axis) -> dict[str, Values]:
     assert times.labels is not None
     length = np.ptp(times.labels) or 1e-6
     return {"onset": onsets, EPOCH_LENGTH: np.full(len(onsets), length)}
-
-
-def standard_montage() -> Any:
-    """Return the positions of the 10-05 system, which recent versions of MNE have renamed."""
-    import mne
-
-    renamed = "colin27_1005" in mne.channels.get_builtin_montages()
-    return mne.channels.make_standard_montage("colin27_1005" if renamed else "standard_1005")
 
 
 def affine_axes(affine: Floats, shape: Shape, spatial_unit: int) -> Axes | None:

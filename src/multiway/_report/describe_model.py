@@ -25,6 +25,7 @@ from multiway._report.record import (
 )
 from multiway.inspection._model import final_estimator, model_axes
 from multiway.io import Epocher
+from multiway.io._eeg.channels import ELECTRIC
 from multiway.preprocessing import (
     BandCovariances,
     FrameSampler,
@@ -182,7 +183,8 @@ def _epoching(step: Epocher) -> str:
     elif low or high:
         done.append(f"{'high' if low else 'low'}-pass filtered at {low or high:g} Hz")
     reference = split_names(step.reference)
-    if reference:
+    # A step that found no electrodes did nothing.
+    if reference and getattr(step, "reference_", True):
         channels = "the average" if reference == ["average"] else ", ".join(reference)
         done.append(f"referenced to {channels}")
     if step.resample:
@@ -193,6 +195,6 @@ def _epoching(step: Epocher) -> str:
         done.append("cut into epochs from {:g} to {:g} s".format(*step.window))
     if step.baseline:
         done.append("corrected for the baseline from {:g} to {:g} s".format(*step.baseline))
-    if step.reject:
-        done.append(f"dropped where an EEG channel spanned over {step.reject:g} microvolts")
+    if step.reject and {*ELECTRIC} & {*(getattr(step, "ch_types_", None) or ELECTRIC)}:
+        done.append(f"dropped where an electrode spanned over {step.reject:g} microvolts")
     return listed(done) or "taken as epochs"

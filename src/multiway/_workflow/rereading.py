@@ -87,7 +87,7 @@ def _plain_cut(
     axes: Axes | None, sfreq: float | None, reading: dict[str, Any]
 ) -> tuple[Epoching, Layout | None]:
     """Return how to cut a recording for a model that has no Epocher."""
-    steps = Epoching(bads="keep", **reading.get("epoching", {}))
+    steps = Epoching(**reading.get("epoching", {}))
     if not axes or len(axes) != 2 or not is_channel(axes[0]) or axes[0].labels is None:
         return replace(steps, channels="all"), None
     names, times = tuple(axes[0].labels.astype(str).tolist()), axes[1]
@@ -97,7 +97,13 @@ def _plain_cut(
     if times.labels is not None and times.unit == "s":
         span = float(times.labels[0]), float(times.labels[-1]) + 1 / sfreq
     return steps, Layout(
-        ch_names=names, sfreq=sfreq, window=window, span=span, from_epochs=window is None
+        ch_names=names,
+        left_out=(),
+        sfreq=sfreq,
+        sharp_cutoff=True,
+        window=window,
+        span=span,
+        from_epochs=window is None,
     )
 
 

@@ -133,10 +133,14 @@ def warn_of_empty(X: object, entries: Values | None, origins: Origins) -> None:
 
 def _check_samples(samples: LoadedSamples, path: Path, *, has_gaps: bool) -> None:
     if samples.shape is None:
-        raise ValueError(
-            f"The samples of {path} differ in shape. For video clips, add --frames to bring "
-            "them to one length and size."
-        )
+        shapes = first_few(dict.fromkeys(str(sample.shape) for sample in samples.X), 3)
+        remedy = "For video clips, add --frames to bring them to one length and size."
+        if samples.X[0].ndim < 3:
+            remedy = (
+                "Crop the trials or images to one shape before saving them, as FieldTrip's "
+                "ft_redefinetrial does."
+            )
+        raise ValueError(f"The samples of {path} differ in shape: {shapes}. {remedy}")
     if has_gaps:
         return
     try:

@@ -58,13 +58,13 @@ class Epoching(EventOptions):
     resample: float | None = None
     """The new sampling rate in Hz."""
     reference: Texts = None
-    """average, or the channels to re-reference the EEG to."""
+    """average, or the channels to re-reference the electrodes to."""
     baseline: tuple[float, float] | None = None
     """START STOP, in seconds from the event, whose mean is subtracted from each epoch."""
     reject: float | None = None
-    """Drop epochs in which an EEG channel spans more microvolts than this."""
+    """Drop epochs in which an electrode spans more microvolts than this."""
     bads: Literal["keep", "interpolate"] | None = None
-    """For channels marked as bad. By default they are kept in one file, interpolated in a study."""
+    """For channels marked as bad. By default they are interpolated, or else left out."""
     projectors: bool = False
     """Apply the recording's inactive projectors."""
 

@@ -22,8 +22,9 @@ from multiway._base.names import first_few
 from multiway._base.types import Floats
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis, find_labels, has_several_types, is_channel, taken
+from multiway._data.bad_channels import standard_montage
 from multiway._data.columns import to_host
-from multiway._data.labelled import LabelledArray, split_tensor, standard_montage
+from multiway._data.labelled import LabelledArray, split_tensor
 from multiway.plot._canvas import DIVERGING, LITERAL, caption, cell, finish_bar, grid, message
 from multiway.plot._tensors import Tensor, slice_norms
 

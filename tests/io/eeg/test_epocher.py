@@ -8,6 +8,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import multiway
+from multiway._report.describe_model import _epoching
 from multiway.io import Epocher, read_dataset
 from tests.io.recordings import SCALP, epochs_of, oddball, raw_from, saved
 
@@ -64,7 +65,7 @@ def test_only_brain_channels_each_type_on_its_own_scale(tmp_path):
         read_dataset(path, **WINDOW, channels="Fp1")
 
 
-def test_bad_channels_are_interpolated_or_pointed_out():
+def test_bad_channels_are_interpolated_or_left_out():
     raw = oddball()
     raw._data[:] = raw._data[0]
     clean = Epocher(**WINDOW).fit_transform(raw)
@@ -73,8 +74,13 @@ def test_bad_channels_are_interpolated_or_pointed_out():
     kept = Epocher(**WINDOW, bads="keep", reference="average", reject=1).fit_transform(raw)
     assert np.abs(np.delete(kept, 2, axis=1)).max() < 1e-15 < 0.9 < kept[:, 2].min()
     raw.rename_channels({name: f"E{k}" for k, name in enumerate(SCALP)})
-    with pytest.warns(UserWarning, match="E2 are marked as bad.*positions"):
-        Epocher(**WINDOW).fit(raw)
+    with pytest.warns(UserWarning, match="E2 are marked as bad.*positions.*left out"):
+        X = (epocher := Epocher(**WINDOW)).fit_transform(raw)
+    assert X.axes[0].labels.tolist() == ["E0", "E1", "E3", "E4", "E5"]
+    np.testing.assert_array_equal(epocher.transform(raw), X)
+    raw.info["bads"] = ["E3"]
+    with pytest.raises(ValueError, match=r"marks E3 as bad.*The model needs them"):
+        epocher.transform(raw)
 
 
 @pytest.mark.parametrize("name", ["a_raw.fif", "a-epo.fif"])
@@ -187,3 +193,62 @@ def test_evaluate_takes_the_steps_too():
     found = multiway.evaluate(make_pipeline(Epocher(channels="Oz"), estimator), epochs, y)
     expected = multiway.evaluate(estimator, epochs.get_data("Oz"), y)
     np.testing.assert_allclose(found.probabilities, expected.probabilities)
+
+
+@pytest.mark.parametrize("rate", [96, 64, 200])
+def test_resampling_gives_what_mne_gives(rate):
+    frequencies = np.c_[[3, 0.47 * rate, 0.52 * rate, 120]]
+    waves = np.sin(2 * np.pi * frequencies * np.arange(256 * 32) / 256).sum(axis=0)
+    raw = raw_from([waves], ["Cz"], sfreq=256, marks=[(10, 0, "a"), (20, 0, "a")])
+    X = Epocher(window=(0, 1), resample=rate).fit_transform(raw)
+    expected = epochs_of(raw.resample(rate, verbose="error"), 0, 1 - 1 / rate).get_data()
+    np.testing.assert_allclose(X, expected, atol=0.01)
+
+
+def test_resampling_stops_at_a_cut():
+    marks = [(4, 0, "a"), (5, 0, "boundary"), (5, 0, "a")]
+    raw = raw_from([np.repeat([0.0, 1.0], 500)], ["Cz"], marks=marks)
+    X = Epocher(window=(0, 1), resample=50).fit_transform(raw)
+    np.testing.assert_allclose(X[:, 0], np.repeat([[0], [1]], 50, axis=1), atol=1e-12)
+
+
+def test_the_reference_reaches_every_type_of_electrode():
+    values = np.random.default_rng(0).normal(size=(6, 100))
+    types = np.repeat(["eeg", "seeg", "ecog"], 2).tolist()
+    raw = raw_from(values, list("abcdef"), types)
+    average = Epocher(segments=1, reference="average").fit(raw).epochs(raw).get_data()
+    pairs = values.reshape(3, 2, -1)
+    np.testing.assert_allclose(average[0], (pairs - pairs.mean(1, keepdims=True)).reshape(6, -1))
+    named = Epocher(segments=1, reference="a").fit(raw).epochs(raw).get_data()
+    np.testing.assert_allclose(named[0], values - values[0])
+    raw.info["bads"] = ["c"]
+    with pytest.raises(ValueError, match="marks its reference, c, as bad"):
+        Epocher(segments=1, reference="c").fit(raw)
+
+
+def test_steps_without_an_effect_are_not_reported():
+    raw = raw_from(np.eye(2, 100), ["M1", "M2"], "mag")
+    with pytest.warns(UserWarning, match="has no effect"):
+        epocher = Epocher(segments=1, reference="average", reject=100).fit(raw)
+    assert _epoching(epocher) == "cut into segments of 1 s"
+
+
+def test_a_channel_that_one_recording_spoils_is_left_out_of_the_study(tmp_path):
+    raw = raw_from(np.arange(3.0)[:, None] + np.zeros(200), list("abc"), "seeg")
+    saved(raw, tmp_path / "1_raw.fif")
+    raw.info["bads"] = ["b"]
+    saved(raw, tmp_path / "2_raw.fif")
+    with pytest.warns(UserWarning, match="b are marked as bad in .*2_raw.fif.*left out"):
+        data = read_dataset(tmp_path, segments=1)
+    assert data.X[:, :, 0].tolist() == [[0, 2]] * 4
+    np.testing.assert_array_equal(data.epocher.transform(raw), data.X[2:])
+
+
+def test_dropped_epochs_are_counted_for_each_file_and_in_all(tmp_path):
+    for name, spoilt in ("a", slice(110, 120)), ("b", slice(None, None, 2)):
+        raw = oddball(n_trials=4)
+        raw._data[0, spoilt] = 1
+        saved(raw, tmp_path / f"{name}_raw.fif")
+    with pytest.warns(UserWarning, match=r"b_raw\.fif has no epoch left: over 100 µV \(4\)"):
+        data = read_dataset(tmp_path, **WINDOW, reject=100)
+    assert "Dropped epochs: over 100 µV (5)." in data.description["how"]

@@ -232,3 +232,17 @@ def test_real_edf(tmp_path):
     (tmp_path / "cut.edf").write_bytes(path.read_bytes()[:1_000_000])
     with pytest.raises(ValueError, match=r"cut\.edf.*declares 125 s"):
         read_tensor(tmp_path / "cut.edf")
+
+
+@pytest.mark.parametrize(
+    ("events", "classes"),
+    [
+        ("a,b", ["a", "a", "a", "b"]),
+        ("A", ["A", "A", "A"]),
+        ("a,a/hit", ["a", "a/hit", "a"]),
+        ("hit/a", ["hit/a"]),
+    ],
+)
+def test_a_name_selects_the_events_that_have_it_as_a_tag(events, classes, tmp_path):
+    raw = ramp(*((1 + k, 0, name) for k, name in enumerate(["a", "a/hit", "x/a", "n/a", "b"])))
+    assert read(tmp_path, raw, events=events, window=(0, 0.2)).y.tolist() == classes

@@ -26,7 +26,7 @@ from multiway.io._arrays.mode_order import arrangement, pair_modes
 from multiway.io._eeg.epocher import Epocher, list_epochs
 from multiway.io._formats.files import InputError, existing, is_folder, reading, suffix
 from multiway.io._formats.nifti import arranged_space
-from multiway.io._formats.recordings import EEG_SUFFIXES
+from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.stored import Stored, stack, vector_labels
 from multiway.io._formats.text_matrix import WHOLE
 from multiway.io._formats.variables import open_variables
@@ -207,7 +207,7 @@ def _open(
             yield "", read_folder(path, names, hints)
     elif names is not None:
         raise InputError(f"{path} is not a folder of samples, so leave out their file names.")
-    elif suffix(path) in EEG_SUFFIXES:
+    elif is_recording_file(path):
         variables = {"": list_epochs(path)}
         yield choose_variable(path, variables, hints), variables[""]
     else:

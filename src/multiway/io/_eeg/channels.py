@@ -12,10 +12,12 @@ from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import find_labels, label_key
-from multiway._data.labelled import brain_channels, standard_montage
-from multiway.io._eeg.settings import Account, Layout, filter_edges
+from multiway._data.bad_channels import channel_types, interpolate
+from multiway._data.labelled import brain_channels
+from multiway.io._eeg.settings import Account, Layout, Reference, filter_edges
 from multiway.io._formats.files import InputError
-from multiway.io._formats.recordings import Recording, channel_types
+from multiway.io._formats.recordings import Recording
+from multiway.io._formats.sidecars import set_types
 from multiway.io._options import Epoching
 
 ELECTRIC = ("eeg", "seeg", "ecog", "dbs")
@@ -30,9 +32,6 @@ _TYPES_BY_NAME = {
     r"|phot(o|ic)|acc(el| ?[xyz])|[xyz] dir\b|gyro|aux|misc|trig|sti[m\W\d]|status|mark|event"
     r"|counter|battery|time(stamp)?s?$",
 }
-_FEWEST_NEIGHBOURS = 4
-# The usual centre of the head, in metres, in MNE's head coordinates.
-_HEAD_CENTRE = (0.0, 0.0, 0.04)
 
 
 def retype_by_name(signal: Any, wanted: Names) -> None:
@@ -50,17 +49,7 @@ def retype_by_name(signal: Any, wanted: Names) -> None:
         and label_key(name) not in spare
     }
     if len(retyped) < len(electric):
-        _set_types(signal, retyped)
-
-
-def _set_types(signal: Any, types: dict[str, str]) -> None:
-    current = channel_types(signal)
-    # MNE refuses to retype a channel that a projector refers to.
-    projected = {name for p in signal.info["projs"] for name in p["data"]["col_names"]}
-    changed = {name: kind for name, kind in types.items() if current[name] != kind}
-    changed = {name: kind for name, kind in changed.items() if name not in projected}
-    if changed:
-        signal.set_channel_types(changed, on_unit_change="ignore")
+        set_types(signal, retyped)
 
 
 def choose_channels(recording: Recording, wanted: Names, what: str = "channels") -> list[str]:
@@ -96,43 +85,19 @@ def _take_names(recording: Recording, names: Sequence[str], ours: str) -> None:
     recording.signal.rename_channels({old: new for old, new in pairs if old != new})
 
 
-def _interpolate(signal: Any, bads: Sequence[str]) -> list[str]:
-    """Rebuild bad channels from their neighbours, and return those for which that was possible."""
-    types = channel_types(signal)
-    if not any(types[name] == "eeg" for name in _located(signal)):
-        _place_by_name(signal)
-    located = _located(signal)
-    good = [types[name] for name in located if name not in signal.info["bads"]]
-    mended = [
-        name
-        for name in bads
-        if name in located
-        and types[name] in ("eeg", "mag", "grad")
-        and good.count(types[name]) >= _FEWEST_NEIGHBOURS
-    ]
-    if mended:
-        unmended = [name for name in signal.info["bads"] if name not in mended]
-        unplaced = [name for name in signal.ch_names if name not in located]
-        signal.interpolate_bads(origin=_HEAD_CENTRE, exclude=[*{*unmended, *unplaced}])
-        signal.info["bads"] = unmended
-    return mended
-
-
-def _located(signal: Any) -> list[str]:
-    places = {channel["ch_name"]: channel["loc"][:3] for channel in signal.info["chs"]}
-    return [name for name, place in places.items() if np.isfinite(place).all() and place.any()]
-
-
-def _place_by_name(signal: Any) -> None:
-    """Give EEG channels that have names of the 10-05 system its positions."""
-    import mne
-
-    standard = standard_montage().get_positions()
-    places = {label_key(name): place for name, place in standard.pop("ch_pos").items()}
-    electric = [name for name, kind in channel_types(signal).items() if kind == "eeg"]
-    placed = {name: places[label_key(name)] for name in electric if label_key(name) in places}
-    if placed:
-        signal.set_montage(mne.channels.make_dig_montage(placed, **standard), on_missing="ignore")
+def choose_references(recording: Recording, wanted: Names, used: list[str]) -> list[Reference]:
+    """Return the reference of each type of electrode that is used."""
+    types = channel_types(recording.signal)
+    kinds = tuple(kind for kind in ELECTRIC if kind in map(types.get, used))
+    if not (wanted and kinds):
+        return []
+    if split_names(wanted) != ["average"]:
+        return [(kinds, tuple(choose_channels(recording, wanted, "reference")))]
+    members = {kind: tuple(name for name in types if types[name] == kind) for kind in kinds}
+    for kind in kinds:
+        if len(members[kind]) == 1:
+            warn(f"--reference has no effect on the only {kind} channel, which is its own average.")
+    return [((kind,), names) for kind, names in members.items() if len(names) > 1]
 
 
 def type_scales(epochs: Any, types: Sequence[str]) -> Values | None:
@@ -153,7 +118,7 @@ def prepare(
     signal = recording.signal
     needed = list(dict.fromkeys([*layout.ch_names, *layout.reference]))
     _take_names(recording, needed, ours)
-    _set_types(signal, dict(zip(layout.ch_names, layout.ch_types or (), strict=False)))
+    set_types(signal, dict(zip(layout.ch_names, layout.ch_types or (), strict=False)))
     for name, kind in channel_types(signal).items():
         if name not in layout.ch_names:
             why = "the trigger channels, which give the labels away"
@@ -167,12 +132,23 @@ def prepare(
         signal.pick([signal.ch_names.index(name) for name in needed])
     recording.load()
     if layout.reference:
-        # MNE would leave a bad channel in its old reference.
-        signal.info["bads"] = []
-        signal.set_eeg_reference([n for n in layout.reference if n not in bads] or list(bads))
-        signal.info["bads"] = bads
+        _rereference(recording, steps, layout, bads)
     signal.reorder_channels(list(layout.ch_names))
     _filter(recording, steps)
+
+
+def _rereference(recording: Recording, steps: Epoching, layout: Layout, bads: list[str]) -> None:
+    signal = recording.signal
+    signal.info["bads"] = []  # MNE would leave a bad channel in its old reference.
+    for kinds, names in layout.references or [("auto", layout.reference)]:
+        good = [name for name in names if name not in bads]
+        if not good and steps.bads != "keep":
+            raise InputError(
+                f"{recording.name} marks its reference, {first_few(names)}, as bad. Choose another "
+                "--reference, or use it anyway with --bads keep."
+            )
+        signal.set_eeg_reference(good or list(names), ch_type=kinds)
+    signal.info["bads"] = bads
 
 
 def is_projected(signal: Any, steps: Epoching) -> bool:
@@ -200,17 +176,13 @@ def _mend(recording: Recording, needed: list[str], steps: Epoching, account: Acc
     """Interpolate the bad channels among these, unless they are to be kept. Return those left."""
     bads = [name for name in recording.signal.info["bads"] if name in needed]
     account.has_bads |= bool(bads)
-    if bads and steps.bads != "keep":
+    if steps.bads == "keep":
+        account.name("Kept the channels that are marked as bad", bads)
+    elif bads:
         recording.load()
-        mended = _interpolate(recording.signal, bads)
+        mended = interpolate(recording.signal, bads)
         account.count("Interpolated the channels that are marked as bad", mended)
         bads = [name for name in bads if name not in mended]
-        if bads:
-            warn(
-                f"{recording.name}: the channels {first_few(bads)} are marked as bad, but too few "
-                "sensors have positions to interpolate them. Leave them out with --channels."
-            )
-    account.name("Kept the channels that are marked as bad", bads)
     return bads
 
 

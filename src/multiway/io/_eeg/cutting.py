@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import fft
 
-from multiway._base.names import split_names
-from multiway._base.types import Values
+from multiway._base.names import first_few
+from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis
+from multiway._data.bad_channels import channel_types
 from multiway._data.labelled import channel_axis, onsets_of
 from multiway.io._eeg import channels, trials
 from multiway.io._eeg.channels import is_projected, prepare
@@ -26,16 +29,16 @@ from multiway.io._formats.recordings import (
     ACROSS_A_CUT,
     Recording,
     Window,
-    channel_types,
     name_events,
 )
 from multiway.io._options import Epoching
 
-# Before every k-th point is kept, a low-pass leaves this share of the new rate untouched, and has
-# halved the amplitude at half the new rate.
+# Without a `sharp_cutoff`, the low-pass before resampling leaves this share of the new rate
+# untouched, and has halved the amplitude at half the new rate.
 _PASS_BAND, _TRANSITION = 0.4, 0.2
 # Filters differ if their edges are this factor apart. A high-pass below _DRIFT Hz counts as none.
 _OTHER_EDGE, _DRIFT = 1.5, 0.2
+_NO_NEIGHBOURS = "and only EEG and MEG sensors with positions can be interpolated"
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,13 @@ class Cutter:
         self.account = Account()
         self.origin = "the model"
         """What messages call the source of the layout."""
+        self._is_fit = layout is None
+        self._unusable: dict[str, str] = {}
+        """Each bad channel that could not be interpolated, with the first recording that has it."""
 
     def cut(self, recording: Recording) -> Cut:
         steps, account = self.steps, self.account
+        self._dropped_before = account.dropped.copy()
         if not recording.is_continuous:
             recording.signal.drop_bad()
         sources = find_events(recording)
@@ -94,6 +101,7 @@ class Cutter:
         else:
             epochs, kept = self._from_epochs(recording, choice, layout), choice.rows
         self._check_left(recording, kept)
+        self._note_unusable(recording, epochs.info["bads"], layout)
         name_events(epochs, choice.labels[kept])
         kept = kept[self._baseline_and_reject(recording, epochs)]
         self._check_left(recording, kept)
@@ -117,10 +125,43 @@ class Cutter:
 
     def _check_left(self, recording: Recording, kept: Values) -> None:
         if not len(kept):
+            dropped = counted(self.account.dropped - self._dropped_before)
             raise trials.NoEpochs(
-                f"{recording.name} has no epoch left: {counted(self.account.dropped)}. Give a "
-                "shorter window (--window), in seconds, or a higher limit for any --reject."
+                f"{recording.name} has no epoch left: {dropped}. Give a shorter window "
+                "(--window), in seconds, or a higher limit for any --reject."
             )
+
+    def _note_unusable(self, recording: Recording, bads: list[str], layout: Layout) -> None:
+        if not bads or self.steps.bads == "keep":
+            return
+        fault = f"{recording.name} marks {first_few(bads)} as bad, {_NO_NEIGHBOURS}"
+        if self._is_fit:
+            self._unusable = dict.fromkeys(bads, recording.name) | self._unusable
+        elif layout.left_out is None:
+            warn(f"{fault}. They are used, as any such channels were in the fit.")
+        else:
+            raise InputError(f"{fault}. The model needs them: fit it without them (--channels).")
+
+    def leave_out_unusable(self) -> Indices | slice:
+        """End a fit: take out the channels that any recording spoils. Return those that stay."""
+        layout, unusable = self.layout, self._unusable
+        if layout is None or not unusable:
+            return slice(None)
+        files, bads = first_few(dict.fromkeys(unusable.values()), 3), first_few(unusable)
+        fault = f"The channels {bads} are marked as bad in {files}, {_NO_NEIGHBOURS}"
+        kept = [k for k, name in enumerate(layout.ch_names) if name not in unusable]
+        if not kept:
+            raise InputError(f"{fault}. No other is left; --bads keep uses them anyway.")
+        warn(f"{fault}. They are left out.")
+        self.account.name("Left out the channels that are marked as bad", unusable)
+        self.layout = replace(
+            layout,
+            ch_names=tuple(layout.ch_names[k] for k in kept),
+            ch_types=layout.ch_types and tuple(layout.ch_types[k] for k in kept),
+            scales=None if layout.scales is None else layout.scales[kept],
+            left_out=tuple(unusable),
+        )
+        return np.array(kept)
 
     def _first_layout(self, recording: Recording, choice: Choice) -> Layout:
         steps, types = self.steps, channel_types(recording.signal)
@@ -128,20 +169,18 @@ class Cutter:
         is_electric = any(types[name] in channels.ELECTRIC for name in names)
         for flag, value in ("--reference", steps.reference), ("--reject", steps.reject):
             if value and not is_electric:
-                warn(f"{flag} has no effect: it is for EEG channels, and none is used.")
-        reference: list[str] = []
-        if split_names(steps.reference) == ["average"] and is_electric:
-            kind = next(kind for kind in channels.ELECTRIC if kind in types.values())
-            reference = [name for name in types if types[name] == kind]
-        elif steps.reference and is_electric:
-            reference = channels.choose_channels(recording, steps.reference, "reference")
+                warn(f"{flag} has no effect: it is for electrodes, such as EEG, and none is used.")
+        references = channels.choose_references(recording, steps.reference, names)
         window = steps.window
         if window is None and recording.is_continuous:
             window = trials.default_window(recording, choice)
         return Layout(
             ch_names=tuple(names),
             ch_types=tuple(types[name] for name in names),
-            reference=tuple(reference),
+            reference=tuple(name for _, sources in references for name in sources),
+            references=tuple(references),
+            left_out=(),
+            sharp_cutoff=True,
             sfreq=float(steps.resample or recording.signal.info["sfreq"]),
             window=window and (float(window[0]), float(window[1])),
             projected=is_projected(recording.signal, steps),
@@ -181,9 +220,9 @@ class Cutter:
         self._check_left(recording, kept)
         shape = len(kept), len(layout.ch_names), window_points(window, rate)[1]
         check_size(Path(recording.name), shape, float)
-        recording.signal.set_annotations(breaks)
+        recording.signal.set_annotations(breaks, emit_warning=False)
         prepare(recording, self.steps, layout, self.account, self.origin)
-        epochs = _cut_raw(recording.signal, choice.events.onsets[kept], window, rate)
+        epochs = _cut_raw(recording.signal, choice.events.onsets[kept], window, layout)
         self.account.dropped.update([trials.OUTSIDE] * (len(kept) - len(epochs)))
         return epochs, kept[np.array(epochs.selection, dtype=int)]
 
@@ -236,15 +275,18 @@ def _columns(recording: Recording, choice: Choice, kept: Values) -> dict[str, Va
     return {"event": choice.labels[kept], **columns}
 
 
-def _cut_raw(raw: Any, onsets: Values, window: Window, rate: float) -> Any:
+def _cut_raw(raw: Any, onsets: Values, window: Window, layout: Layout) -> Any:
     """Return the epochs at the new rate.
 
     Events keep the precision of the old rate: epochs are cut first, and thinned out afterwards.
     """
     import mne
 
+    rate = layout.sfreq
     thinning = max(1, round(raw.info["sfreq"] / rate))
-    if thinning > 1:
+    if thinning > 1 and layout.sharp_cutoff:
+        _remove_above(raw, rate / 2)
+    elif thinning > 1:
         raw.filter(None, _PASS_BAND * rate, picks="all", h_trans_bandwidth=_TRANSITION * rate)
     if not _is_rate(raw, thinning * rate):
         raw.resample(thinning * rate)
@@ -253,7 +295,28 @@ def _cut_raw(raw: Any, onsets: Values, window: Window, rate: float) -> Any:
     first, length = window_points(window, rate)
     limits = first / rate, (first + length - 1) / rate  # MNE includes both ends
     options = {"reject_by_annotation": False, "event_repeated": "drop", "proj": False}
-    return mne.Epochs(raw, events, None, *limits, None, preload=True, decim=thinning, **options)
+    # MNE would warn of aliasing for any low-pass above a third of the new rate.
+    with mne.use_log_level("error"):
+        return mne.Epochs(raw, events, None, *limits, None, preload=True, decim=thinning, **options)
+
+
+def _remove_above(raw: Any, highest: float) -> None:
+    """Empty the spectrum above a frequency, as MNE's resampling does, between each pair of cuts."""
+    sfreq = raw.info["sfreq"]
+    cuts = np.round((raw.annotations.onset - raw.first_time) * sfreq).astype(int)
+
+    def low_passed(signal: Values) -> Values:
+        for start, stop in itertools.pairwise(np.unique([0, *cuts, len(signal)])):
+            # The cosine transform mirrors the signal, so that its ends meet without a jump.
+            padding = fft.next_fast_len(stop - start, real=True) - (stop - start)
+            spectrum = fft.dct(np.pad(signal[start:stop], (0, padding), "reflect"))
+            spectrum[math.ceil(len(spectrum) * 2 * highest / sfreq) :] = 0
+            signal[start:stop] = fft.idct(spectrum)[: stop - start]
+        return signal
+
+    raw.apply_function(low_passed, picks=np.arange(len(raw.ch_names)))
+    with raw.info._unlock():  # MNE has no public way to record another filter than its own.
+        raw.info["lowpass"] = min(raw.info["lowpass"], highest)
 
 
 def _is_rate(signal: Any, rate: float) -> bool:

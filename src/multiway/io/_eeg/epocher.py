@@ -20,7 +20,7 @@ from multiway._data.wrapping import ReadsInPlace
 from multiway.io._eeg.cutting import Cut, Cutter
 from multiway.io._eeg.settings import Layout, check_steps, counted
 from multiway.io._formats.files import suffix
-from multiway.io._formats.recordings import RECORDING_SUFFIXES, is_recording, opened
+from multiway.io._formats.recordings import is_recording, is_recording_file, opened
 from multiway.io._formats.stored import Stored
 from multiway.io._formats.variables import FORMATS
 from multiway.io._options import Epoching
@@ -28,7 +28,7 @@ from multiway.io._options import Epoching
 
 @dataclass(eq=False, repr=False)
 class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
-    """Prepare an EEG or MEG recording with MNE, and cut it into epochs.
+    """Prepare an EEG, MEG or fNIRS recording with MNE, and cut it into epochs.
 
     X is MNE's `Raw` or `Epochs`, or the path of either. The result has the shape
     `(n_epochs, n_channels, n_times)`. A model that `multiway fit` makes from recordings starts
@@ -55,13 +55,14 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
     resample : float, optional
         The new rate in Hz. Later continuous recordings are always brought to the fitted rate.
     reference : "average" or sequence of str, optional
-        The new reference of the EEG channels.
+        The new reference of the electrodes. EEG, sEEG, ECoG and DBS each get their own average.
     baseline : (start, stop), optional
         Subtract each channel's mean over these seconds.
     reject : float, optional
-        Drop epochs in which an EEG channel spans more microvolts than this, peak to peak.
+        Drop epochs in which an electrode spans more microvolts than this, peak to peak.
     bads : {"interpolate", "keep"}, default="interpolate"
-        What to do with channels that are marked as bad.
+        What to do with channels that are marked as bad. Those that cannot be interpolated are
+        left out by the fit, and refused later if the model needs them.
     projectors : bool, default=False
         Apply the inactive projectors that the recording holds.
 
@@ -70,8 +71,14 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
     ch_names_, ch_types_ : tuple of str
         The channels. Later recordings need them, in any order, and may have more.
     reference_ : tuple of str
-        The channels whose mean is the reference.
+        The channels that any reference is made of.
+    references_ : tuple of (types, names)
+        Each reference. If there is none, `reference_` is that of the first type of electrode.
+    left_out_ : tuple of str or None
+        The bad channels that could not be interpolated. None if the fit used such channels.
     sfreq_ : float
+    sharp_cutoff_ : bool
+        Whether resampling keeps all below half the new rate and nothing above, as MNE's does.
     window_ : (start, stop) or None
         Where recordings are cut, and epochs cropped. None if epochs were fitted whole.
     span_ : (start, stop)
@@ -91,8 +98,8 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
     Notes
     -----
     Bad channels are rebuilt by spherical splines, from the file's positions or the 10-05 names. The
-    average reference is over all good EEG channels. Channels named like `VEOG` or `ECG` do not
-    count as the brain's. After resampling, events keep the precision of the old rate.
+    average reference is over all good channels of a type. Channels named like `VEOG` or `ECG` do
+    not count as the brain's. After resampling, events keep the precision of the old rate.
 
     Examples
     --------
@@ -165,6 +172,10 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
         cutter = Cutter(self, layout)
         with opened(X) as recording:
             result, account = cutter.cut(recording), cutter.account
+        cutter.leave_out_unusable()
+        if cutter.layout and cutter.layout.ch_names != result.layout.ch_names:
+            result.epochs.drop_channels(list(cutter.layout.left_out or ()))
+            result = replace(result, layout=cutter.layout)
         account.check_flags(recording.name, projectors=self.projectors and layout is None)
         dropped = account.dropped
         if not recording.is_continuous:
@@ -192,7 +203,7 @@ def check_knows_channels(epocher: Epocher) -> None:
 
 def _is_no_recording(path: Path) -> bool:
     ending = suffix(path)
-    return ending not in RECORDING_SUFFIXES and (ending in FORMATS if ending else path.is_dir())
+    return not is_recording_file(path) and (ending in FORMATS if ending else path.is_dir())
 
 
 def _as_samples(result: Cut) -> Any:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from multiway._base.types import Values
+from multiway._data.bad_channels import channel_types
 from multiway.io._formats.cells import MISSING, cell_from
-from multiway.io._formats.files import reading, suffix
-from multiway.io._formats.recordings import Recording, channel_types
+from multiway.io._formats.files import InputError, reading, suffix
+from multiway.io._formats.recordings import LATE_SECONDS, Recording
 from multiway.io._tables.reading import read_labels
 from multiway.io._tables.table import Table, cells, named_columns, take
 
@@ -71,7 +72,15 @@ def find_events(recording: Recording) -> list[Events]:
         return [_of_epochs(recording)]
     sources = [_annotations(recording), _triggers(recording.signal)]
     if recording.event_file is not None:
-        sources.insert(int(recording.is_annotated), _from_file(recording, recording.event_file))
+        listed, end = _from_file(recording, recording.event_file), recording.signal.times[-1]
+        # A signal in memory may have been cropped on purpose.
+        if recording.file_rate is None and np.any(listed.onsets > end + LATE_SECONDS):
+            raise InputError(
+                f"{recording.name} ends at {end:g} s, but {recording.event_file.name} has events "
+                f"up to {listed.onsets.max():g} s. If the recording is truncated, copy it again; "
+                "otherwise remove those events."
+            )
+        sources.insert(int(recording.is_annotated), listed)
     return [events for events in sources if len(events.names)]
 
 

@@ -16,6 +16,9 @@ from multiway._base.warnings import warn
 from multiway.io._formats.recordings import Window
 from multiway.io._options import Epoching
 
+Reference = tuple[tuple[str, ...], tuple[str, ...]]
+"""Types of electrode, and the channels whose mean is subtracted from them."""
+
 
 def check_steps(steps: Epoching) -> None:
     for name in ("window", "baseline"):
@@ -64,7 +67,10 @@ class Layout:
     ch_names: tuple[str, ...]
     ch_types: tuple[str, ...] | None = None
     reference: tuple[str, ...] = ()
+    references: tuple[Reference, ...] = ()
+    left_out: tuple[str, ...] | None = None
     sfreq: float
+    sharp_cutoff: bool = False
     window: Window | None = None
     span: Window | None = None
     scales: Values | None = None
@@ -119,7 +125,9 @@ class Account:
         (start, stop), (low, high) = layout.span or (0, 0), filter_edges(steps)
         said = [f"Epochs run from {start:g} to {stop:g} s, at {layout.sfreq:g} Hz"]
         if layout.reference and split_names(steps.reference) == ["average"]:
-            said.append("Re-referenced to the average")
+            kinds = first_few(kind for (kind,), _ in layout.references)
+            each = f" of each type: {kinds}" if len(layout.references) > 1 else ""
+            said.append(f"Re-referenced to the average{each}")
         elif layout.reference:
             said.append(f"Re-referenced to {first_few(layout.reference)}")
         if steps.filter:

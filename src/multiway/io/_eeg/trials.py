@@ -16,6 +16,7 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._eeg.events import BAD, CUT, Events
 from multiway.io._eeg.settings import Account, Layout, counted, window_points
+from multiway.io._formats.cells import MISSING
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import ACROSS_A_CUT, Recording, Window
 from multiway.io._options import Epoching
@@ -48,15 +49,18 @@ def choose_trials(
     """Choose from the source that has most of the wanted events, or else the most telling one."""
     if steps.segments and recording.is_continuous:
         return _segments(recording.signal, steps.segments)
+    if recording.epoch_length and recording.is_continuous and recording.event_file is None:
+        return _segments(recording.signal, recording.epoch_length)
     if steps.segments and layout is None:
         warn(f"--segments has no effect: {recording.name} is cut into epochs already.")
     names = [name for events in sources for name in events.names.tolist()]
     asked = _asked(steps.events, set(names))
+    known = layout.conditions if layout else ()
     if asked is None:
-        choices = [_conditions(events, layout.conditions if layout else ()) for events in sources]
+        choices = [_conditions(events, known) for events in sources]
         choice = max(choices, key=_merit, default=None)
     else:
-        choices = [_named(events, asked) for events in sources]
+        choices = [_named(events, asked, known) for events in sources]
         choice = min(choices, key=lambda choice: len(choice.absent), default=None)
     if choice and len(choice.rows):
         first = choices[0]
@@ -118,13 +122,16 @@ def _conditions(events: Events, known: Collection[str]) -> Choice:
     return Choice(events, np.where(chosen, events.names, ""))
 
 
-def _named(events: Events, asked: Mapping[str, str]) -> Choice:
+def _named(events: Events, asked: Mapping[str, str], known: Collection[str]) -> Choice:
     labels, absent = np.full(len(events.names), "", dtype=object), []
     for old, new in asked.items():
         is_match = _find(events, old)
         is_match = is_match if is_match.any() else (events.names == new) & (new not in asked)
         if not is_match.any():
             absent.append(old)
+        # Where target/hit is a class of its own, target stands for the other targets.
+        apart = [name for name in {*asked, *known} - {old, new} if "/" in name]
+        is_match &= ~np.isin(events.names, apart)
         clash = is_match & (labels != "") & (labels != new)
         if clash.any():
             raise InputError(
@@ -136,17 +143,24 @@ def _named(events: Events, asked: Mapping[str, str]) -> Choice:
 
 
 def _find(events: Events, name: str) -> Values:
-    """Find a name as it is spelt, in another case, as a code, or as a part between slashes."""
-    if name in events.names:
-        return np.asarray(events.names == name)
-    key, keys = _key(name), [_key(each) for each in events.names.tolist()]
-    if key in keys:
-        return np.asarray(np.array(keys) == key)
+    """Find a name as it is spelt, in another case, as a code, or as a part between slashes.
+
+    As in MNE, target also finds target/hit.
+    """
+    names = events.names.tolist()
+    if name in names:
+        return _tagged(names, name)
+    key, keys = _key(name), list(map(_key, names))
     # An event whose name is a number answers only to that number, and not to its code.
     pairs = zip(events.codes, keys, strict=True)
     coded = [_key(code) == key and not name_key.isdecimal() for code, name_key in pairs]
-    tagged = [set(key.split("/")) <= set(name_key.split("/")) for name_key in keys]
-    return np.array(coded if any(coded) else tagged, dtype=bool)
+    return np.array(coded) if any(coded) and key not in keys else _tagged(keys, key)
+
+
+def _tagged(names: list[str], wanted: str) -> Values:
+    tags = set(wanted.split("/"))
+    has_tags = [name != MISSING and tags <= set(name.split("/")) for name in names]
+    return np.array(has_tags, dtype=bool) | (np.array(names) == wanted)
 
 
 def _key(name: str) -> str:
@@ -154,6 +168,8 @@ def _key(name: str) -> str:
 
 
 def default_window(recording: Recording, choice: Choice) -> Window:
+    if recording.epoch_length:
+        return 0.0, recording.epoch_length
     raw, rows = recording.signal, choice.rows
     onsets, durations = choice.events.onsets[rows], choice.events.durations[rows]
     # MNE shortens an annotation that the end of the recording interrupts.

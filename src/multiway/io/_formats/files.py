@@ -20,6 +20,7 @@ MAX_BYTES = 128 * 2**30
 # 1,032 to 1, and MATLAB may first narrow doubles to bytes.
 FREE_BYTES = 2**30
 MAX_EXPANSION = 10_000
+RECORDING_FOLDERS = (".ds", ".mff", ".mefd")
 
 _CSV, _NPY, _NIFTI = "export it as CSV", "and save the array with numpy.save", "convert it to NIfTI"
 # Formats that are not read: the name, the endings, a pattern of the first bytes, and the remedy.
@@ -97,8 +98,8 @@ def is_zarr(path: Path) -> bool:
 
 
 def is_folder(path: Path) -> bool:
-    """Tell a folder of files from a Zarr store, which counts as one file."""
-    return path.is_dir() and not is_zarr(path)
+    """Tell a folder of files from a Zarr store or a recording, which counts as one file."""
+    return path.is_dir() and not is_zarr(path) and suffix(path) not in RECORDING_FOLDERS
 
 
 def unread_kind(path: Path) -> str | None:

@@ -1,13 +1,15 @@
-"""Opening EEG and MEG files through MNE, and mending what its readers leave to their user."""
+"""Opening recordings through MNE, and mending what its readers leave to their user."""
 
 from __future__ import annotations
 
-import json
+import logging
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,22 +18,44 @@ import numpy as np
 from multiway._base.extras import require
 from multiway._base.names import first_few
 from multiway._base.types import Values
-from multiway._base.warnings import warn
+from multiway._base.warnings import MultiwayWarning, recorded, warn
 from multiway._data.axes import Axis
+from multiway._data.bad_channels import channel_types, interpolation_weights, mended_values
 from multiway._data.labelled import brain_channels, channel_axis, is_list_from
 from multiway.io._formats.cells import cell_from
-from multiway.io._formats.files import InputError, existing, reading, suffix, without_suffix
+from multiway.io._formats.files import RECORDING_FOLDERS, InputError, existing, reading, suffix
+from multiway.io._formats.sidecars import describe_channels, epoch_length, find_event_file
 from multiway.io._formats.stored import Stored
 
-EEG_SUFFIXES = (".fif", ".fif.gz", ".edf", ".bdf", ".gdf", ".vhdr", ".set")
-# The other formats that BIDS allows for MEG.
-RECORDING_SUFFIXES = (*EEG_SUFFIXES, ".ds", ".con", ".sqd")
+# MNE keeps its list private, and importing it is slow, so a test holds this one to it.
+RECORDING_SUFFIXES = (
+    *(".fif", ".fif.gz", ".edf", ".bdf", ".gdf", ".vhdr", ".ahdr", ".set", ".cnt", ".cdt"),
+    *(".nxe", ".nedf", ".ns3", ".lay", ".snirf", ".con", ".sqd", *RECORDING_FOLDERS),
+)
+# Tables, images and the companions of other recordings have these endings too. Nihon Kohden,
+# NIRx, BCI2000, EyeLink and BOXY are told by their first bytes; Curry 7 by its header.
+_FIRST_BYTES = {
+    ".eeg": rb"(EEG|QI|DAE)-\d{3}",
+    ".hdr": rb"\[GeneralInfo\]",
+    ".dat": rb"BCI2000V=|HeaderLen=",
+    ".asc": rb"\*\* CONVERTED FROM",
+    ".txt": rb"BOXY\.EXE:",
+}
+_BINARY_MEG = re.compile(r"(Artemis_Data_.*|.*_meg)\.bin")
+_PACKAGES = {".mff": "mffpy", ".mefd": "pymef", ".nedf": "defusedxml", ".cdt": "curryreader"}
+LATE_SECONDS = 1.0
+"""Markers may lie this far past the end, as when a format drops its last, partial record."""
 ACROSS_A_CUT = "across a cut"
 
 Window = tuple[float, float]
 
-_KIND = "an EEG or MEG recording"
-_BIDS_NAME = re.compile(r"(sub-.+)_(eeg|meg|ieeg)")
+_KIND = "a recording"
+# MNE's warnings that are not about the signal, or whose cause is mended or counted here.
+_HARMLESS = re.compile(
+    r"naming conventions|'boundary' events|multiple events|Limited \d+ annot|measurement date"
+    r"|patient information|head radius|2D location|nasion not found|DigMontage is only a subset"
+    r"|Concatenation of Annotations"
+)
 _EVENT_FILE = re.compile(r".*([-_]eve\.(fif|fif\.gz|txt|lst)|\.eve|events\.tsv)", re.IGNORECASE)
 
 
@@ -49,6 +73,8 @@ class Recording:
     """The rate of the file, at which an event file counts, if the signal may have another."""
     is_annotated: bool = False
     """Whether the user has set events of their own, which then come before the event file's."""
+    epoch_length: float | None = None
+    """In seconds, if the signal is epochs laid end to end."""
 
     @property
     def is_continuous(self) -> bool:
@@ -67,8 +93,24 @@ def is_recording(X: object) -> bool:
     return is_signal or isinstance(X, str | os.PathLike)
 
 
-def channel_types(signal: Any) -> dict[str, str]:
-    return dict(zip(signal.ch_names, signal.get_channel_types(), strict=True))
+def is_recording_file(path: Path) -> bool:
+    """Tell whether MNE reads a recording from this path, and not as a part of another."""
+    ending = suffix(path)
+    if ending in RECORDING_SUFFIXES or _BINARY_MEG.fullmatch(path.name):
+        return True
+    if ending == ".dat" and path.with_suffix(".dap").exists():
+        return True
+    if ending not in _FIRST_BYTES or not _starts_with(path, _FIRST_BYTES[ending]):
+        return False
+    # NIRx's newer software saves each recording as SNIRF too.
+    return ending != ".hdr" or not any(path.parent.glob("*.snirf"))
+
+
+def _starts_with(path: Path, pattern: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.match(pattern, file.read(32)) is not None
 
 
 def is_event_file(path: Path) -> bool:
@@ -76,18 +118,51 @@ def is_event_file(path: Path) -> bool:
 
 
 @contextmanager
-def opened(given: Any, event_file: Path | None = None) -> Iterator[Recording]:
-    """Yield a file's recording, or a copy of MNE's object. MNE keeps quiet until the block ends."""
+def opened(
+    given: Any, event_file: Path | None = None, heard: dict[str, list[str]] | None = None
+) -> Iterator[Recording]:
+    """Yield a file's recording, or a copy of MNE's object.
+
+    MNE's warnings are passed on when the block ends, or added to `heard` for `pass_on`.
+    """
     is_path = isinstance(given, str | os.PathLike)
     path = existing(given) if is_path else Path("X")
-    mne = require("mne", "eeg", path)
-    with mne.use_log_level("error"):  # MNE logs to standard output
-        if is_path:
-            with reading(path, _KIND):
-                signal = _read(mne, path)
-            yield Recording(str(path), signal, event_file or _event_file(path))
-        else:
-            yield _from_memory(mne, given)
+    mne, logger = require("mne", "eeg", path), logging.getLogger("mne")
+    caught: list[Warning] = []
+
+    def divert(record: logging.LogRecord) -> bool:
+        """Keep MNE's log off standard output."""
+        caught.append(RuntimeWarning(record.getMessage()))
+        return False
+
+    logger.addFilter(divert)
+    try:
+        with mne.use_log_level("warning"), recorded() as caught:
+            if is_path:
+                with reading(path, _KIND):
+                    signal, seconds = _read(mne, path, caught), epoch_length(path)
+                event_file = event_file or find_event_file(path)
+                yield Recording(str(path), signal, event_file, epoch_length=seconds)
+            else:
+                yield _from_memory(mne, given)
+    finally:
+        logger.removeFilter(divert)
+    said = {} if heard is None else heard
+    for text, warning in {" ".join(str(each).split()): each for each in caught}.items():
+        if isinstance(warning, MultiwayWarning):
+            warn(text, type(warning))
+        elif not isinstance(warning, RuntimeWarning):
+            warnings.warn(warning, stacklevel=3)
+        elif not _HARMLESS.search(text):
+            said.setdefault(text, []).append(str(path))
+    if heard is None:
+        pass_on(said)
+
+
+def pass_on(heard: dict[str, list[str]]) -> None:
+    """Give each of MNE's warnings once, with the files that brought it."""
+    for text, files in heard.items():
+        warn(f"MNE warns of {first_few(files, 3)}: {text}")
 
 
 def _from_memory(mne: Any, signal: Any) -> Recording:
@@ -105,10 +180,11 @@ def _from_memory(mne: Any, signal: Any) -> Recording:
         raise InputError(
             f"{path} is an EDF+D file with pauses, whose events MNE misplaces. Give its path as X."
         )
-    event_file = _event_file(path)
+    event_file = find_event_file(path)
     if event_file is None:
         return Recording("X", signal.copy())
-    stored = _read_raw(mne, path)
+    with mne.use_log_level("error"):  # The user has heard these warnings already.
+        stored = _read_raw(mne, path)
     start, rate = signal.first_time - stored.first_time, stored.info["sfreq"]
     ours, theirs = (_marks_within(raw, signal) for raw in (signal, stored))
     return Recording("X", signal.copy(), event_file, start, rate, is_annotated=ours != theirs)
@@ -132,72 +208,97 @@ def _marks_within(raw: Any, part: Any) -> list[tuple[float, str]]:
 
 
 def _read_raw(mne: Any, path: Path) -> Any:
-    """Open a file whose signal has been accepted already, even if MaxShield was on."""
-    shielded = {"allow_maxshield": "yes"} if suffix(path).startswith(".fif") else {}
+    # MNE warns of data that were recorded with MaxShield, and that warning is passed on.
+    shielded = {"allow_maxshield": True} if suffix(path).startswith(".fif") else {}
     return mne.io.read_raw(path, **shielded)
 
 
-def _read(mne: Any, path: Path) -> Any:
-    kind = mne.what(path) if suffix(path).startswith(".fif") else None
-    if kind == "epochs":
-        return mne.read_epochs(path, proj=False, preload=False)
-    if kind not in (None, "raw", "unknown"):
-        raise InputError(
-            f"{path} is MNE's file of the kind {kind!r}, which has no single trials. Give the "
-            "continuous recording, or its epochs."
-        )
-    bids_path = _bids_path(path)
+def _read(mne: Any, path: Path, caught: list[Warning]) -> Any:
+    ending = suffix(path)
     try:
-        signal = _read_bids(mne, bids_path) if bids_path else mne.io.read_raw(path)
-    except TypeError:  # how MNE says that an EEGLAB file holds epochs
-        if suffix(path) != ".set":
-            raise
-        signal = _read_bids(mne, bids_path, True) if bids_path else mne.read_epochs_eeglab(path)
-    if hasattr(signal, "event_id"):
-        if suffix(path) == ".set":
+        signal = _read_raw(mne, path)
+    except Exception as error:
+        _check_package(path)
+        if ending == ".set" and isinstance(error, TypeError):  # how MNE says that it holds epochs
+            signal = mne.read_epochs_eeglab(path)
             _name_by_time_zero(path, signal)
-    elif suffix(path) in (".edf", ".bdf"):
-        _check_complete(path, signal)
-        _close_pauses(mne, path, signal)
+        elif ending.startswith(".fif") and not _has_said(caught, "Invalid tag"):
+            signal = _read_fif_epochs(mne, path)
+        else:
+            raise
+    if _has_said(caught, "Invalid tag"):
+        raise ValueError("it ends too early")
+    if not hasattr(signal, "event_id"):
+        if _close_pauses(mne, path, signal):
+            caught[:] = [warning for warning in caught if not _has_said([warning], "Omitted")]
+        _check_complete(mne, path, signal, caught)
+    describe_channels(path, signal)
     return signal
 
 
-def _bids_path(path: Path) -> Any:
-    """Return MNE-BIDS's name of a recording that lies in a BIDS tree."""
-    named = _BIDS_NAME.fullmatch(path.stem)
-    above = path.absolute().parents
-    if named and above[0].name == named[2] and any(p.name[:4] == "sub-" for p in above[1:3]):
-        bids = require("mne_bids", "eeg", path)
-        return bids.get_bids_path_from_fname(path.absolute(), check=False)
-    return None
+def _check_package(path: Path) -> None:
+    """Name the package that MNE's reader lacks. With several readers to try, MNE does not."""
+    package = _PACKAGES.get(".cdt" if path.with_suffix(".dap").exists() else suffix(path))
+    if suffix(path) == ".cnt" and _starts_with(path, rb"RIFF|RF64"):  # ANT's, not Neuroscan's
+        package = "antio"
+    if package and not find_spec(package):
+        raise InputError(f"To read {path}, MNE needs {package}: pip install {package}")
 
 
-def _read_bids(mne: Any, bids_path: Any, is_epoched: bool = False) -> Any:
-    import mne_bids
-
-    sidecar = bids_path.find_matching_sidecar(bids_path.suffix, ".json", on_error="ignore")
-    kind = sidecar and json.loads(sidecar.read_bytes()).get("RecordingType")
-    # BIDS only recommends that channels.tsv follows the order of the file.
-    if is_epoched or kind == "epoched":
-        return mne_bids.read_epochs_bids(bids_path, on_ch_mismatch="reorder")
-    raw = mne_bids.read_raw_bids(bids_path, on_ch_mismatch="reorder")
-    # MNE-BIDS puts the events in place of the file's own annotations, which may mark cuts.
-    unmarked = _read_raw(mne, bids_path.fpath)
-    marks = unmarked.annotations
-    onsets = marks.onset - unmarked.first_time
-    return raw.set_annotations(mne.Annotations(onsets, marks.duration, list(marks.description)))
+def _read_fif_epochs(mne: Any, path: Path) -> Any:
+    kind = mne.what(path)
+    if kind in ("epochs", "unknown"):
+        return mne.read_epochs(path, proj=False, preload=False)
+    raise InputError(
+        f"{path} is MNE's file of the kind {kind!r}, which has no single trials. Give the "
+        "continuous recording, or its epochs."
+    )
 
 
-def _event_file(path: Path) -> Path | None:
-    bids_path = _bids_path(path)
-    if bids_path is not None:
-        sidecar = bids_path.find_matching_sidecar("events", ".tsv", on_error="ignore")
-        return sidecar and Path(sidecar)
-    stem = without_suffix(path.name)
-    stems = dict.fromkeys([stem, re.sub(r"[-_](raw|eeg|meg|ieeg)$", "", stem)])
-    endings = ("_events.tsv", "-eve.fif", "_eve.fif")
-    beside = (path.with_name(start + ending) for start in stems for ending in endings)
-    return next((file for file in beside if file.exists()), None)
+def _has_said(caught: list[Warning], opening: str) -> bool:
+    return any(str(warning).startswith(opening) for warning in caught)
+
+
+def _check_complete(mne: Any, path: Path, raw: Any, caught: list[Warning]) -> None:
+    """Refuse a truncated file, which MNE reads as a shorter recording."""
+    ending, rate = suffix(path), raw.info["sfreq"]
+    held = declared = raw.n_times / rate
+    if ending in (".edf", ".bdf"):
+        header = _edf_header(path)
+        declared = int(header[236:244]) * float(header[244:252])
+    elif not ending.startswith(".fif"):
+        raw.get_data(start=raw.n_times - 1)  # These readers trust the header until they read.
+    if ending in (".vhdr", ".ahdr"):
+        header, values = path.read_bytes(), Path(raw.filenames[0])
+        points = re.search(rb"^DataPoints=(\d+)", header, re.MULTILINE)
+        declared = int(points[1]) / rate if points else held
+        if b"DataFormat=BINARY" in header and values.stat().st_size % raw.n_times:
+            raise ValueError(f"{values.name} ends in the middle of a time point")
+    if held < declared - 1 / rate:
+        raise ValueError(f"it declares {declared:g} s of signal and holds {held:g} s")
+    # Of SNIRF's markers, MNE omits those outside the signal without a word.
+    may_lack_markers = ending == ".snirf" or _has_said(caught, "Omitted")
+    slack = 0.0 if ending == ".vhdr" else LATE_SECONDS
+    if may_lack_markers and _last_marker(mne, path) > held + slack:
+        raise ValueError(f"its signal ends at {held:g} s, before its markers do")
+
+
+def _last_marker(mne: Any, path: Path) -> float:
+    """Return the last onset, with those that MNE omits: they may also lie before the start."""
+    if suffix(path) == ".snirf":
+        import h5py
+
+        with h5py.File(path) as file:
+            stimuli = (
+                group.get("data", ()) for key, group in file["nirs"].items() if "stim" in key
+            )
+            onsets = [np.atleast_2d(data)[:, 0].max() for data in stimuli if np.size(data)]
+            # The signal's own clock need not start at 0.
+            return float(max(onsets, default=0) - file["nirs/data1/time"][...].flat[0])
+    markers = path.with_suffix(".vmrk") if suffix(path) == ".vhdr" else path
+    if suffix(markers) not in (".vmrk", ".set", ".edf", ".bdf") or not markers.exists():
+        return np.inf
+    return float(mne.read_annotations(markers).onset.max())
 
 
 def _name_by_time_zero(path: Path, epochs: Any) -> None:
@@ -232,14 +333,6 @@ def _edf_header(path: Path) -> bytes:
         return fixed + file.read(256 * int(fixed[252:256])).replace(b"\0", b" ")
 
 
-def _check_complete(path: Path, raw: Any) -> None:
-    """Compare with the header's count of records, since MNE reads a truncated file as it is."""
-    header = _edf_header(path)
-    declared, held = int(header[236:244]) * float(header[244:252]), raw.n_times / raw.info["sfreq"]
-    if held < declared - 1 / raw.info["sfreq"]:
-        raise ValueError(f"it declares {declared:g} s of signal and holds {held:g} s")
-
-
 def _edf_pauses(path: Path) -> tuple[Values, float] | None:
     """Return the start of each record of a paused EDF+D or BDF+D file, and a record's length."""
     if suffix(path) not in (".edf", ".bdf"):
@@ -261,12 +354,12 @@ def _edf_pauses(path: Path) -> tuple[Values, float] | None:
     return (starts - starts[0], seconds) if is_paused else None
 
 
-def _close_pauses(mne: Any, path: Path, raw: Any) -> None:
-    """MNE joins the records of a paused file, but leaves its annotations on the wall clock."""
+def _close_pauses(mne: Any, path: Path, raw: Any) -> bool:
+    """Tell if a file has pauses, and mend its annotations, which MNE leaves on the wall clock."""
     pauses = _edf_pauses(path)
     if pauses is None:
-        return
-    file = _event_file(path)
+        return False
+    file = find_event_file(path)
     if file is not None:
         raise InputError(
             f"{path} is an EDF+D file with pauses, so the onsets of {file.name} may or may not "
@@ -276,14 +369,17 @@ def _close_pauses(mne: Any, path: Path, raw: Any) -> None:
     half_point = 0.5 / raw.info["sfreq"]
     record = np.maximum(np.searchsorted(starts, marks.onset + half_point, side="right") - 1, 0)
     within = marks.onset - starts[record]
-    recorded = within < seconds
-    if not recorded.all():
-        warn(f"{path}: left out {np.sum(~recorded)} annotations that fall into its pauses.")
-    onsets = (record * seconds + np.maximum(within, 0))[recorded]
-    moved = mne.Annotations(onsets, marks.duration[recorded], list(marks.description[recorded]))
+    is_recorded = within < seconds
+    if not is_recorded.all():
+        warn(f"{path}: left out {np.sum(~is_recorded)} annotations that fall into its pauses.")
+    onsets = (record * seconds + np.maximum(within, 0))[is_recorded]
+    moved = mne.Annotations(
+        onsets, marks.duration[is_recorded], list(marks.description[is_recorded])
+    )
     for cut in np.flatnonzero(np.abs(np.diff(starts) - seconds) > half_point):
         moved.append((cut + 1) * seconds, 0.0, "boundary")
     raw.set_annotations(moved)
+    return True
 
 
 def list_recording(path: Path, files: ExitStack) -> dict[str, Stored]:
@@ -292,6 +388,8 @@ def list_recording(path: Path, files: ExitStack) -> dict[str, Stored]:
     signal = recording.signal
     channels = channel_types(signal)
     names = [name for name, kind in channels.items() if kind != "stim"]
+    weights = interpolation_weights(signal.info)
+    bads = [name for name in names if name in signal.info["bads"]]
     kinds = sorted({channels[name] for name in names})
     if len(kinds) > 1 or names != brain_channels(signal.info):
         warn(
@@ -299,12 +397,15 @@ def list_recording(path: Path, files: ExitStack) -> dict[str, Stored]:
             "type in its own unit. Cut them with --segments or --events to choose and scale "
             "channels."
         )
+    if bads:
+        warn("Channels that are marked as bad are interpolated or, without positions, left out.")
+        names = [name for name in names if name in weights or name not in bads]
     axes = channel_axis(signal.info, names), Axis("time", signal.times, "s")
     leading = () if recording.is_continuous else (len(signal),)
     stored = Stored(
         (*leading, len(names), len(signal.times)),
         np.dtype(float),
-        lambda: signal.get_data(picks=[signal.ch_names.index(name) for name in names]),
+        lambda: mended_values(signal, names, weights),
         facts={"sfreq": float(signal.info["sfreq"]), "ch_names": tuple(names)},
         axes=(*[Axis("epoch")] * len(leading), *axes),
     )

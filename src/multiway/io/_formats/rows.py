@@ -35,6 +35,9 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"
 _NAMED["none"] = _NO_DELIMITER
 _DECIMAL_COMMA = re.compile(r"[-+\u2212]?(0|[1-9]\d*)(,\d+)?([eE][-+]?\d+)?")
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_QUOTED = r'"(?:[^"]|"")*"'
+_TAB_CELL = re.compile(rf"({_QUOTED}|[^\t]*)\t")
+_BIDS_TABLE = re.compile(r"(.*_)?(events|channels|participants|sessions|scans)\.tsv")
 _COMMENT = re.compile(r"# (?!\d+\b(?! ))")
 _GAP = re.compile(r"\s{2,}|\t")
 _NOTES = re.compile("read[ _-]?me|notes?|instructions|about|legend|codebook")
@@ -121,6 +124,8 @@ def _text_rows(path: Path, clues: TableClues) -> tuple[list[Row], str]:
     lines = ["" if line.startswith("```") else line for line in lines]
     _blank_comments(lines)
     delimiter, quote = _dialect(path, lines, clues, delimiter)
+    if delimiter == "\t" and _BIDS_TABLE.fullmatch(path.name):
+        return _bids_rows(lines), delimiter
     rows = _aligned(lines) if delimiter == " " else _split(path, lines, delimiter, quote)
     return rows, delimiter
 
@@ -271,6 +276,17 @@ def _aligned(lines: list[str]) -> list[Row]:
     split = _words if numbers else max(_between_gaps, _words, key=even_rows)
     rows = [_row(number, split(line)) for number, line in enumerate(lines, 1)]
     return [row for row in rows if not re.fullmatch(r"[-=]{3,}", "".join(row.cells))]
+
+
+def _bids_rows(lines: list[str]) -> list[Row]:
+    """Split at tabs. BIDS quotes only a cell that holds one, so other quotation marks are text."""
+    width, rows = next((line.count("\t") for line in lines if "\t" in line), 0), []
+    for number, line in enumerate(lines, 1):
+        cells = line.split("\t") if line.count("\t") <= width else _TAB_CELL.findall(f"{line}\t")
+        # R and pandas quote whole cells all the same.
+        bare = (c[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, c) else c for c in cells)
+        rows.append(_row(number, bare))
+    return rows
 
 
 def _split(path: Path, lines: list[str], delimiter: str, quote: str) -> list[Row]:

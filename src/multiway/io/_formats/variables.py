@@ -17,7 +17,7 @@ from multiway.io._formats.files import InputError, is_zarr, reading, suffix, unr
 from multiway.io._formats.images import IMAGE_SUFFIXES, list_image
 from multiway.io._formats.matlab import list_matlab
 from multiway.io._formats.nifti import VOLUME_SUFFIXES, list_volume
-from multiway.io._formats.recordings import EEG_SUFFIXES, list_recording
+from multiway.io._formats.recordings import RECORDING_SUFFIXES, list_recording
 from multiway.io._formats.stored import PICKLED, Stored
 from multiway.io._formats.text_matrix import list_text
 
@@ -75,7 +75,7 @@ FORMATS: dict[str, tuple[str, Callable[[Path, ExitStack], dict[str, Stored]]]] =
     **dict.fromkeys(NETCDF_SUFFIXES, ("a netCDF file", list_netcdf)),
     ".zarr": ("a Zarr store", list_zarr),
     **dict.fromkeys(VOLUME_SUFFIXES, ("a NIfTI, Analyze or MGH image", list_volume)),
-    **dict.fromkeys(EEG_SUFFIXES, ("an EEG or MEG recording", list_recording)),
+    **dict.fromkeys(RECORDING_SUFFIXES, ("a recording", list_recording)),
     **dict.fromkeys(IMAGE_SUFFIXES, ("an image", list_image)),
     **dict.fromkeys(TEXT_SUFFIXES, ("a matrix of numbers", list_text)),
 }

@@ -147,7 +147,7 @@ def read_dataset(
     events, window, segments, channels, filter, resample, reference, baseline, reject : optional
         For recordings, as in `Epocher`.
     bads, projectors : optional
-        Likewise. Bad channels are by default kept in a single file, and interpolated in a study.
+        Likewise. Bad channels are by default interpolated, or else left out.
     mask : str, path or array, optional
         Of a sample's shape. Entries where it is zero or NaN become zero. To mask new samples too,
         see `Dataset.attach`.

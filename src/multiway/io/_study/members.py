@@ -18,7 +18,7 @@ from multiway._base.warnings import warn
 from multiway._data.ids import beginnings, id_key
 from multiway.io._formats.cells import MISSING, name_key
 from multiway.io._formats.files import InputError, natural_key, suffix, without_suffix
-from multiway.io._formats.recordings import RECORDING_SUFFIXES
+from multiway.io._formats.recordings import RECORDING_SUFFIXES, is_recording_file
 from multiway.io._formats.variables import FORMATS
 
 Selection: TypeAlias = Names | Mapping[str, Names]
@@ -85,7 +85,7 @@ class Member:
 
     @property
     def is_recording(self) -> bool:
-        return suffix(self.path) in RECORDING_SUFFIXES
+        return is_recording_file(self.path)
 
 
 def is_pattern(x: Path) -> bool:
@@ -104,7 +104,7 @@ def find_members(x: Path) -> list[Member]:
     root = root_of(x)
     if is_pattern(x):
         paths = [Path(name) for name in glob.glob(str(x), recursive=True)]
-        paths = [path for path in paths if suffix(path) in (*FORMATS, *RECORDING_SUFFIXES)]
+        paths = [path for path in paths if suffix(path) in FORMATS or is_recording_file(path)]
         if not paths:
             raise InputError(f"No file that can be read fits the pattern {x}.")
     else:
@@ -131,7 +131,7 @@ def _walk(folder: Path) -> Iterable[Path]:
 
 
 def _is_read(path: Path) -> bool:
-    return suffix(path) in (*RECORDING_SUFFIXES, *_IMAGES)
+    return suffix(path) in _IMAGES or is_recording_file(path)
 
 
 def _is_part(path: Path, present: set[Path]) -> bool:

@@ -15,7 +15,7 @@ from multiway._base.names import first_few
 from multiway._base.progress import Progress
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._data.axes import Axes, match
+from multiway._data.axes import Axes, match, taken
 from multiway._data.labelled import timing
 from multiway.io._arrays.samples import LoadedSamples, masked
 from multiway.io._eeg.cutting import Cutter
@@ -25,7 +25,7 @@ from multiway.io._eeg.settings import Account, Layout, counted, given_flags, ste
 from multiway.io._eeg.trials import NoEpochs
 from multiway.io._formats.cells import MISSING, name_key
 from multiway.io._formats.files import InputError, existing
-from multiway.io._formats.recordings import is_event_file, opened
+from multiway.io._formats.recordings import is_event_file, opened, pass_on
 from multiway.io._formats.stored import concatenate
 from multiway.io._options import Epoching
 from multiway.io._study.matching import described, matched, participants_file
@@ -88,7 +88,7 @@ def _is_one_sample(source: Source) -> bool:
     fitted = source.fitted
     if not (fitted and fitted.shape) or fitted.is_study or given_flags(source):
         return False
-    with opened(source.x) as recording:
+    with opened(source.x, heard={}) as recording:
         return recording.is_continuous and recording.signal.n_times == fitted.shape[-1]
 
 
@@ -196,10 +196,11 @@ def _read_epochs(
     x, cutter, axes = source.x, _cutter(source), None
     is_fit, account = cutter.layout is None, cutter.account
     blocks, parts, absent, empty = list[Values](), list[Part](), list[set[str]](), list[NoEpochs]()
+    heard: dict[str, list[str]] = {}
     show = len(members) > 1 and logging.getLogger("multiway").isEnabledFor(logging.INFO)
     with Progress(len(members), "Reading", show=show, unit="recording") as progress:
         for member in members:
-            with opened(member.path, event_file) as recording:
+            with opened(member.path, event_file, heard) as recording:
                 rate = recording.signal.info["sfreq"]
                 try:
                     result = cutter.cut(recording)
@@ -219,14 +220,15 @@ def _read_epochs(
             blocks.append(np.array(result.values))
             absent.append(set(result.absent))
             del result, recording
-    steps, layout = cutter.steps, cutter.layout
-    if not parts or layout is None:
+    pass_on(heard)
+    kept, steps, layout = cutter.leave_out_unusable(), cutter.steps, cutter.layout
+    if axes is None or layout is None:
         raise empty[0]
     for reason in empty:
         warn(f"A recording is left out. {reason}")
     _check_events(x, steps, layout, account, set.intersection(*absent) if is_fit else set())
     account.check_flags(x, projectors=source.projectors, bads=source.bads)
-    X = concatenate(blocks)
+    X, axes = concatenate(blocks)[:, kept], (taken(axes[0], kept), axes[1])
     files = f"{len(parts)} recordings of {x}" if len(members) > 1 else members[0].path
     how = f"Read {len(X)} epochs of shape {X.shape[1:]} from {files}."
     samples = LoadedSamples(
@@ -265,8 +267,6 @@ def _cutter(source: Source) -> Cutter:
     if source.labels is None:
         source.warn_of_table_format()
     if fitted is None:
-        # A single file has no others whose channels it must match, so it can keep its bad ones.
-        steps.bads = steps.bads or ("keep" if source.is_recording else "interpolate")
         return Cutter(steps)
     other_events = replace(fitted.epoching, events=steps.events, segments=None)
     return Cutter(other_events if steps.events else fitted.epoching, fitted.layout, scale=False)

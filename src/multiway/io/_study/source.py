@@ -22,7 +22,7 @@ from multiway.io._arrays.folders import find_entries
 from multiway.io._arrays.samples import LoadedSamples, ids_along, load_samples
 from multiway.io._eeg.settings import Layout, check_steps
 from multiway.io._formats.files import is_folder, suffix, without_suffix
-from multiway.io._formats.recordings import RECORDING_SUFFIXES
+from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
 from multiway.io._study.members import is_pattern
@@ -76,7 +76,7 @@ class Source(Options):
 
     @property
     def is_recording(self) -> bool:
-        return suffix(self.x) in RECORDING_SUFFIXES and not is_pattern(self.x)
+        return is_recording_file(self.x) and not is_pattern(self.x)
 
     def with_own_labels(self) -> Source:
         """Without a table, take the labels from X if its format can hold them."""

@@ -26,6 +26,7 @@ def upgraded(metadata: dict[str, Any]) -> dict[str, Any]:
         "events": reading.get("events"),
         "window": reading.pop("window", None),
         "projectors": is_format_1,
+        "bads": "keep",
     }
     return metadata | {"reading": reading}
 
