@@ -80,7 +80,7 @@ def test_flags_without_effect(flags, flag, run, recordings):
 
 def test_p300_from_raw_files_to_predictions(run):
     root = real_data("files/p300_bids")
-    steps = "--window -0.1 0.8 --filter 1 30 --resample 64 --reject 100"
+    steps = "--window -0.1 0.8 --filter 1 25 --resample 64 --reject 100"
     scoring = "--groups session --scoring roc_auc"
     record = run.json(f"fit {root} --events target,nontarget {steps} {scoring} --out m.npz")
     assert record["score"]["mean"] >= 0.75

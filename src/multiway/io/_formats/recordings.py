@@ -162,7 +162,7 @@ def opened(
 def pass_on(heard: dict[str, list[str]]) -> None:
     """Give each of MNE's warnings once, with the files that brought it."""
     for text, files in heard.items():
-        warn(f"MNE warns of {first_few(files, 3)}: {text}")
+        warn(f"{first_few(files, 3)}: {text}")
 
 
 def _from_memory(mne: Any, signal: Any) -> Recording:
@@ -226,11 +226,11 @@ def _read(mne: Any, path: Path, caught: list[Warning]) -> Any:
             signal = _read_fif_epochs(mne, path)
         else:
             raise
-    if _has_said(caught, "Invalid tag"):
+    if _has_said(caught, "Invalid tag|likely truncated"):
         raise ValueError("it ends too early")
     if not hasattr(signal, "event_id"):
         if _close_pauses(mne, path, signal):
-            caught[:] = [warning for warning in caught if not _has_said([warning], "Omitted")]
+            caught[:] = [warning for warning in caught if not _has_said([warning], "^Omitted")]
         _check_complete(mne, path, signal, caught)
     describe_channels(path, signal)
     return signal
@@ -255,8 +255,9 @@ def _read_fif_epochs(mne: Any, path: Path) -> Any:
     )
 
 
-def _has_said(caught: list[Warning], opening: str) -> bool:
-    return any(str(warning).startswith(opening) for warning in caught)
+def _has_said(caught: list[Warning], pattern: str) -> bool:
+    """MNE's warnings have no classes, so only their words tell them apart."""
+    return any(re.search(pattern, str(warning)) for warning in caught)
 
 
 def _check_complete(mne: Any, path: Path, raw: Any, caught: list[Warning]) -> None:
@@ -277,7 +278,7 @@ def _check_complete(mne: Any, path: Path, raw: Any, caught: list[Warning]) -> No
     if held < declared - 1 / rate:
         raise ValueError(f"it declares {declared:g} s of signal and holds {held:g} s")
     # Of SNIRF's markers, MNE omits those outside the signal without a word.
-    may_lack_markers = ending == ".snirf" or _has_said(caught, "Omitted")
+    may_lack_markers = ending == ".snirf" or _has_said(caught, "^Omitted")
     slack = 0.0 if ending == ".vhdr" else LATE_SECONDS
     if may_lack_markers and _last_marker(mne, path) > held + slack:
         raise ValueError(f"its signal ends at {held:g} s, before its markers do")

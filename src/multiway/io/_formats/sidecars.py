@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 from multiway._base.extras import require
 from multiway._base.names import first_few
-from multiway._base.warnings import warn
 from multiway._data.axes import find_labels
 from multiway._data.bad_channels import channel_types
 from multiway.io._formats.cells import name_key
@@ -106,7 +106,9 @@ def _apply_channels(table: Path, path: Path, signal: Any) -> None:
             f"and not its channels {first_few(unlisted)}. Give the table the recording's names."
         )
     if unlisted:
-        warn(f"{table} does not list {first_few(unlisted)}, which stay as {path.name} has them.")
+        # Like MNE's warnings, this one is then given once for all the recordings of a study.
+        message = f"channels.tsv does not list {first_few(unlisted)}, whose type and status stay."
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
     set_types(signal, {name: _type(row) or types[name] for name, row in listed.items()})
     bads -= {name for name, row in listed.items() if name_key(row.get("status", "")) == "good"}
     bads |= {name for name, row in listed.items() if _is_bad(row)}
