@@ -85,10 +85,10 @@ def test_a_missing_reader_is_named(name, package, read, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("extra", [0, 3])
-@pytest.mark.parametrize("name", ["a.vhdr", "a.edf", "a.bdf", "a.set", "a_raw.fif", "a-epo.fif"])
+@pytest.mark.parametrize("name", ["a.vhdr", "a.edf", "a.bdf", "a.set", "a_raw.fif", "a-epo.fif", "a_raw.fif.gz"])
 def test_a_truncated_file_is_refused(name, extra, tmp_path):
     path, raw = tmp_path / name, oddball(n_trials=6)
-    if name.endswith(".fif"):
+    if ".fif" in name:
         saved(raw if "raw" in name else epochs_of(raw), path)
     else:
         exported(raw, path)
@@ -158,6 +158,13 @@ def test_the_nearest_sidecar_without_a_foreign_entity_applies(recording, tmp_pat
 def test_quotation_marks_in_events(typed, meant, recording):
     write_events(recording.with_name("sub-1_task-x_events.tsv"), "a", word=typed, n=range(4))
     assert read_dataset(recording, target="word", **WINDOW).y.tolist() == meant
+
+
+def test_events_whose_header_or_names_are_in_another_case(recording):
+    columns = {"Onset": [1, 2, 3, 4], "Duration": [0.2] * 4, "Trial Type": ["Go", "go", "go", "go"]}
+    write_table(recording.with_name("sub-1_events.tsv"), **columns)
+    data = read_dataset(recording)
+    assert (data.X.shape, data.y.tolist()) == ((4, 6, 20), ["go"] * 4)
 
 
 def test_a_table_of_channels_is_matched_by_name(recording):

@@ -12,7 +12,7 @@ import numpy as np
 
 from multiway._base.types import Values
 from multiway._data.bad_channels import channel_types
-from multiway.io._formats.cells import MISSING, cell_from
+from multiway.io._formats.cells import MISSING, cell_from, name_key
 from multiway.io._formats.files import InputError, reading, suffix
 from multiway.io._formats.recordings import LATE_SECONDS, Recording
 from multiway.io._tables.reading import read_labels
@@ -204,10 +204,11 @@ def _from_file(recording: Recording, path: Path) -> Events:
         seconds = table.numbers("sample") / (recording.file_rate or raw.info["sfreq"])
         return _coded("event file", table.text("event"), seconds - raw.first_time)
     table = take(table, np.flatnonzero(cells(table, "onset") != MISSING))
-    columns = {name: cells(table, name) for name in table.columns if name != "onset"}
+    columns = {name: cells(table, name) for name in table.columns if name_key(name) != "onset"}
+    by_key = {name_key(name).replace(" ", "_"): column for name, column in columns.items()}
     unknown = np.full(len(table), MISSING)
     kinds, codes, lengths = (
-        columns.get(key, unknown) for key in ("trial_type", "value", "duration")
+        by_key.get(key, unknown) for key in ("trial_type", "value", "duration")
     )
     names = codes if (kinds == MISSING).all() else kinds
     durations, timed = np.zeros(len(table)), np.flatnonzero((lengths != MISSING) & (lengths != ""))

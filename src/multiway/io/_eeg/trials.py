@@ -16,7 +16,7 @@ from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._eeg.events import BAD, CUT, Events
 from multiway.io._eeg.settings import Account, Layout, counted, window_points
-from multiway.io._formats.cells import MISSING
+from multiway.io._formats.cells import MISSING, name_key
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import ACROSS_A_CUT, Recording, Window
 from multiway.io._options import Epoching
@@ -115,10 +115,12 @@ def _conditions(events: Events, known: Collection[str]) -> Choice:
     if events.origin == "epochs":  # They were chosen already, whatever their names.
         return Choice(events, events.names)
     chosen = events.is_condition
-    counts = Counter(events.names[chosen].tolist())
+    keys = np.array(list(map(name_key, events.names.tolist())))
+    counts = Counter(keys[chosen].tolist())
     if max(counts.values(), default=0) > 2:
         # If other events repeat, one that occurs only once is a remark and no condition.
-        chosen &= np.isin(events.names, [n for n in counts if counts[n] > 1 or n in known])
+        repeated = [key for key in counts if counts[key] > 1]
+        chosen &= np.isin(keys, [*repeated, *map(name_key, known)])
     return Choice(events, np.where(chosen, events.names, ""))
 
 
