@@ -85,7 +85,9 @@ def test_a_missing_reader_is_named(name, package, read, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("extra", [0, 3])
-@pytest.mark.parametrize("name", ["a.vhdr", "a.edf", "a.bdf", "a.set", "a_raw.fif", "a-epo.fif", "a_raw.fif.gz"])
+@pytest.mark.parametrize(
+    "name", ["a.vhdr", "a.edf", "a.bdf", "a.set", "a_raw.fif", "a-epo.fif", "a_raw.fif.gz"]
+)
 def test_a_truncated_file_is_refused(name, extra, tmp_path):
     path, raw = tmp_path / name, oddball(n_trials=6)
     if ".fif" in name:

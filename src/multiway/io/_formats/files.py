@@ -130,7 +130,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             f"{path} does not fit in memory ({error}). Save fewer or smaller samples."
         ) from error
     except Exception as error:
-        message = unread_kind(path)
+        # A .gz that ends too early is truncated, and no foreign archive.
+        message = None if isinstance(error, EOFError) else unread_kind(path)
         if message:
             raise InputError(message) from error
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__

@@ -120,8 +120,9 @@ def _channel_rows(table: Path) -> list[dict[str, str]]:
     header, *body = [row.cells for row in rows if row.cells] or [["name"]]
     keys = list(map(name_key, header))
     if "name" not in keys or any(len(row) <= keys.index("name") for row in body):
-        raise InputError(f"{table} needs a first row of column names, such as name, "
-            "with tabs between them.")
+        raise InputError(
+            f"{table} needs a first row of column names, such as name, with tabs between them."
+        )
     return [dict(zip(keys, row, strict=False)) for row in body]
 
 
