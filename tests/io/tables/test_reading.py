@@ -29,6 +29,7 @@ SPELLINGS = {
     "comments": "# made by hand, in May, twice\n" + CLEAN + "# end\n",
     "note": CLEAN + "\nMeasured in May\n",
     "total": CLEAN + "Total,,9.75\n",
+    "statistics": CLEAN + "\nMin,,-2\nMean:,,2.4\nSD,,5.2\n",
     "fenced": f"```csv\n{CLEAN}```\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.split()),
@@ -118,6 +119,8 @@ def test_encoding_overrides(read):
         ("My study\n\ny;tags\n1;a,b,c\n2;d,e,f\n", {"y": ["1", "2"], "tags": ["a,b,c", "d,e,f"]}),
         ("May, 2024\n\n1\ta,b\n2\tc,d\n", {"1": ["1", "2"], "2": ["a,b", "c,d"]}),
         ("Site:,Leiden\n\na,1\nb,2\n", {"1": ["a", "b"], "2": ["1", "2"]}),
+        ("id,y\nJK,1\nAB,2\nSD,3\n", {"id": ["JK", "AB", "SD"], "y": ["1", "2", "3"]}),
+        ("s1,target\ns2,x\ns3,target\n", {"1": ["s1", "s2", "s3"], "2": ["target", "x", "target"]}),
         ("y,y\n1,2\n3,4\n", {"y (1)": ["1", "3"], "y (2)": ["2", "4"]}),
     ],
 )
@@ -133,6 +136,7 @@ def test_layouts(read, text, expected):
         ("hand\nl\nr\nl\n", "--header", {"n_rows": (3, 64)}, ["l", "r", "l"]),
         ("hand\nl\nr\nl\n", "--header", {"n_rows": (4, 64)}, ["hand", "l", "r", "l"]),
         ("hand\nl\nr\nl\n", "--header", {"wanted": ["Hand", "2"]}, ["l", "r", "l"]),
+        ("V2\nT1\nT2\nT1\nT2\n", "--header", {"header": True}, ["T1", "T2", "T1", "T2"]),
         ("l hand\n\nr\nr\n", "--header", {"header": False}, ["l hand", "r", "r"]),
         ("1,5\n2,5\n", "--delimiter", {"delimiter": ","}, ["1", "2"]),
         ("1,5\n2,5\n", "--decimal", {"decimal": ","}, ["1,5", "2,5"]),
@@ -186,6 +190,12 @@ def test_numbers(read, text, options, expected):
         ("id,y\n1,2\n2,3,5\n3,4\n", {}, "row 3: found 3 cells"),
         ("id y z\n1 2 3\n2 3\n3 4 5\n", {}, "row 3: found 2 cells"),
         ('id,y\n1,"2\n2,3\n', {}, "row 2.*quotation"),
+        ('id,y,note\na,1,"\nb,2,\nc,3,"\nd,4,\n', {}, "row 2.*quotation.*down to 4"),
+        ("id,y,age\na,1,30\nb,41\nc,0,52\nd,1,63\n", {}, "row 3: found 2 cells"),
+        ("id,y,age\n,g/l,years\ns1,1,30\ns2,2,41\n", {}, "row 2.*looks like units"),
+        ("id,y\ns1,1\ns2,2\n\nBatch two\ns3,3\ns4,4\ns5,5\ns6,6\n", {}, "row 5.*a heading"),
+        ("id,y\ns1,1\ns2,2\ns3,3\n,6\n", {}, "row 5.*a sum"),
+        ("y\n2.012\n719\n8.301\n", {}, "row 2.*2.012 or 2012.*--decimal"),
         ("id,z\n1,2\n", {}, "no column 'y'.*'id', 'z'"),
         ("id,y\n", {}, "no rows"),
         (" \n\n", {}, "empty"),
@@ -200,6 +210,26 @@ def test_numbers(read, text, options, expected):
 def test_errors_name_the_file_and_the_cause(read, text, options, message):
     with pytest.raises(ValueError, match=f"labels.txt.*{message}"):
         read(text, **options).numbers("y")
+
+
+def test_a_row_may_lack_its_last_remark(read):
+    table = read("id,y,note\na,1,fine\nb,2\nc,3,moved\nd,4,fine\n")
+    assert table.numbers("y").tolist() == [1, 2, 3, 4]
+
+
+def test_a_note_of_several_lines_is_one_cell(read):
+    table = read('y,note\n1,"moved,\nthen slept, twice\nor more"\n2,"late\nagain, sorry"\n')
+    assert table.numbers("y").tolist() == [1, 2]
+
+
+def test_samples_above_a_heading_are_no_title(read):
+    with pytest.raises(ValueError, match=r"row 5.*a heading"):
+        read("1 20\n2 31\n1 42\n\nSecond batch\n" + "2 53\n1 64\n" * 3)
+
+
+def test_a_year_is_the_name_of_a_column(read):
+    table = read("code,2019,2020\ns1,3,4\ns2,5,6\n", wanted=["2020"])
+    assert table.numbers("2020").tolist() == [4, 6]
 
 
 def test_an_empty_first_label_is_not_a_title(read):

@@ -302,6 +302,12 @@ def _split(path: Path, lines: list[str], delimiter: str, quote: str) -> list[Row
     rows, number = [], 1
     try:
         for cells in reader:
+            if reader.line_num > number:
+                # A note may run over several lines, but those are not split as its first one is.
+                spanned = lines[number - 1 : reader.line_num]
+                first, *more = (s.count(delimiter) - s.count(f"{delimiter} ") for s in spanned)
+                if first in more and first >= len(cells) - 1:
+                    raise csv.Error(f"one cell would hold the rows down to {reader.line_num}")
             # A lone pair of quotes is how a missing label is written in a single column.
             missing = delimiter == _NO_DELIMITER and lines[number - 1] == '""'
             rows.append(Row(number, [""]) if missing else _row(number, cells))

@@ -50,7 +50,7 @@ def complete_rows(
         if missing.any():
             warn(f"Left out {missing.sum()} samples for which {where} is {marks}: missing.")
         labels = set(column[~missing]) - {*known, *split_names(source.not_missing)}
-        for mark in sorted(labels & {"NA", "na", "NULL", "?", "."}):
+        for mark in sorted(labels & {"NA", "na", "NULL", "?", ".", "missing"}):
             warn(
                 f"{mark} is taken as a label in {where}. If it means missing, add --missing "
                 f"'{mark}'; if not, --not-missing '{mark}'."
@@ -228,9 +228,12 @@ def read_names(table: Table, column: str, known: Collection[str] = ()) -> Values
 def _spelled_alike(labels: list[str], known: Collection[str] = ()) -> Values:
     """Give the labels that differ only in case or spaces their commonest, or known, spelling."""
     counts, variants, spelling = Counter(labels), dict[str, list[str]](), dict[str, str]()
-    for label in sorted({*counts, *known}, key=lambda x: (x not in known, -counts[x], x)):
+    for label in {*counts, *known}:
         variants.setdefault(_label_key(label), []).append(label)
     for key, alike in variants.items():
+        if len(alike) == 1:
+            continue
+        alike.sort(key=lambda label: (label not in known, -counts[label], label))
         typed = [label for label in alike if label in counts]
         has_several = len(typed) > 1 or sum(label in known for label in alike) > 1
         keeps_case = has_several and (len(variants) == 1 or _CASE_MATTERS.fullmatch(key))

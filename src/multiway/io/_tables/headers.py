@@ -20,6 +20,9 @@ _USUAL_NAME = re.compile(
     r"|condition|outcome|response)s?|class(es)?|category|diagnosis|filename|sex|age|site)"
     r"([ _.](id|name|label|type))?"
 )
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "median")
+# These may be someone's name or initials, so they count only beside one of those above.
+_STATISTICS = ("sd", "std", "stdev", "se", "sem", "min", "max", "n", "count")
 _MISSING = NO_VALUE | {"inf", "-inf"}
 
 
@@ -47,14 +50,15 @@ def build_table(
     names, body = (first.cells, kept[1:]) if has_header else ([], kept)
     if len(names) > 1:
         body = [row for row in body if row.cells != names]
-    if _ends_with_total(body) and len(body) not in clues.n_rows:
-        body = body[:-1]
     if not body:
         raise ValueError(f"{source} has a header but no rows. If that is wrong, use --no-header.")
+    body = body if len(body) in clues.n_rows else _without_summary(body)
+    if len(body) not in clues.n_rows:
+        profile.check_samples(source, body, after_gap)
     if delimiter in (" ", "\t") and names and all(_has_row_name(row, names) for row in body):
         names = ["", *names]
     if delimiter is not None:
-        _check_widths(source, body, len(names) or profile.width, delimiter)
+        profile.check_widths(source, body, len(names) or profile.width, delimiter)
 
     used = {i for cells in [names, *(r.cells for r in body)] for i, c in enumerate(cells) if c}
     span = range(min(used, default=0), max(used, default=0) + 1)
@@ -78,24 +82,28 @@ class _Profile:
         self._counts = [Counter(_cell(row.cells, i) for row in rows) for i in range(self.width)]
         lower = self._rows[min(_TOP, len(self._rows) // 2) :]
         columns = ([_cell(row.cells, i) for row in lower] for i in range(self.width))
-        self._lower = [[c for c in cells if c.casefold() not in _MISSING] for cells in columns]
-        self._numeric = [sum(map(is_number, cells)) > 0.8 * len(cells) for cells in self._lower]
+        present = [[c for c in cells if c.casefold() not in _MISSING] for cells in columns]
+        self._numeric = [sum(map(is_number, cells)) > 0.8 * len(cells) for cells in present]
+        self._digits = [sum(map(_has_digit, cells)) > 0.8 * len(cells) for cells in present]
+        self._repeats = [len(c) <= min(len(rows) / 2 + 1, len(rows) - 1) for c in self._counts]
 
     def start(self, after_gap: set[int]) -> int:
         """Return the index of the first row below any titles."""
         top = self._rows[:_TOP]
-        best, best_score, seen_sample = None, (0, 0, 0, 0, False), False
+        best, best_score, n_samples = None, (0, 0, 0, 0, False), 0
         for index, row in enumerate(top if self._clues.header is not False else []):
             if not self._is_wide(row):
                 continue
-            if not seen_sample or (row.number in after_gap and 2 * index < len(self._rows)):
+            if not n_samples or (row.number in after_gap and 2 * index < len(self._rows)):
                 wanted, usual, typed = self._signs_of_header(row)
                 score = (wanted, usual, typed, row.filled, row.number in after_gap)
                 repeated = best is not None and row.cells == top[best].cells
-                clean = (best is None and not seen_sample) or not any(map(is_number, row.cells))
-                if any(score[:3]) and score > best_score and clean and not repeated:
+                clean = (best is None and not n_samples) or not any(map(is_number, row.cells))
+                # Below several samples, a row of words alone is a heading between them.
+                has_signs = wanted or usual or (typed and n_samples < 3)
+                if has_signs and score > best_score and clean and not repeated:
                     best, best_score = index, score
-            seen_sample = seen_sample or self._is_sample(row)
+            n_samples += self._is_sample(row)
         gap = next((i for i, row in enumerate(top) if i and row.number in after_gap), 0)
         if (best or 0) < gap and not any(best_score[:2]) and self._is_preamble(gap):
             return gap
@@ -118,15 +126,58 @@ class _Profile:
         with_header, without = n_rows - 1 in self._clues.n_rows, n_rows in self._clues.n_rows
         if with_header != without:
             return with_header
-        for cell, lower in zip(row.cells, self._lower, strict=False):
-            if lower and all(map(_has_digit, lower)):
+        for cell, digits, repeats in zip(row.cells, self._digits, self._repeats, strict=False):
+            if digits and not (repeats and _has_digit(cell)):
                 return not _has_digit(cell)
-        if sum(2 * len(counts) <= n_rows + 2 for counts in self._counts) > 1:
+        if sum(self._repeats) > 1:
             return True
         raise ValueError(
             f"{source}: row {row.number} ({quoted(row.cells)}) can be the column names or the "
             "first sample. Say which with --header or --no-header."
         )
+
+    def check_samples(self, source: str, rows: list[Row], after_gap: set[int]) -> None:
+        """Refuse a row of units, a heading, a note or a sum, which would count as a sample."""
+        for row in rows:
+            cells = enumerate(row.cells[: self.width])
+            pairs = [(cell, k) for k, cell in cells if cell.casefold() not in _MISSING]
+            # A sample may have a rare class and an odd id, so its place must be suspicious too.
+            is_suspicious = (
+                (row.number in after_gap and 2 * len(after_gap) < len(rows))
+                or (row.filled == 1 < self.filled and " " in row.cells[0])
+                or (row in (rows[0], rows[-1]) and any(self._numeric[k] for _, k in pairs))
+            )
+            is_foreign = is_suspicious and not any(self._fits(*pair) for pair in pairs)
+            if pairs and (is_foreign or (row is rows[-1] and _lacks_id(rows))):
+                raise ValueError(
+                    f"{source}, row {row.number} ({quoted(row.cells)}) looks like units, a "
+                    "heading, a note or a sum, and not like a sample. Remove it, or correct it."
+                )
+
+    def check_widths(self, source: str, rows: list[Row], width: int, delimiter: str) -> None:
+        for row in rows:
+            # A short row may only lack its last cells, unless it ends as the full rows do.
+            # Between spaces, nothing shows which cell is missing.
+            is_shifted = len(row.cells) < width and (
+                delimiter == " " or (len(row.cells) < self.width and self._ends_alike(row))
+            )
+            if any(row.cells[width:]) or is_shifted:
+                raise ValueError(
+                    f"{source}, row {row.number}: found {len(row.cells)} cells "
+                    f"({quoted(row.cells)}) where the table has {width}. Fill in empty cells, put "
+                    f"quotes around cells that contain {delimiter!r}, or set --delimiter."
+                )
+
+    def _ends_alike(self, row: Row) -> bool:
+        last = row.cells[-1]
+        return is_number(last) if self._numeric[-1] else bool(last and self._counts[-1][last])
+
+    def _fits(self, cell: str, column: int) -> bool:
+        if self._counts[column][cell] > 1:
+            return True
+        if self._numeric[column]:
+            return is_number(cell)
+        return _has_digit(cell) if self._digits[column] else not self._repeats[column]
 
     def _is_preamble(self, gap: int) -> bool:
         """Recognise "Site:, Leiden", or prose above a header, in the rows before an empty one."""
@@ -172,7 +223,12 @@ class _Profile:
             numeric and key not in _MISSING and not is_number(key)
             for key, numeric in zip(keys, self._numeric, strict=False)
         )
-        usual = sum(bool(_USUAL_NAME.fullmatch(key)) for key in keys)
+        # A usual name that recurs below, such as "target", is a class.
+        copies = sum(other.cells == row.cells for other in self._rows)
+        usual = sum(
+            bool(_USUAL_NAME.fullmatch(name_key(cell))) and counts[cell] <= copies
+            for cell, counts in zip(row.cells, self._counts, strict=False)
+        )
         return wanted, usual, typed + (self.width > 1 and self._is_index_header(row))
 
 
@@ -187,23 +243,22 @@ def _without_notes(rows: list[Row], after_gap: set[int], filled: int) -> list[Ro
     return rows
 
 
-def _ends_with_total(rows: list[Row]) -> bool:
-    if len(rows) < 3 or not any(map(is_number, rows[-1].cells)):
-        return False
-    word = next(filter(None, rows[-1].cells))
-    is_total = name_key(word).rstrip(":") in ("total", "totals", "grand total", "sum")
-    return is_total and not any(word in row.cells for row in rows[:-1])
+def _without_summary(rows: list[Row]) -> list[Row]:
+    """Drop the last rows if they are named as a total, or as a mean and its like."""
+    kept = rows
+    for index in range(len(rows) - 1, 1, -1):
+        word = next(filter(None, rows[index].cells), "")
+        key = name_key(word).rstrip(":")
+        if key not in (*_SUMMARIES, *_STATISTICS) or any(word in r.cells for r in rows[:index]):
+            break
+        if (key in _SUMMARIES or kept is not rows) and any(map(_has_digit, rows[index].cells)):
+            kept = rows[:index]
+    return kept
 
 
-def _check_widths(source: str, rows: list[Row], width: int, delimiter: str) -> None:
-    for row in rows:
-        # Between spaces, nothing shows which cell of a short row is missing.
-        if any(row.cells[width:]) or (delimiter == " " and len(row.cells) < width):
-            raise ValueError(
-                f"{source}, row {row.number}: found {len(row.cells)} cells ({quoted(row.cells)}) "
-                f"where the table has {width}. Fill in empty cells, put quotes around cells that "
-                f"contain {delimiter!r}, or set --delimiter."
-            )
+def _lacks_id(rows: list[Row]) -> bool:
+    """Tell whether the first column names every row but the last."""
+    return not rows[-1].cells[0] and len({row.cells[0] for row in rows}) == len(rows) > 3
 
 
 def _has_row_name(row: Row, names: list[str]) -> bool:

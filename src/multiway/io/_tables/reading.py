@@ -69,8 +69,9 @@ def read_table(
     Notes
     -----
     **Set aside** are titles and lines such as `Site:,Leiden` in the first 30 rows, empty rows,
-    empty columns at either side, lines that start with "# ", a repeated header, a last row named
-    "Total", and notes below an empty row at the end. A row of units under the header is not.
+    empty columns at either side, lines that start with "# ", a repeated header, last rows named
+    "Total" or "Mean" with any "SD" or "Max" beside them, and notes below an empty row at the end. A
+    row of units under the header, a heading between samples and a sum without a name are errors.
 
     **The header.** The first row is one if it has a word above a column of numbers, or a usual name
     such as `label` or `subject`. It is a sample if its values occur again below. In a single
@@ -84,10 +85,9 @@ def read_table(
     **The encoding** is found by charset-normalizer. UTF-16 needs its byte-order mark, and any 8-bit
     encoding is read as Windows-1252 unless it is named.
 
-    **In a workbook,** a formula gives the value that Excel last saved. `Table` refuses one without
-    a value, `NaN` and errors such as `#DIV/0!`, as it does empty cells.
-    Hidden and empty sheets, and those with names such as "Read me", are
-    passed over. It may unpack to 1 GB, with 20 million cells a sheet.
+    **In a workbook,** a formula gives the value that Excel last saved, and an error such as
+    `#DIV/0!` counts as empty, as `NaN` does. Hidden and empty sheets, and those with names such as
+    "Read me", are passed over. It may unpack to 1 GB, with 20 million cells a sheet.
 
     Examples
     --------
@@ -114,7 +114,8 @@ def read_labels(
     """
     counts = [n_rows] if isinstance(n_rows, int) else n_rows
     keys = (name_key(str(name)) for name in wanted if name)
-    names = frozenset(key for key in keys if not key.isdecimal())
+    # A small number counts columns, while a year or a wavelength is a name.
+    names = frozenset(key for key in keys if not (key.isdecimal() and len(key) < 3))
     path, clues = Path(path), TableClues(n_rows=counts, wanted=names, **table_format)
     if clues.decimal not in (None, ".", ","):
         raise ValueError(f"{path}: --decimal must be '.' or ','; got {clues.decimal!r}.")

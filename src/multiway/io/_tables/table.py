@@ -127,7 +127,9 @@ class Table:
         """
         name = self.find(name)
         cells = self._filled(name)
-        mark = self.decimal or commonest_mark(cells) or self._unproven_mark(name)
+        # The first cells nearly always prove the mark, which saves reading the others twice.
+        mark = self.decimal or commonest_mark(cells[:1000]) or commonest_mark(cells)
+        mark = mark or self._unproven_mark(name)
         values = [parse_number(cell, mark) for cell in cells]
         if None in values:
             index = values.index(None)
@@ -165,7 +167,7 @@ class Table:
         if empty:
             more = f" (the first of {len(empty)})" if len(empty) > 1 else ""
             raise ValueError(
-                f"{self._place(name, empty[0])}: the cell is empty{more}. "
+                f"{self._place(name, empty[0])}: the cell is empty or undefined{more}. "
                 f"Fill it in, or write {MISSING} to leave that sample out."
             )
         return cells
@@ -178,7 +180,10 @@ class Table:
             return "."
         (typed,) = set(doubts[0]) & set(".,")
         everywhere = (cell for column in self.content.values() for cell in column.cells)
-        if typed == (commonest_mark(everywhere) or self.usual_decimal):
+        # Beside 719, 2.012 is as likely to be in the thousands.
+        is_mixed = any(len(cell) == 3 for cell in cells) and max(map(len, doubts)) < 7
+        usual = None if is_mixed else self.usual_decimal
+        if typed == (commonest_mark(everywhere) or usual):
             return typed
         raise ValueError(
             f"{self._place(name, cells.index(doubts[0]))}: {both_readings(doubts[0])}. "
