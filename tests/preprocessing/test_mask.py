@@ -50,3 +50,41 @@ def test_bad_masks(mask, message):
 def test_other_samples_are_refused():
     with pytest.raises(ValueError, match=r"fitted on \(3, 1, 2\)"):
         Mask(INSIDE).fit(X).transform(X.swapaxes(1, 3))
+
+
+DISTANCE = np.linalg.norm(np.indices((9, 9)) - 4, axis=0)
+IMAGES = np.random.default_rng(1).normal(50, size=(6, 9, 9))
+
+
+def brains(radii):
+    return np.where(np.reshape(radii, (-1, 1, 1)) >= DISTANCE, IMAGES[: len(radii)], np.nan)
+
+
+@pytest.mark.parametrize("absent", [np.eye(9) > 0, np.tri(9) > 0, DISTANCE > 3])
+@pytest.mark.parametrize("mark", [np.nan, -np.inf])
+def test_entries_that_no_sample_has_are_found(absent, mark):
+    given = np.where(absent, mark, IMAGES)
+    assert_array_equal(Mask().fit_transform(given), IMAGES * ~absent)
+    with pytest.raises(ValueError, match=r"Every sample lacks that entry.*Mask\(\)"):
+        multiway.TraceNormRegressor().fit(given, np.arange(6.0))
+
+
+def test_a_ragged_edge_is_masked_and_new_samples_get_the_mean_there():
+    mask = Mask().fit(brains([4, 3, 3.5, 4, 3.2, 3]))
+    assert_array_equal(mask.mask_, DISTANCE <= 3)
+    with pytest.warns(UserWarning, match="1 of 3 samples lack .* up to 8 of 29: rows 2"):
+        whole, smaller, tiny = mask.transform(brains([4, 2.5, 1]))
+    assert_array_equal(whole, IMAGES[0] * mask.mask_)
+    expected = np.where(DISTANCE <= 2.5, IMAGES[1], IMAGES.mean(axis=0))
+    np.testing.assert_allclose(smaller, expected * mask.mask_)
+    assert np.isnan(tiny).sum() == 24
+
+
+def test_other_gaps_are_no_edge():
+    holed, emptied = brains([4, 3, 3, 3]), brains([4, 4, 4, 0.5])
+    holed[2, 4, 4] = np.nan
+    for given in holed, emptied:
+        assert_array_equal(Mask().fit(given).mask_, DISTANCE <= 4)
+    beside_diagonal = np.where(np.eye(9), np.inf, IMAGES)
+    beside_diagonal[2, 0, 1] = np.nan
+    assert np.isnan(Mask().fit_transform(beside_diagonal)[2, 0, 1])

@@ -30,6 +30,10 @@ _IMPUTE = (
     "Fill the gaps with multiway.preprocessing.TensorImputer (--impute on the command line), or "
     "drop those samples."
 )
+_MASK = (
+    "Every sample lacks that entry, as outside the brain or on a diagonal. To leave such entries "
+    "out, fit make_pipeline(multiway.preprocessing.Mask(), model)."
+)
 
 
 class Samples(ABC):
@@ -120,6 +124,9 @@ class Samples(ABC):
             entry = tuple(int(i) for i in np.argwhere(~np.isfinite(sample))[0])
             what = "NaN" if np.isnan(sample[entry]) else "infinity"
             remedy = _IMPUTE if what == "NaN" else "Fill in such values or drop those samples."
+            place = int(np.ravel_multi_index(entry, sample.shape))
+            if len(self) > 1 and not self.collect(partial(_has_entry, place))[0].any():
+                remedy = f"{_MASK} Otherwise: {remedy}"
             raise ValueError(
                 f"X contains {what}, first in sample {index} at entry {entry}. {remedy}"
             )
@@ -275,6 +282,10 @@ def unmasked(block: Values, first_row: int = 0) -> Values:
             "those samples."
         )
     return np.asarray(block)
+
+
+def _has_entry(place: int, panel: Array) -> list[Values]:
+    return products.are_finite(panel[:, place : place + 1])
 
 
 def _blocks(panel: Values) -> Iterator[slice]:

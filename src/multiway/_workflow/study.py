@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import noted, warn
+from multiway._data.background import find_foreground
 from multiway._data.wrapping import wrap
 from multiway._fitting.grouping.columns import GroupColumn
 from multiway._fitting.grouping.decision import UNGROUPED, Grouping, group_samples
@@ -95,11 +96,13 @@ def opened(study: Study) -> Iterator[Run]:
         def prepare(samples: LoadedSamples) -> LoadedSamples:
             samples = place(samples, client, loaded_for=preprocessing.needs_memory)
             if not options.frames:
-                _check_samples(samples, source.x, has_gaps=options.impute)
+                samples = _checked_samples(samples, source.x, has_gaps=options.impute)
             return samples
 
         seed = folds.seed if folds.shuffle else None
-        data = load_dataset(source, shuffle_seed=seed, recentre=options.recentre, prepare=prepare)
+        data = load_dataset(
+            source, shuffle_seed=seed, recentre=options.recentre, for_fit=True, prepare=prepare
+        )
         _check_labels(data, folds.scoring)
         if options.impute and not isinstance(data.X, list):
             warn_of_empty(data.X, data.reading.get("mask"), data.origins)
@@ -131,7 +134,8 @@ def warn_of_empty(X: object, entries: Values | None, origins: Origins) -> None:
         warn(empty_text(f"the sample in {places}"))
 
 
-def _check_samples(samples: LoadedSamples, path: Path, *, has_gaps: bool) -> None:
+def _checked_samples(samples: LoadedSamples, path: Path, *, has_gaps: bool) -> LoadedSamples:
+    """Mask what the samples have no values for, and refuse other gaps unless they are expected."""
     if samples.shape is None:
         shapes = first_few(dict.fromkeys(str(sample.shape) for sample in samples.X), 3)
         remedy = "For video clips, add --frames to bring them to one length and size."
@@ -142,13 +146,50 @@ def _check_samples(samples: LoadedSamples, path: Path, *, has_gaps: bool) -> Non
             )
         raise ValueError(f"The samples of {path} differ in shape: {shapes}. {remedy}")
     if has_gaps:
-        return
+        is_whole = np.isfinite(samples.X[0]).all()
+        return samples if is_whole else _without_background(samples, trim_edge=False)
+    if _first_gap(samples) is None:
+        return samples
+    samples = _without_background(samples, trim_edge=True)
+    gap = _first_gap(samples)
+    if gap is not None:
+        raise ValueError(f"{path}: {gap}")
+    return samples
+
+
+def _first_gap(samples: LoadedSamples) -> ValueError | None:
+    """Return the error that an estimator would raise, if there is NaN or infinity."""
     try:
         wrap(samples.X).require_finite()
     except InputError:
         raise
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        return error
+    return None
+
+
+def _without_background(samples: LoadedSamples, *, trim_edge: bool) -> LoadedSamples:
+    """Add to any mask the entries that no sample has, as `Mask()` finds them."""
+    wrapped = wrap(samples.X, finite=False)
+    foreground = find_foreground(wrapped, samples.mask, trim_edge=trim_edge)
+    inside, n_absent, n_edge = foreground.inside, foreground.n_absent, foreground.n_edge
+    if not (n_absent or n_edge):
+        return samples
+    if wrapped.in_memory:
+        X = np.require(samples.X, requirements="W")
+        np.copyto(X, 0, where=~inside)
+    else:
+        X = wrapped.masked(inside)
+    notes = []
+    if n_absent:
+        notes.append(f"Masked the {n_absent:,} entries that are NaN or infinite in every sample.")
+    if n_edge:
+        notes.append(
+            f"Masked the {n_edge:,} entries at the edge that some samples lack, which leaves "
+            f"{inside.sum():,}. --impute would fill them instead."
+        )
+    how = (*samples.how, *notes)
+    return replace(samples, X=X, mask=inside, edge_fill=foreground.edge_fill, how=how)
 
 
 def _check_labels(data: Dataset, scoring: str | None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -116,9 +117,10 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
         modes = list(map(ModeCovariance, self.eigenvectors_, self.eigenvalues_))
         model = GapModel(self.mean_, self.scale_, self.observed_, self.symmetric_modes_, modes)
         dtype = np.dtype(np.float32 if samples.dtype == np.float32 else np.float64)
+        fill = partial(model.filled, dtype=dtype)
         if samples.in_memory:
-            return as_given(model.filled(samples.loaded(), dtype), samples, self.axes_)
-        filled = _filled_on_disk(model, samples, dtype) if counts.any() else samples
+            return as_given(fill(samples.loaded()), samples, self.axes_)
+        filled = filled_on_disk(fill, samples, dtype) if counts.any() else samples
         return as_given(filled, samples, self.axes_)
 
 
@@ -157,7 +159,7 @@ def _gap_counts(samples: Samples) -> Indices:
         entry = tuple(np.argwhere(np.isinf(samples[index]))[0].tolist())
         raise ValueError(
             f"X contains infinity, first in sample {index} at entry {entry}. Only NaN marks a gap: "
-            "replace such values with NaN, or drop those samples."
+            "replace such values with NaN, drop those samples, or leave the entries out with Mask."
         )
     return counts
 
@@ -170,12 +172,14 @@ def _survey(panel: Values) -> list[Values]:
     ]
 
 
-def _filled_on_disk(model: GapModel, samples: Samples, dtype: np.dtype[Any]) -> Samples:
+def filled_on_disk(
+    fill: Callable[[Values], Values], samples: Samples, dtype: np.dtype[Any]
+) -> Samples:
     """Fill the samples once, as filling them on each of a solver's passes would take too long."""
     with tempfile.TemporaryFile() as file:
         try:
-            for rows in row_blocks(len(samples), model.mean.size, blocks.PANEL // 2):
-                file.write(model.filled(samples.read(rows), dtype).data)
+            for rows in row_blocks(len(samples), math.prod(samples.shape[1:]), blocks.PANEL // 2):
+                file.write(fill(samples.read(rows)).data)
             file.flush()
         except OSError as error:
             error.add_note(

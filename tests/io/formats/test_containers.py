@@ -155,12 +155,58 @@ def test_a_data_set_that_was_copied_without_its_scales(tmp_path):
     assert samples.axes is None
 
 
-def test_only_packed_values_need_xarray(tmp_path, monkeypatch):
+def test_hdf5_needs_no_xarray(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["plain"], file["packed"] = np.eye(2), np.eye(2)
-        file["plain"].attrs["_FillValue"] = np.nan
+    with h5py.File(tmp_path / "a.nc", "w") as file:
+        file["packed"] = np.eye(2)
         file["packed"].attrs["scale_factor"] = 0.5
-    np.testing.assert_array_equal(read_tensor(tmp_path / "a.h5", variable="plain"), np.eye(2))
-    with pytest.raises(ImportError, match=r"a.h5 needs xarray.*multiway\[xarray\]"):
-        read_tensor(tmp_path / "a.h5", variable="packed")
+    np.testing.assert_array_equal(read_tensor(tmp_path / "a.nc"), np.eye(2) / 2)
+
+
+FILLS = {"i2": -32767, "i4": -2147483647, "i8": -9223372036854775806, "u2": 65535}
+FILLS |= {"u4": 4294967295, "u8": 18446744073709551614, "f4": 15 * 2.0**119, "f8": 15 * 2.0**119}
+
+
+@pytest.mark.parametrize("scale", [1, 0.5])
+@pytest.mark.parametrize(("dtype", "fill"), FILLS.items())
+def test_the_default_fill_value_of_netcdf_is_missing(dtype, fill, scale, tmp_path):
+    stored, expected = np.array([[1, fill], [2, 4]], dtype), scale * np.array([[1, np.nan], [2, 4]])
+    attributes = {} if scale == 1 else {"scale_factor": scale}
+    with h5py.File(tmp_path / "four.h5", "w") as file:
+        file["X"], file.attrs["_NCProperties"] = stored, "version=2"
+        file["X"].attrs.update(attributes)
+    np.testing.assert_array_equal(read_tensor(tmp_path / "four.h5"), expected)
+    np.testing.assert_array_equal(load_samples(tmp_path / "four.h5", in_place=True).X, expected)
+    if dtype in ("i2", "i4", "f4", "f8"):
+        data = xr.DataArray(stored, attrs=attributes, name="X")
+        WRITERS["three.nc"](data, tmp_path / "three.nc", encoding={"X": {"_FillValue": None}})
+        np.testing.assert_array_equal(read_tensor(tmp_path / "three.nc"), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "value", "attributes"),
+    [
+        ("plain.h5", "u2", 65535, {}),
+        ("a.nc", "i1", -127, {}),
+        ("a.nc", "u1", 255, {}),
+        ("a.nc", "i2", -32767, {"_FillValue": -9}),
+        ("a.nc", "i8", 2**60 + 1, {}),
+    ],
+)
+def test_values_that_are_no_fill_stay_as_they_are(name, dtype, value, attributes, tmp_path):
+    stored = np.array([[1, value], [2, 4]], dtype)
+    with h5py.File(tmp_path / name, "w") as file:
+        file["X"] = stored
+        file["X"].attrs.update(attributes)
+    np.testing.assert_array_equal(read_tensor(tmp_path / name), stored, strict=True)
+
+
+@pytest.mark.parametrize("name", ["two.zarr", "three.zarr"])
+def test_the_vectors_of_a_zarr_store_are_labels(name, tmp_path):
+    kinds = np.array(["ill", "well", "well", "ill"], object)
+    WRITERS[name](FIELD.assign_coords(label=("sample", kinds)), tmp_path / name)
+    for path in tmp_path / name, tmp_path / "store":
+        (tmp_path / name).rename(path)
+        data = read_dataset(path)
+        np.testing.assert_array_equal(data.X, VALUES)
+        assert data.y.tolist() == kinds.tolist()

@@ -7,6 +7,7 @@ import pytest
 
 from multiway.io import read_dataset, read_tensor
 from multiway.io._arrays.samples import load_samples
+from multiway.io._formats.variables import open_variables
 
 M = np.random.default_rng(0).normal(size=(6, 5)).round(2)
 SIDE, TOP = np.arange(300, 360, 10), np.arange(250, 275, 5)
@@ -191,3 +192,98 @@ def test_infinity_in_the_corner_does_not_make_the_header_a_sample(tmp_path):
     path = write(tmp_path / "a.csv", [["inf", *TOP], *np.c_[M[:, 0], M]])
     with pytest.warns(UserWarning, match="looks like a header"):
         np.testing.assert_array_equal(load_samples(path).X, M)
+
+
+@pytest.mark.parametrize("ending", [".dat", ".DPT", ".1D", ".asc", ".prn", ".xy", ".tab"])
+def test_the_endings_of_instruments(ending, tmp_path):
+    for k in range(3):
+        path = write(tmp_path / f"s{k}{ending}", margined(M + k, corner=f"S{k}"), "\t")
+    write(tmp_path / "labels.csv", [["file", "y"], ["s2", 1.5], ["s0", 2.5], ["s1", 0.5]])
+    (tmp_path / "s0.dat" if ending != ".dat" else tmp_path / "raw.dat").write_bytes(bytes(64))
+    np.testing.assert_array_equal(read_tensor(path), M + 2)
+    np.testing.assert_array_equal(read_tensor(tmp_path), [M, M + 1, M + 2])
+    data = read_dataset(tmp_path, tmp_path / "labels.csv")
+    np.testing.assert_array_equal(data.X, [M + 2, M, M + 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "remedy"),
+    [
+        ("a.dat", np.arange(9.0).tobytes(), "is binary.*numpy.fromfile"),
+        ("a.dat", b"\x80\x02}q\x00", "is a pickle"),
+        ("a.asc", b"ncols 2\nnrows 1\nNODATA_value -9999\n1 -9999\n", "Rasterio"),
+        ("a.ts", b"@problemName a\n@data\n1,2:3,4:left\n", "load_from_ts_file"),
+        ("a.arff", b"@relation a\n", "load_from_arff_file"),
+        ("a.17", b"\n\n\xfe\xfe\0\0", "OPUS.*dpt"),
+        ("a.func.gii.gz", b"\x1f\x8b", "nibabel"),
+        ("a.mat", b"/NumWaves 2\n/Matrix\n1 0\n", "Vest2Text"),
+    ],
+)
+def test_formats_that_are_not_read_get_a_remedy(name, content, remedy, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=remedy) as error:
+        read_tensor(tmp_path / name)
+    assert "truncated" not in str(error.value)
+
+
+LONG = np.array([(ex, em, M[j, k]) for k, ex in enumerate(TOP) for j, em in enumerate(SIDE)])
+
+
+@pytest.mark.parametrize("has_header", [False, True])
+@pytest.mark.parametrize("columns", [[1, 2], [0, 1, 2], [1, 0, 2]])
+def test_scans_one_below_another(columns, has_header, tmp_path):
+    header = [np.array(["ex", "em", "intensity"])[columns]] if has_header else []
+    for name in "ab":
+        write(tmp_path / f"{name}.txt", [*header, *LONG[:, columns]], "\t")
+    samples = load_samples(tmp_path)
+    np.testing.assert_array_equal(samples.X, [M.T, M.T])
+    np.testing.assert_array_equal(samples.axes[0].labels, TOP if 0 in columns else range(1, 6))
+    np.testing.assert_array_equal(samples.axes[1].labels, SIDE)
+    write(tmp_path / "c.txt", [*header, *(LONG + np.r_[0, 10, 0])[:, columns]], "\t")
+    with pytest.raises(ValueError, match=r"c\.txt has 310 to 360"):
+        load_samples(tmp_path)
+
+
+def test_scans_that_differ_in_their_points_are_one_long_scan(tmp_path):
+    write(tmp_path / "a.csv", LONG[1:, 1:])
+    np.testing.assert_array_equal(read_tensor(tmp_path), [LONG[1:, 2]])
+
+
+def test_a_model_that_was_fitted_to_stacked_wavelengths_keeps_them(tmp_path):
+    write(tmp_path / "a.csv", LONG[:, 1:])
+    with pytest.warns(UserWarning, match="kept as data"):
+        np.testing.assert_array_equal(load_samples(tmp_path, sample_shape=(30, 2)).X, [LONG[:, 1:]])
+
+
+def test_classes_in_turn_are_no_scans(tmp_path):
+    values = np.c_[np.arange(12) % 4, np.vstack([M, -M])]
+    np.testing.assert_array_equal(read_tensor(write(tmp_path / "a.csv", values)), values)
+
+
+@pytest.mark.parametrize(
+    ("header", "column"),
+    [(["id", "", *TOP[1:]], 2), (["id", *TOP[:4], "Unnamed: 5"], 6), (["", *TOP[1:]], 1)],
+)
+def test_numbers_without_a_heading_are_refused(header, column, tmp_path):
+    rows = [[f"s{k}", *row][-len(header) :] for k, row in enumerate(M)]
+    with pytest.raises(ValueError, match=f"column {column} has numbers but no heading"):
+        read_tensor(write(tmp_path / "a.csv", [header, *rows]))
+
+
+@pytest.mark.parametrize("top", [TOP, "abcde"])
+@pytest.mark.parametrize(
+    ("heading", "ids"),
+    [
+        ("Subject", ["001", "012", "003", "010", "100", "007"]),
+        ("SUB_ID", [50003, 50011, 50004, 50002, 51000, 50007]),
+        ("sample", ["1.1", "1.10", "1e3", "2", "3", "4"]),
+        ("code", list("fbdcae")),
+        ("id", ["s1"]),
+    ],
+)
+def test_ids_arrive_as_they_were_written(heading, ids, top, tmp_path):
+    path = write(tmp_path / "a.csv", margined(M[: len(ids)], heading, ids, top))
+    with open_variables(path) as variables:
+        np.testing.assert_array_equal(variables[""].read(), M[: len(ids)])
+        side = variables[""].axes[0]
+    assert (side.name, side.labels.tolist()) == (heading, ids)

@@ -21,8 +21,10 @@ from multiway._data.axes import Axes, Axis, describe
 from multiway._data.ids import beginnings, find_ids
 from multiway.io._arrays.choosing import Hints, choose_variable, on_scale
 from multiway.io._arrays.mode_labels import Neighbours, find_vector, name_axes
-from multiway.io._arrays.mode_order import arrangement
+from multiway.io._arrays.mode_order import arrangement, overlap
 from multiway.io._formats.files import (
+    EXPORT_SUFFIXES,
+    TABLE_SUFFIXES,
     InputError,
     check_size,
     is_folder,
@@ -33,7 +35,8 @@ from multiway.io._formats.files import (
 )
 from multiway.io._formats.nifti import is_sidecar
 from multiway.io._formats.stored import Stored
-from multiway.io._formats.variables import FORMATS, TEXT_SUFFIXES, open_variables
+from multiway.io._formats.text_matrix import without_heading
+from multiway.io._formats.variables import FORMATS, TEXT_SUFFIXES, is_readable, open_variables
 
 _DECIMAL = r"(?<!\d\.)\d+\.\d+(?!\.?\d)"
 
@@ -84,14 +87,17 @@ def _stem(path: Path) -> str:
 
 def _entries(folder: Path) -> list[Path]:
     visible = (p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
-    known = (p for p in visible if p.is_dir() or (suffix(p) in FORMATS and not is_sidecar(p)))
+    known = (p for p in visible if p.is_dir() or is_readable(p))
     return sorted(known, key=lambda entry: (natural_key(_stem(entry)), entry.name))
 
 
 def _samples_in(folder: Path) -> list[Path]:
     entries = _entries(folder)
-    # Text beside other files is labels or notes.
-    entries = [entry for entry in entries if suffix(entry) not in TEXT_SUFFIXES] or entries
+    tables = [entry for entry in entries if suffix(entry) in TABLE_SUFFIXES]
+    exports = [entry for entry in entries if suffix(entry) in EXPORT_SUFFIXES]
+    others = [entry for entry in entries if suffix(entry) not in TEXT_SUFFIXES]
+    # Text beside other files is labels or notes, and so is the rarer kind of text.
+    entries = others or max(tables, exports, key=len)
     if not entries:
         kinds = (unread_kind(file) for file in sorted(folder.glob("[!.]*")))
         remedy = next(filter(None, kinds), f"Give it files that end in {', '.join(FORMATS)}.")
@@ -176,6 +182,8 @@ def _read_file(path: Path, hints: Hints) -> Stored:
         vectors = {item.source: find_vector(variables, item.source) for item in hints.items}
         beside = {key: Stored.of(v.load(path)) for key, v in vectors.items() if key and v}
         values = Stored.of(np.asarray(stored.load(path)))
+    if axes and suffix(path) in TEXT_SUFFIXES:
+        axes = (without_heading(path, axes[0]), *axes[1:])
     if beside and len(hints.items) == len(stored.shape):
         inside = [i if i.source in beside else replace(i, source=None) for i in hints.items]
         axes = name_axes(path, inside, axes, stored.shape, beside, again=True)[0]
@@ -294,6 +302,8 @@ def _shared_axes(first: Path, all_axes: list[Axes]) -> Axes:
                 f"The files of {first.parent} differ in their times ({describe(axis)}; "
                 f"{describe(odd)}), so their rows are matched by position."
             )
+        elif odd and axis.name == "map" and not any(overlap(axis, other) for other in alike[1:]):
+            pass  # the names of a CIFTI file's maps often begin with its subject
         elif odd or len(lengths) == 1 or not axis.is_numeric:
             continue
         # Drop labels that differ by sample: clock times, or times of recordings of unequal length.

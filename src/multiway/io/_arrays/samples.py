@@ -28,8 +28,8 @@ from multiway.io._formats.files import InputError, existing, is_folder, reading,
 from multiway.io._formats.nifti import arranged_space
 from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.stored import Stored, stack, vector_labels
-from multiway.io._formats.text_matrix import WHOLE
-from multiway.io._formats.variables import open_variables
+from multiway.io._formats.text_matrix import WHOLE, without_heading
+from multiway.io._formats.variables import TEXT_SUFFIXES, open_variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,7 @@ class LoadedSamples:
     labels: Values | None = None  # each epoch's event name
     names: tuple[str, ...] | None = None  # each sample's file
     mask: Values | None = None
+    edge_fill: Values | None = None  # as in `Mask`
     space: dict[str, Any] | None = None  # for `write_nifti`
     in_place: bool = False  # X is not in memory
     axes: Axes | None = None  # of a sample's modes
@@ -77,8 +78,8 @@ def read_tensor(
     ----------
     path : str or path
         A NumPy (`.npy`, `.npz`), MATLAB (`.mat`, version 7.3 too), HDF5, netCDF, Zarr, NIfTI,
-        Analyze, image, CSV or MNE epochs file; or a folder with one file or one folder of frames
-        per sample, taken in natural order.
+        CIFTI, Analyze, image, text or MNE epochs file; or a folder with one file or one folder
+        of frames per sample, taken in natural order.
     variable : str, optional
         The array's name, such as `"X"`, `"data.trial"` in a struct or `"eeg/X"` in a group. By
         default, the only array of real numbers that fits the other arguments; tensors are preferred
@@ -116,7 +117,8 @@ def read_tensor(
     **HDF5, netCDF and Zarr.** The shape is h5py's, so MATLAB's `h5write` gives reversed axes. Soft
     and external links are followed, and a missing Zarr chunk reads as the fill value.
     `scale_factor`, `add_offset` and `_Unsigned` are applied, and what `_FillValue`, `missing_value`
-    or the valid range marks as missing becomes NaN. Such an array is read as floats.
+    or the valid range marks as missing becomes NaN. So does netCDF's default fill value, in any
+    type but bytes, where a variable has no `_FillValue`. An array with such gaps is read as floats.
 
     **Images** are `(height, width)` or `(height, width, colour)`, upright by the EXIF tag; several
     pages add a last axis. PNG and TIFF keep all 16 bits of a colour image, and a 16-bit layout that
@@ -129,7 +131,9 @@ def read_tensor(
     the like. Beside a header of wavelengths, columns with names are left out. Among numbers only, a
     first row or column that runs along a scale is guessed to be labels. The guess stands if the
     number of labels, the model or a folder's other files bear it out, and is undone if they
-    contradict it. Otherwise there is a warning, and `variable="all"` keeps every number.
+    contradict it. Otherwise there is a warning, and `variable="all"` keeps every number. The same
+    goes for scans that lie one below another, where one of the first three columns runs along a
+    scale again and again. They become `(scan, point)`, or one long scan if their points differ.
 
     **Folders.** Hidden files, unknown endings and text files beside other samples are ignored.
     Frames are stacked along the last axis, by the numbers in their names (`t-0.5`, `t0.25`).
@@ -306,6 +310,8 @@ def _arrange(
     """Return the axes of the samples, and how to put them in the model's order if there is one."""
     shape = without(stored.shape, sample_axis)
     axes = stored.axes and without(stored.axes, sample_axis)
+    if axes and sample_axis != 0 and suffix(path) in TEXT_SUFFIXES:
+        axes = (without_heading(path, axes[0]), *axes[1:])
     neighbours = Neighbours(path, {**stored.beside, name: stored}, name)
     if name:
         axes = neighbours.by_length(axes, shape, advise=not hints.items)

@@ -18,9 +18,15 @@ import numpy as np
 from multiway._base.extras import require
 from multiway._base.types import Values
 from multiway._data.axes import Axis
-from multiway.io._formats.files import is_zarr
+from multiway.io._formats.files import is_zarr, suffix
 from multiway.io._formats.stored import PICKLED, Stored, open_hdf5, vector_labels
 
+NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
+
+# What netCDF writes for a missing value if a variable has no `_FillValue`, as in netcdf.h. Its
+# attribute conventions exempt bytes, of which every value is valid.
+_DEFAULT_FILLS = {"i2": 1 - 2**15, "i4": 1 - 2**31, "i8": 2 - 2**63, "f4": 9.969209968386869e36}
+_DEFAULT_FILLS |= {"u2": 2**16 - 1, "u4": 2**32 - 1, "u8": 2**64 - 2, "f8": 9.969209968386869e36}
 _NO_NAME = re.compile(r"(phony_)?dim_\d+|")
 # How netCDF-4 marks the placeholder of a dimension that has no coordinates.
 _NO_COORDINATES = "This is a netCDF dimension but not a netCDF variable"
@@ -109,7 +115,8 @@ def _values(path: Path, name: str, node: Any) -> Stored:
         return Stored(node.shape, dtype, lambda: np.array(text[()], dtype=str))
     opener = partial(open_hdf5, name)
     stored = Stored(node.shape, node.dtype, lambda: node[...], opener=opener)
-    return _unpacked(path, stored, node.attrs)
+    is_netcdf = suffix(path) in NETCDF_SUFFIXES or "_NCProperties" in node.file.attrs
+    return _unpacked(stored, node.attrs, is_netcdf=is_netcdf)
 
 
 class _Variable(NamedTuple):
@@ -171,7 +178,7 @@ def _with_coordinates(path: Path, variables: Mapping[str, _Variable]) -> dict[st
     """Unpack the arrays, and label each dimension by the nearest variable of its name."""
     arrays, coordinates = {}, {}
     for name, (stored, attributes, dimensions) in variables.items():
-        arrays[name] = _unpacked(path, stored, attributes)
+        arrays[name] = _unpacked(stored, attributes, is_netcdf=not is_zarr(path))
         if list(dimensions) == [Path(name).name]:
             coordinates[Path(name)] = arrays[name], attributes
 
@@ -218,28 +225,30 @@ def _text(attribute: Any) -> str:
 
 @dataclass(frozen=True)
 class _Packing:
-    path: Path
-    attributes: dict[str, Any]
-    """Those that xarray decodes."""
-    valid_range: tuple[float, float]
-    """Of the stored values. xarray ignores it."""
     stored_as: np.dtype[Any]
     dtype: np.dtype[Any]
+    marks: Values
+    """The stored values that stand for a missing one."""
+    valid_range: list[float]
+    """Of the stored values."""
+    scaling: tuple[float, ...]
+    """The factor and the offset."""
 
     def unpack(self, block: Values) -> Values:
-        xarray = require("xarray", "xarray", self.path)
+        """Return the values. Integers stay so, unless they are scaled or some are missing."""
         block = np.asarray(block).astype(self.stored_as, copy=False)
-        packed = xarray.DataArray(block, attrs=self.attributes).to_dataset(name="block")
-        # xarray warns of several marks for missing values, which CF allows.
-        with warnings.catch_warnings(action="ignore", category=xarray.SerializationWarning):
-            values: Values = xarray.decode_cf(packed)["block"].to_numpy().astype(self.dtype)
-        values[(block < self.valid_range[0]) | (block > self.valid_range[1])] = np.nan
-        return values
+        is_missing = np.isin(block, self.marks)
+        if np.isfinite(self.valid_range).any():
+            is_missing |= (block < self.valid_range[0]) | (block > self.valid_range[1])
+        if is_missing.any():
+            block = np.where(is_missing, self.dtype.type(np.nan), block)
+        scale, offset = self.scaling
+        return block if (scale, offset) == (1, 0) else block.astype(self.dtype) * scale + offset
 
 
-def _unpacked(path: Path, stored: Stored, attributes: Mapping[str, Any]) -> Stored:
+def _unpacked(stored: Stored, attributes: Mapping[str, Any], *, is_netcdf: bool) -> Stored:
     """Return the array with the values that its attributes say it stands for."""
-    if stored.dtype.kind not in "iuf" or not len(attributes):
+    if stored.dtype.kind not in "iuf":
         return stored
     is_unsigned = stored.dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower()
     stored_as = np.dtype(f"u{stored.dtype.itemsize}") if is_unsigned else stored.dtype
@@ -263,6 +272,9 @@ def _unpacked(path: Path, stored: Stored, attributes: Mapping[str, Any]) -> Stor
         marks = marks.astype(float) % 256**stored_as.itemsize
     elif stored_as.kind == "f":  # a mark may have more digits than the array holds
         marks = marks.astype(stored_as)
+    default = _DEFAULT_FILLS.get(stored.dtype.str[1:])
+    if is_netcdf and default and not is_unsigned and "_FillValue" not in attributes:
+        marks = np.append(marks, stored_as.type(default))
     limits = numbers("valid_min"), numbers("valid_max")
     if len(numbers("valid_range")) == 2:
         limits = numbers("valid_range")[:1], numbers("valid_range")[1:]
@@ -273,25 +285,24 @@ def _unpacked(path: Path, stored: Stored, attributes: Mapping[str, Any]) -> Stor
             valid_range[end] = int(limit[0]) % 256**stored_as.itemsize if is_unsigned else limit[0]
     if np.isfinite(valid_range).any():
         notes.append("Values outside the declared valid range are read as NaN.")
-    if not (notes or is_packed or is_unsigned):
+    if not (notes or len(marks) or is_packed or is_unsigned):
         return stored
 
-    def through(**scaling: Any) -> Stored:
-        decoded = {"missing_value": marks, **scaling} if len(marks) else scaling
-        packing = _Packing(path, decoded, (valid_range[0], valid_range[1]), stored_as, dtype)
+    def through(*scaling: float) -> Stored:
+        packing = _Packing(stored_as, dtype, marks, valid_range, scaling)
         return replace(
             stored,
-            dtype=dtype,
+            dtype=dtype if is_packed else stored_as,
             read=lambda: packing.unpack(stored.read()),
             opener=stored.opener and partial(_Unpacking, stored.opener, packing),
             notes=(*stored.notes, *notes),
         )
 
-    unscaled = through()
+    unscaled = through(1, 0)
     if not is_packed:
         return unscaled
     notes.append(f"Applied scale_factor {scale:g} and add_offset {offset:g}.")
-    return replace(through(scale_factor=scale, add_offset=offset), unscaled=unscaled)
+    return replace(through(scale, offset), unscaled=unscaled)
 
 
 class _Unpacking:
@@ -304,4 +315,4 @@ class _Unpacking:
         self.compressors = getattr(self._array, "compressors", None)
 
     def __getitem__(self, key: tuple[slice, ...]) -> Values:
-        return self._packing.unpack(self._array[key])
+        return self._packing.unpack(self._array[key]).astype(self.dtype, copy=False)

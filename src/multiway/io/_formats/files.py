@@ -22,6 +22,10 @@ FREE_BYTES = 2**30
 MAX_EXPANSION = 10_000
 RECORDING_FOLDERS = (".ds", ".mff", ".mefd")
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+EXPORT_SUFFIXES = (".dat", ".dpt", ".1d", ".asc", ".ascii", ".prn", ".xy", ".xye", ".xyz", ".tab")
+"""What instruments and programs call their plain text. Others give these endings to binary data."""
+
 _CSV, _NPY, _NIFTI = "export it as CSV", "and save the array with numpy.save", "convert it to NIfTI"
 # Formats that are not read: the name, the endings, a pattern of the first bytes, and the remedy.
 _UNREAD = (
@@ -32,18 +36,24 @@ _UNREAD = (
         rb"RD[AX][23]\n",
         "in R, write it with R.matlab::writeMat or write.csv",
     ),
-    ("a Parquet table", ".parquet .pq", rb"PAR1", _CSV),
+    ("a Parquet table", ".parquet .pq", rb"PAR1\x15", _CSV),
     ("an Arrow table", ".feather .arrow", rb"ARROW1", _CSV),
+    ("a set of time series", ".ts", None, f"open it with aeon.datasets.load_from_ts_file, {_NPY}"),
+    ("an ARFF table", ".arff", None, f"open it with aeon.datasets.load_from_arff_file, {_NPY}"),
     ("an SPC spectrum", ".spc", None, _CSV),
+    ("a spectrum of OPUS", ".0", rb"\n\n\xfe\xfe", "save it in OPUS as a data point table (.dpt)"),
     ("a spectrometer's own file", ".spa .spg .wdf .jws .sp .spe", None, _CSV),
-    ("a JCAMP-DX spectrum", ".jdx .dx .jcamp", rb"##TITLE ?=", _CSV),
+    ("a JCAMP-DX spectrum", ".jdx .dx .jcamp", rb"##TITLE ?=", f"open it with jcamp, {_NPY}"),
     ("an HDF4 file", ".h4 .hdf4", rb"\x0e\x03\x13\x01", "convert it with h4toh5"),
     ("a netCDF file with 64-bit data", "", rb"CDF\x05", "convert it with nccopy -k nc4"),
+    ("a CDF file of NASA", "", rb"\xcd[\xf2\xf3]..\x00\x00\xff", f"open it with cdflib, {_NPY}"),
+    ("an Esri grid", "", rb"(?i)ncols +\d", f"open it with Rasterio, {_NPY}"),
+    ("a matrix of FSL", "", rb"/NumWaves", "convert it with Vest2Text"),
     ("a GRIB file", ".grib .grib2 .grb", rb"GRIB", "convert it to netCDF"),
-    ("an ENVI image", ".bil .bsq .bip", rb"ENVI\s", f"open it with Spectral Python, {_NPY}"),
+    ("an ENVI image", ".bil .bsq .bip", rb"ENVI\s*\n", f"open it with Spectral Python, {_NPY}"),
     ("a FITS image", ".fits .fit", rb"SIMPLE  =", f"open it with Astropy, {_NPY}"),
     ("a medical image", ".nrrd .nhdr .mha .mhd .mnc .par .rec .head .brik .v", rb"NRRD000", _NIFTI),
-    ("a GIFTI surface", ".gii", None, f"open it with nibabel, {_NPY}"),
+    ("a GIFTI surface", ".gii .gii.gz", None, f"open it with nibabel, {_NPY}"),
     ("a microscope's own file", ".czi .nd2 .lif .lsm .oib", None, "export it as TIFF"),
     (
         "a camera's own file",
@@ -62,7 +72,7 @@ _UNREAD = (
     ("a PyTorch file", ".pt .pth .safetensors", None, f"load it, {_NPY}"),
     ("Octave's own format", "", rb"# Created by Octave|Octave-1-[LB]", "in Octave, use save -v7"),
     ("a spreadsheet", ".xls .xlsb .ods .numbers", rb"\xd0\xcf\x11\xe0", "save it as .xlsx or CSV"),
-    ("a table of SPSS, Stata or SAS", ".sav .dta .sas7bdat", rb"\$FL[23]", _CSV),
+    ("a table of SPSS, Stata or SAS", ".sav .zsav .dta .sas7bdat .xpt", rb"\$FL[23]", _CSV),
     ("an archive", ".zip .tar .tar.gz .tgz .7z .rar .gz .bz2 .xz", None, "unpack it"),
     ("a pointer of Git LFS", "", rb"version https://git-lfs", "fetch the data with git lfs pull"),
 )
@@ -107,14 +117,20 @@ def unread_kind(path: Path) -> str | None:
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        first_bytes = file.read(132)
+        start = file.read(1024)
     by_name = None
     for kind, endings, pattern, remedy in _UNREAD:
         message = f"{path} is {kind}, which multiway does not read. To use it, {remedy}."
-        if pattern and re.match(pattern, first_bytes, re.DOTALL):
+        if pattern and re.match(pattern, start, re.DOTALL):
             return message
         if path.name.lower().endswith(tuple(endings.split())):
-            by_name = message
+            by_name = by_name or message
+    # Text has no control characters, apart from the zeros in UTF-16.
+    if suffix(path) in EXPORT_SUFFIXES and re.match(rb"(?s)(?!\xff\xfe|\xfe\xff).*[\0-\10]", start):
+        return (
+            f"{path} is binary, and multiway reads only text with this ending. If it has a header, "
+            f"such as a .vhdr file, give that. Otherwise {_CSV}, or use numpy.fromfile {_NPY}."
+        )
     return by_name
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from multiway._base.types import Values
-from multiway.io._formats.files import InputError
+from multiway.io._formats.files import InputError, suffix
 from multiway.io._formats.stored import Stored
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm", ".webp")
@@ -24,7 +24,15 @@ _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "
 
 
 def list_image(path: Path, files: ExitStack) -> dict[str, Stored]:
-    image = files.enter_context(Image.open(path))
+    try:
+        image = files.enter_context(Image.open(path))
+    except Image.UnidentifiedImageError:
+        if suffix(path) not in (".tif", ".tiff"):
+            raise
+        raise InputError(
+            f"{path} is not a TIFF image that Pillow reads. If it has many bands or 64-bit values, "
+            "open it with tifffile, and save the array with numpy.save."
+        ) from None
     # The other pictures in a camera's JPEG are previews and depth maps.
     n_pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
     mode = image.palette.mode if image.mode == "P" and image.palette else image.mode

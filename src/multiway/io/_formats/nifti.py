@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def list_volume(path: Path, files: ExitStack) -> dict[str, Stored]:
     dtype = data.dtype if (data.slope, data.inter) == (1, 0) else np.dtype(float)
     stored = Stored(shape, dtype, lambda: np.asarray(data), data_files=(data_file,))
     if not hasattr(image, "affine"):  # CIFTI: a matrix of maps by places, and no grid
-        return {"": stored}
+        return {"": replace(stored, axes=_cifti_axes(header))}
     affine, notes = image.affine.tolist(), []
     space = {"affine": affine, "sform_code": _ALIGNED, "qform": affine, "qform_code": 0}
     units = int(header["xyzt_units"]) if "xyzt_units" in header else _MM
@@ -65,6 +66,36 @@ def list_volume(path: Path, files: ExitStack) -> dict[str, Stored]:
     }
 
 
+def _cifti_axes(header: Any) -> Axes:
+    from nibabel import cifti2
+
+    axes: list[Axis] = []
+    for given in map(header.get_axis, sorted(header.mapped_indices)):
+        if isinstance(given, cifti2.SeriesAxis):
+            is_time = given.unit == "SECOND" and given.step > 0
+            axis = Axis("time", given.time, "s") if is_time else Axis("series")
+        elif isinstance(given, cifti2.BrainModelAxis):
+            structures = tuple((name, len(part)) for name, _, part in given.iter_structures())
+            axis = _grayordinates(structures, np.c_[given.vertex, given.voxel].tobytes())
+        elif isinstance(given, cifti2.ParcelsAxis):
+            axis = Axis("parcel", given.name)
+        else:
+            axis = Axis("map", given.name if len(set(given.name)) == len(given) > 1 else None)
+        is_repeated = any(other.name == axis.name for other in axes)
+        axes.append(replace(axis, name=f"{axis.name}_2") if is_repeated else axis)
+    return tuple(axes)
+
+
+# The labels take 30 times the memory of a map, so the files of a folder share them.
+@lru_cache(maxsize=1)
+def _grayordinates(structures: tuple[tuple[str, int], ...], places: bytes) -> Axis:
+    """Label each place by its structure, and its vertex or else its voxel. The other is -1."""
+    names = [name.removeprefix("CIFTI_STRUCTURE_") for name, n in structures for _ in range(n)]
+    rows = np.frombuffer(places, int).reshape(-1, 4).tolist()
+    indices = (",".join(str(index) for index in row if index >= 0) for row in rows)
+    return Axis("grayordinate", np.array(list(map("{} {}".format, names, indices))))
+
+
 def _partner(path: Path, ending: str) -> Path:
     stem = without_suffix(path.name)
     is_upper = path.name.removeprefix(stem).isupper()
@@ -77,6 +108,9 @@ def _check_pair(path: Path) -> None:
     if other != ending and not _partner(path, other).exists():
         remedy = f"put {_partner(path, other).name} beside it"
         raise InputError(unread_kind(path) or f"{path} is half of an Analyze pair: {remedy}.")
+    foreign = unread_kind(_partner(path, ".hdr"))  # ENVI has the same pair of endings
+    if foreign:
+        raise InputError(foreign)
 
 
 def is_sidecar(path: Path) -> bool:

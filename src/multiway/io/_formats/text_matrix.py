@@ -6,6 +6,7 @@ import re
 import warnings
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._data.axes import Axes, Axis
+from multiway._data.axes import Axis
+from multiway._data.ids import names_ids
 from multiway.io._formats.cells import (
     NO_VALUE,
     both_readings,
@@ -45,9 +47,19 @@ _ROW_NAME = re.compile(
 def list_text(path: Path, files: ExitStack) -> dict[str, Stored]:
     values = _plain_numbers(path)
     stored = _guess_margins(values) if values is not None else _read_cells(path, _rows(path))
+    stored = _unstacked(stored)
     if stored.axes is None:
         _check_first_row(path, stored.read())
     return {"": stored} | ({WHOLE: replace(stored.whole, part=True)} if stored.whole else {})
+
+
+def without_heading(path: Path, side: Axis) -> Axis:
+    """Return the rows of one sample's matrix. They are no ids, and its corner may name it."""
+    if side.labels is None or side.name in (*_SCALE_NAME.groupindex, "scan"):
+        return side
+    if side.is_numeric and len(side.labels) > 1:
+        return replace(side, name=None)
+    return _axis(path, side.labels.astype(str).tolist())
 
 
 def read_axis_labels(path: Path, size: int) -> Values:
@@ -60,16 +72,6 @@ def read_axis_labels(path: Path, size: int) -> Values:
         cells = cells[1:]
     labels = _axis(path, cells).labels
     return np.array(cells) if labels is None else labels
-
-
-def check_target_is_apart(path: Path, axes: Axes | None, target: str) -> None:
-    """Refuse a table of samples that still has the target among its columns."""
-    labels = axes[0].labels if axes and len(axes) == 1 and not is_number(target) else None
-    if labels is not None and name_key(target) in map(name_key, labels.astype(str).tolist()):
-        raise InputError(
-            f"{path} has the target {target} among its columns, so a model would only copy it. "
-            "Save the samples without that column."
-        )
 
 
 def _plain_numbers(path: Path) -> Values | None:
@@ -104,10 +106,13 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
     kept = ~is_text
     if has_top and 2 * is_word[0, 1:].sum() < len(kept) - 1:
         # Beside wavelengths, a column with a name is something else, such as the target.
-        _check_header(path, cells[0], np.isfinite(values[0]), kept)
+        _check_header(path, cells[0], values, kept)
         kept &= np.isfinite(values[0])
     elif has_top and len(kept) > 1:
-        kept[0] &= not (_names_side(corner) or _is_scale(values[1:, 0], values[1:, 1:].T))
+        are_ids = names_ids(corner) and all(row[0].isdecimal() for row in cells[1:])
+        kept[0] &= not (
+            are_ids or _names_side(corner) or _is_scale(values[1:, 0], values[1:, 1:].T)
+        )
     slips = np.argwhere(is_word[top:] & kept)
     if slips.size or not kept.any():
         row, column = slips[0] + (top, 0) if slips.size else (top, 0)
@@ -123,7 +128,7 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
     if has_top:
         top_axis = _axis(path, [c for c, keep in zip(cells[0], kept, strict=True) if keep])
     if not kept[0]:
-        side_axis = _axis(path, [row[0] for row in cells[top:]], cells[0][0] if top else "")
+        side_axis = _side(path, [row[0] for row in cells[top:]], cells[0][0] if top else "")
     notes.append(f"Took the first {_margins(has_top, not kept[0])} as labels.")
     others = [cells[0][k] if top else k + 1 for k in np.flatnonzero(~kept) if k]
     if others:
@@ -131,8 +136,17 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
     return replace(Stored.of(values[top:, kept]), axes=(side_axis, top_axis), notes=tuple(notes))
 
 
-def _check_header(path: Path, header: list[str], is_label: Values, has_numbers: Values) -> None:
-    """Warn of headings that lie among the numbers of a header, or nearly spell one."""
+def _check_header(path: Path, header: list[str], values: Values, has_numbers: Values) -> None:
+    """Refuse numbers without a heading. Warn of headings that may be damaged wavelengths."""
+    is_label, side = np.isfinite(values[0]), values[1:, 0]
+    # An index or a scale along the side needs no heading.
+    is_side = _is_monotonic(side) or not (np.nan_to_num(side) % 1).any()
+    for k in np.flatnonzero(has_numbers & np.isfinite(values[1:]).any(axis=0)).tolist():
+        if name_key(header[k]) in (*NO_VALUE, f"unnamed: {k}") and (k or not is_side):
+            raise InputError(
+                f"{path}: column {k + 1} has numbers but no heading. Give it its wavelength, or "
+                "the like, if it belongs to the matrix, and otherwise a name."
+            )
     places = np.flatnonzero(is_label)
     damaged = [
         f"{k + 1} ({header[k][:20]!r})"
@@ -261,10 +275,23 @@ def _is_header(values: Values, is_name: Values, is_text: Values, corner: str) ->
     if is_name.any():
         return len(line) > 2 and _is_monotonic(line)
     if is_text[0]:
-        return _names_side(corner) or _is_scale(line, rest, loosely=True)
+        return _names_side(corner) or names_ids(corner) or _is_scale(line, rest, loosely=True)
     # An empty corner may also be a missing value.
     is_ordered = _is_monotonic(line) and _is_monotonic(values[1:, 0]) and min(rest.shape) > 1
     return not corner and (is_ordered or _is_scale(line, rest, loosely=True))
+
+
+def _side(source: Path, cells: list[str], heading: str) -> Axis:
+    """Return the axis of the rows: a scale, or else their ids under the name of their column."""
+    if _scale_name(heading)[0]:
+        return _axis(source, cells, heading)
+    # A corner such as em/ex is about both modes.
+    name = None if re.fullmatch(r"|unnamed: 0|.*[/\\].*", name_key(heading)) else heading
+    if all(re.fullmatch(r"0|[1-9]\d{0,17}", cell) for cell in cells):
+        return Axis(name, np.array(list(map(int, cells))))
+    if len(cells) < 2 or names_ids(heading) or all(map(str.isdecimal, cells)):
+        return Axis(name, np.array(cells))
+    return replace(_axis(source, cells), name=name)
 
 
 def _axis(source: Path, cells: list[str], heading: str = "") -> Axis:
@@ -303,6 +330,51 @@ def _guess_margins(values: Values) -> Stored:
     )
     note = f"Took the first {_margins(top, side)} as labels, such as wavelengths or times."
     return replace(Stored.of(values[rows, columns]), axes=axes, notes=(note,), whole=whole)
+
+
+def _unstacked(stored: Stored) -> Stored:
+    """Return scans that lie one below another without their coordinates, and as rows if alike."""
+    values, (side, top) = stored.read(), stored.axes or (Axis(), Axis())
+    margin = [] if side.labels is None else [side.labels]
+    # Coordinates come first, as in subject, excitation, emission; the last column holds values.
+    leading = [*margin, *values.T[:-1]][:3]
+    for k, line in enumerate(leading):
+        starts = _scan_starts(line, values[:, -1])
+        if not starts:
+            continue
+        scans = np.split(line, starts)
+        # In a wide table, whose rows may be samples, a class or a trial's number repeats too.
+        is_counter = line.min() in (0, 1) and abs(line[1] - line[0]) == 1
+        is_wide = len(margin) + values.shape[1] > 3
+        # A column that changes only between the scans tells which is which.
+        tags = [set(np.flatnonzero(c[1:] != c[:-1]) + 1) <= set(starts) for c in leading]
+        if not all(tags[:k]) or (is_wide and (is_counter or k < len(margin))):
+            continue
+        first = k + 1 + sum(takewhile(bool, tags[k + 1 :])) - len(margin)
+        data, names = values[:, first:], None if top.labels is None else top.labels[first:]
+        along = side if k < len(margin) else Axis(labels=line)
+        axes = [along, Axis(labels=names)]
+        if all(np.array_equal(scan, scans[0]) for scan in scans):
+            options = [c[[0, *starts]] for c, is_tag in zip(leading, tags, strict=True) if is_tag]
+            labels = next((c for c in options if len(set(c)) == len(c)), range(1, len(scans) + 1))
+            data = data.reshape(len(scans), len(scans[0]), -1)
+            axes[:1] = Axis("scan", np.array(labels)), replace(along, labels=scans[0])
+        if data.shape[-1] == 1:
+            data, axes = data[..., 0], axes[:-1]
+        notes = (*stored.notes, f"Took the rows as {len(scans)} scans, one below another.")
+        return replace(Stored.of(data), axes=tuple(axes), notes=notes, whole=stored.whole or stored)
+    return stored
+
+
+def _scan_starts(line: Values, measured: Values) -> list[int]:
+    """Return the rows at which a column goes back to run along a scale again, if that is all."""
+    if line.dtype.kind == "U" or len(line) < 6:
+        return []
+    rises = line[1:] > line[:-1]
+    starts: list[int] = (np.flatnonzero(rises != rises[0]) + 1).tolist()
+    runs = zip(np.split(line, starts), np.split(measured, starts), strict=True)
+    are_scales = (_is_scale(run, rest[np.newaxis], loosely=True) for run, rest in runs)
+    return starts if starts and all(are_scales) else []
 
 
 def _is_scale(line: Values, rest: Values, *, loosely: bool = False) -> bool:

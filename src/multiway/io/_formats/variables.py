@@ -12,26 +12,40 @@ from typing import IO, Any
 
 import numpy as np
 
-from multiway.io._formats.containers import list_hdf5, list_netcdf, list_zarr
-from multiway.io._formats.files import InputError, is_zarr, reading, suffix, unread_kind
+from multiway.io._formats.containers import NETCDF_SUFFIXES, list_hdf5, list_netcdf, list_zarr
+from multiway.io._formats.files import (
+    EXPORT_SUFFIXES,
+    TABLE_SUFFIXES,
+    InputError,
+    is_zarr,
+    reading,
+    suffix,
+    unread_kind,
+)
 from multiway.io._formats.images import IMAGE_SUFFIXES, list_image
 from multiway.io._formats.matlab import list_matlab
-from multiway.io._formats.nifti import VOLUME_SUFFIXES, list_volume
+from multiway.io._formats.nifti import VOLUME_SUFFIXES, is_sidecar, list_volume
 from multiway.io._formats.recordings import RECORDING_SUFFIXES, list_recording
 from multiway.io._formats.stored import PICKLED, Stored
 from multiway.io._formats.text_matrix import list_text
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs")
-NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+TEXT_SUFFIXES = (*TABLE_SUFFIXES, *EXPORT_SUFFIXES)
 """Of files that hold a matrix, or else labels or notes."""
+
+
+def is_readable(path: Path) -> bool:
+    """Tell whether the file can be read by itself. A binary .dat is some header's data."""
+    if suffix(path) in EXPORT_SUFFIXES:
+        return unread_kind(path) is None
+    return suffix(path) in FORMATS and not is_sidecar(path)
 
 
 @contextmanager
 def open_variables(path: Path) -> Iterator[dict[str, Stored]]:
     """Yield the file's arrays, which can be read until the block ends."""
     ending = ".zarr" if is_zarr(path) else suffix(path)
-    if ending not in FORMATS:
+    if ending not in FORMATS or (ending in EXPORT_SUFFIXES and unread_kind(path)):
         raise InputError(
             unread_kind(path)
             or f"{path} does not have the ending of a format that can be read. Use one of "

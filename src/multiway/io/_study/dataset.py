@@ -16,6 +16,7 @@ from multiway._base.names import split_names
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Indices, Values
 from multiway._data.axes import Axes
+from multiway._data.copies import check_target_is_apart
 from multiway._data.covariates import Columns, find_levels
 from multiway._data.ids import names_people, sample_ids
 from multiway._data.labelled import Labelling, labelled
@@ -26,7 +27,6 @@ from multiway._fitting.grouping.decision import INDEPENDENT, says_none
 from multiway._fitting.task import TASKS
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher
-from multiway.io._formats.text_matrix import check_target_is_apart
 from multiway.io._options import Options
 from multiway.io._study import columns
 from multiway.io._study.reading import read_source
@@ -74,6 +74,8 @@ class Dataset:
         Where each sample is from, whatever was shuffled or left out: its "row" among those read,
         from 1; its "id"; the "name" of its file; and in a study its "subject", "session", "run"
         and "onset".
+    edge_fill : ndarray of shape (n_0, ...), or None
+        As in `Mask`, which `attach` gives it to.
     """
 
     X: Values | Samples | list[Values]
@@ -88,6 +90,7 @@ class Dataset:
     epocher: Epocher | None = None
     origins: Columns = field(default_factory=dict)
     columns: Columns = field(default_factory=dict)
+    edge_fill: Values | None = None
 
     @property
     def sfreq(self) -> float | None:
@@ -101,7 +104,7 @@ class Dataset:
         """
         mask = self.reading.get("mask")
         if mask is not None:
-            model = with_mask(model, mask, self.axes)
+            model = with_mask(model, mask, self.axes, self.edge_fill)
         return model if self.epocher is None else prefixed(self.epocher, model)
 
     def __repr__(self) -> str:
@@ -123,7 +126,8 @@ def read_dataset(
     """Read samples with their labels, groups and covariates, as the command line does.
 
     Each keyword is the flag of the same name, and errors call it so: `sample_axis` is
-    `--sample-axis`. A column is named in any case, or by its number from 1. NaN in X is kept.
+    `--sample-axis`. A column is named in any case, or by its number from 1. NaN in X is kept,
+    for `Mask` or `TensorImputer` to deal with.
 
     Parameters
     ----------
@@ -242,6 +246,7 @@ def load_dataset(
     *,
     shuffle_seed: int | None = None,
     recentre: str | None = None,
+    for_fit: bool = False,
     prepare: Callable[[LoadedSamples], LoadedSamples] = lambda samples: samples,
 ) -> Dataset:
     """Read a source. `prepare` may move or check the samples while they have the file's order."""
@@ -253,8 +258,6 @@ def load_dataset(
     has_events = samples.labels is not None
     takes_events = has_events and source.target is None and not source.free_columns(table)
     targets = [table.find("event")] if takes_events else source.target_columns(table)
-    for name in targets:
-        check_target_is_apart(source.x, samples.axes, name)
     is_events = has_events and targets == ["event"] and "event" not in candidates(table)
     used = [*targets, *find_columns(table, source.group_columns), *source.covariate_columns(table)]
     needed = used + find_columns(table, source.within) + find_columns(table, recentre)
@@ -281,6 +284,9 @@ def load_dataset(
         y, groups = y[rows], None if groups is None else groups[rows]
         covariates = {name: column[rows] for name, column in covariates.items()}
     table = take(table, rows)
+    if samples.shape is not None:
+        is_fault = for_fit or source.labels == source.x
+        check_target_is_apart(source.x, X, samples.axes, y, titles, refuse_copy=is_fault)
     within = columns.read_within(source, table, targets)
     others = columns.unused_columns(source, table, used)
     people = {name: ids for name, ids in samples.ids.items() if names_people(name)}
@@ -337,6 +343,7 @@ def load_dataset(
         reading=reading,
         axes=samples.axes,
         epocher=epocher,
+        edge_fill=samples.edge_fill,
         origins=_origins(source, samples, table, present[rows], targets),
     )
 

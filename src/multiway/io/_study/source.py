@@ -26,7 +26,7 @@ from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
 from multiway.io._study.members import is_pattern
-from multiway.io._tables.reading import VECTOR_SUFFIXES, read_labels
+from multiway.io._tables.reading import holds_vectors, read_labels
 from multiway.io._tables.table import (
     Table,
     all_cells,
@@ -80,7 +80,12 @@ class Source(Options):
 
     def with_own_labels(self) -> Source:
         """Without a table, take the labels from X if its format can hold them."""
-        if self.labels or suffix(self.x) not in {*VECTOR_SUFFIXES} - {".npy"} or is_pattern(self.x):
+        if (
+            self.labels
+            or not holds_vectors(self.x)
+            or suffix(self.x) == ".npy"
+            or is_pattern(self.x)
+        ):
             return self
         return replace(self, labels=self.x, labels_given=False)
 
@@ -222,11 +227,11 @@ class Source(Options):
 
     def warn_of_table_format(self) -> None:
         """Point out the flags that the table has no use for."""
-        ending = "" if self.labels is None else suffix(self.labels)
+        is_text = self.labels and suffix(self.labels) != ".xlsx" and not holds_vectors(self.labels)
         for name in self._table_format():
             if self.labels is None:
                 warn(f"--{name} has no effect: it is for a table of labels, and there is none.")
-            elif name in ("delimiter", "encoding") and ending in (".xlsx", *VECTOR_SUFFIXES):
+            elif name in ("delimiter", "encoding") and not is_text:
                 warn(f"--{name} has no effect: it is for text, and {self.labels} is none.")
 
     def read_table(self, path: Path, counts: Collection[int] = ()) -> Table:
@@ -236,7 +241,7 @@ class Source(Options):
         columns = (self.target, self.group_columns, self.within, self.covariates, self.categorical)
         named = [self.files, None if says_none(self.id) else self.id]
         named += [*chain.from_iterable(map(_spellings, columns))]
-        if self.target is None and suffix(path) in VECTOR_SUFFIXES:
+        if self.target is None and holds_vectors(path):
             # Vectors differ in length, and a usual name picks the right ones unless, as FieldTrip's
             # `label` does, it names the channels.
             with suppress(ValueError):

@@ -13,17 +13,22 @@ from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._formats.cells import cell_from, name_key, quoted
-from multiway.io._formats.files import InputError, existing, suffix
+from multiway.io._formats.containers import NETCDF_SUFFIXES
+from multiway.io._formats.files import InputError, existing, is_zarr, suffix
 from multiway.io._formats.rows import TableClues, read_sheets
 from multiway.io._formats.stored import Stored, list_arrays, vector_labels, words
-from multiway.io._formats.variables import HDF5_SUFFIXES, NETCDF_SUFFIXES, open_variables
+from multiway.io._formats.variables import HDF5_SUFFIXES, open_variables
 from multiway.io._tables.headers import build_table
 from multiway.io._tables.table import MATRIX_COLUMN, Table, matrix_of, named_columns
 
-VECTOR_SUFFIXES = (".mat", ".npz", ".npy", *HDF5_SUFFIXES, *NETCDF_SUFFIXES)
-
 _MOST_COLUMNS = 1000
 _MOST_OFFERED = 40
+
+
+def holds_vectors(path: Path) -> bool:
+    """Tell whether the file is one of arrays, whose vectors are the columns of a table."""
+    endings = (".mat", ".npz", ".npy", *HDF5_SUFFIXES, *NETCDF_SUFFIXES)
+    return suffix(path) in endings or is_zarr(path)
 
 
 def read_table(
@@ -121,7 +126,7 @@ def read_labels(
         raise ValueError(f"{path}: --decimal must be '.' or ','; got {clues.decimal!r}.")
     if clues.header not in (None, True, False) or type(clues.header) is int:
         raise ValueError(f"{path}: header must be True, False or None; got {clues.header!r}.")
-    if path.name.lower().endswith(VECTOR_SUFFIXES):
+    if holds_vectors(path):
         return _vector_table(path, clues)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path of the label table.")
@@ -176,7 +181,7 @@ def read_vectors(path: Path, clues: TableClues) -> dict[str, Values]:
 def column_titles(path: Path, columns: list[str]) -> list[str]:
     """Return what the file calls the columns of a matrix y, in `y_names` or `target_names`."""
     parts = list(filter(None, map(MATRIX_COLUMN.fullmatch, columns)))
-    if suffix(path) not in VECTOR_SUFFIXES or len(parts) < len(columns):
+    if not holds_vectors(path) or len(parts) < len(columns):
         return columns
     matrix, *others = {part[1] for part in parts}
     places = [int(part[2]) for part in parts]
