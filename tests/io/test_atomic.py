@@ -85,3 +85,13 @@ def test_the_programs_own_handler_stays(tmp_path, handler):
         during = signal.getsignal(signal.SIGTERM)
     assert signal.signal(signal.SIGTERM, before) is handler
     assert (during is handler) == (handler is not signal.SIG_DFL)
+
+
+@posix
+def test_a_file_is_private_while_written_and_ordinary_afterwards(tmp_path):
+    (tmp_path / "ordinary").touch()
+    with atomic_path(tmp_path / "file") as temporary:
+        temporary.touch()
+        # Windows takes exactly 0o700 for a list of rights that the file would keep.
+        assert temporary.parent.stat().st_mode & 0o1777 == 0o1700
+    assert (tmp_path / "file").stat().st_mode == (tmp_path / "ordinary").stat().st_mode

@@ -31,7 +31,7 @@ def available() -> float:
             if limit != psutil.RLIM_INFINITY:
                 limits.append(limit - taken)
         with suppress(OSError, ValueError):
-            limits.append(int(_CONTAINER_LIMIT.read_text()) - (used.rss - used.shared))
+            limits.append(int(_CONTAINER_LIMIT.read_text("ascii")) - (used.rss - used.shared))
     return max(0.0, min(limits))
 
 

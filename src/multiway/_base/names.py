@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
@@ -29,6 +30,14 @@ def first_few(items: Iterable[Any], most: int = 8) -> str:
     """List the first few items."""
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+def legible(text: str) -> str:
+    """Mend the bytes of a file's name that Python could not decode, which no encoding can write.
+
+    They are read as UTF-8 if they are that, and are otherwise spelt out, as in caf\\xe9.
+    """
+    return text.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")
 
 
 def listed(items: Iterable[str]) -> str:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from multiway import __version__
+from multiway._base.names import legible
 from multiway._cli import commands
-from multiway._cli.console import talking
+from multiway._cli.console import escape_unwritable, talking
 from multiway._cli.reproduce import reproduce
 
 
@@ -37,6 +38,7 @@ def build_app() -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for bad input."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    escape_unwritable()
     try:
         command, bound, unparsed = build_app().parse_args(
             arguments, exit_on_error=False, print_error=False
@@ -51,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("multiway: interrupted", file=sys.stderr)
         return 130
     except (CycloptsError, ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"multiway: error: {_explain(error)}", file=sys.stderr)
+        print(f"multiway: error: {legible(_explain(error))}", file=sys.stderr)
         return 2
     return 0
 

@@ -285,4 +285,6 @@ def _predictions_text(result: "Result[PredictionRecord]") -> str:
         return "\n".join([*lines, f"Wrote {count} predictions to {result.written[0]}"])
     for line in lines:
         console.say(line)
-    return to_csv(columns).removesuffix("\n")
+    table = to_csv(columns)
+    console.keep_exact(table)
+    return table.removesuffix("\n")

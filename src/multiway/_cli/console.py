@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import logging
 import os
@@ -11,17 +12,40 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from multiway._base.names import legible
 from multiway._workflow import log
 
 if TYPE_CHECKING:
     from multiway._workflow.outputs import RecordType, Result
 
 
+def escape_unwritable() -> None:
+    """Spell out what the streams' encoding lacks, as in \\u03b1, instead of failing.
+
+    Windows gives redirected output an encoding such as cp1252.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def keep_exact(table: str) -> None:
+    """Make redirected output able to hold a table, in which an escape would be another label."""
+    stream = sys.stdout
+    if not isinstance(stream, io.TextIOWrapper) or stream.isatty():
+        return
+    if table.encode(stream.encoding, "replace").decode(stream.encoding) != table:
+        say(f"The table is written in UTF-8, since {stream.encoding} lacks some of its characters.")
+        stream.reconfigure(encoding="utf-8")
+        # As with --out, a byte-order mark tells Excel.
+        stream.write("\N{ZERO WIDTH NO-BREAK SPACE}")
+
+
 def say(message: str) -> None:
     """Print a line above any progress bar."""
     from tqdm import tqdm
 
-    tqdm.write(message, sys.stderr)
+    tqdm.write(legible(message), sys.stderr)
 
 
 class _Progress(logging.Handler):
@@ -81,7 +105,7 @@ def wrote(result: Result[Any]) -> list[str]:
 
 def _print(text: str) -> None:
     try:
-        print(text, flush=True)
+        print(legible(text), flush=True)
     except OSError as error:
         # Python flushes once more when it exits, and that would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -61,6 +61,7 @@ def reproduce(
     from multiway._base import threads
     from multiway._experiments.base import Options
     from multiway._report.spreadsheets import write_table
+    from multiway._workflow.guard import unread
     from multiway._workflow.outputs import Result, check_paths, write_all
     from multiway.io._atomic import write_bytes
 
@@ -68,8 +69,9 @@ def reproduce(
     run = getattr(importlib.import_module(f"multiway._experiments.{module}"), name)
     table, figure = out / f"{experiment}.csv", out / f"{experiment}.png"
     out.mkdir(parents=True, exist_ok=True)
-    check_paths({"The table": table, "The figure": figure}, [])
-    with threads.limited():
+    outputs = {"The table": table, "The figure": figure}
+    check_paths(outputs, [data] if data and data.is_file() else [])
+    with threads.limited(), unread(list(outputs.items())):
         outcome = run(Options(full=full, data=data, seed=seed, n_jobs=jobs, verbose=True))
     columns = {key: [row[key] for row in outcome.rows] for key in outcome.rows[0]}
     image = io.BytesIO()

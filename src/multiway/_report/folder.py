@@ -10,11 +10,13 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from multiway._base.names import first_few
 from multiway._report.spreadsheets import table_bytes
+from multiway._report.swapping import Writer, replace_together
 from multiway.io._atomic import write_bytes
 
 CONTENTS, PAGE, METHODS, FIGURES = "contents.csv", "report.html", "methods.txt", "figures"
@@ -32,19 +34,25 @@ class File(NamedTuple):
     content: bytes
 
 
-def check_beside(folder: Path, inputs: Sequence[Path], outputs: Sequence[Path | None]) -> None:
-    """Refuse a folder among the samples, and other outputs that would take a name of its own."""
-    for source in inputs:
-        if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
-            raise ValueError(f"--results {folder} is among the samples; write it outside {source}.")
-    taken = [(folder / name).resolve() for name in ("", CONTENTS, *_NAMES)]
-    for path in (*inputs, *outputs):
-        if path is not None and path.resolve() in taken:
+def name_in(folder: Path, path: Path) -> str | None:
+    """Return the name within the folder of a file that is to be written there."""
+    real, root = path.resolve(), folder.resolve()
+    is_special = path.exists() and not path.is_file()
+    is_inside = real.is_relative_to(root) and not is_special
+    return real.relative_to(root).as_posix() if is_inside else None
+
+
+def earlier_files(folder: Path) -> list[Path]:
+    """Return the files that a run will replace or remove."""
+    return [folder / name for name in _earlier(folder)]
+
+
+def check(folder: Path, others: Sequence[Path]) -> None:
+    """Refuse a folder that cannot be written, or where a file or another output is in the way."""
+    for path in others:
+        # On macOS, names that differ only in case are one file.
+        if (name_in(folder, path) or "").lower() in (".", CONTENTS, FIGURES, *_NAMES):
             raise ValueError(f"--results {folder} writes its own {path}; choose another name.")
-
-
-def check(folder: Path) -> None:
-    """Refuse a folder that cannot be written, or in which a file of the user's is in the way."""
     nearest = folder if os.path.lexists(folder) else folder.parent
     for path in (nearest, folder / FIGURES):
         if os.path.lexists(path) and not path.is_dir():
@@ -56,26 +64,27 @@ def check(folder: Path) -> None:
     _earlier(folder)
 
 
-def write(folder: Path, files: Mapping[str, File]) -> None:
-    """Write the files, and remove those of an earlier run, which would pass for this one's."""
-    rows = _earlier(folder)
-    (folder / FIGURES).mkdir(parents=True, exist_ok=True)
-    try:
-        for name, (about, content) in files.items():
-            write_bytes(folder / name, content)
-            rows[name] = [name, about, hashlib.sha256(content).hexdigest()]
-        for name in set(rows) - set(files):
-            (folder / name).unlink()
-            del rows[name]
-    finally:
-        # After a failure too, so that the next run knows these files for its own.
-        listed = [rows[name] for name in dict.fromkeys([*files, *rows]) if name in rows]
-        columns = {key: [row[k] for row in listed] for k, key in enumerate(_HEADER)}
-        write_bytes(folder / CONTENTS, table_bytes(columns))
+def write(folder: Path, files: Mapping[str, File], others: Mapping[Path, Writer]) -> None:
+    """Replace an earlier run by these files, and by the other outputs that lie in the folder."""
+    rows = [
+        [name, about, hashlib.sha256(content).hexdigest()]
+        for name, (about, content) in files.items()
+    ]
+    listing = table_bytes({key: [row[k] for row in rows] for k, key in enumerate(_HEADER)})
+    contents = {CONTENTS: listing} | {name: file.content for name, file in files.items()}
+    writers: dict[str, Writer] = {
+        name: partial(write_bytes, content=content) for name, content in contents.items()
+    }
+    inside = {name_in(folder, path) or path.name: writer for path, writer in others.items()}
+    # The listing is the last to leave and the first to come, so the next run knows whatever a kill
+    # leaves. The page is there only while all the rest is.
+    page = writers.pop(PAGE)
+    earlier = _earlier(folder) + [name for name in inside if (folder / name).exists()]
+    replace_together(folder, writers | inside | {PAGE: page}, earlier, FIGURES)
 
 
-def _earlier(folder: Path) -> dict[str, list[str]]:
-    """Return the row of each file that an earlier run left, and refuse any that it did not."""
+def _earlier(folder: Path) -> list[str]:
+    """Return the files that an earlier run left, and refuse any in the way that it did not."""
     rows: dict[str, list[str]] = {}
     foreign = [CONTENTS] if os.path.lexists(folder / CONTENTS) else []
     with suppress(OSError, ValueError, csv.Error):
@@ -90,9 +99,10 @@ def _earlier(folder: Path) -> dict[str, list[str]]:
     if foreign:
         raise ValueError(
             f"--results {folder} holds {first_few(foreign)}, which multiway did not write, or "
-            "which changed since. Move that away, or choose another folder."
+            "which changed since. Move that away, delete it if an interrupted run left it, or "
+            "choose another folder."
         )
-    return {name: rows[name] for name in present}
+    return [*present, CONTENTS] if (folder / CONTENTS).exists() else present
 
 
 def _is_unchanged(path: Path, row: list[str] | None) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from multiway._base.extras import require
+from multiway._base.names import legible
 from multiway.io._atomic import write_bytes
 from multiway.io._formats.files import suffix
 from multiway.io._formats.variables import FORMATS, TEXT_SUFFIXES
@@ -48,7 +49,7 @@ def write_table(columns: dict[str, list[Any]], path: Path) -> None:
 def table_bytes(columns: dict[str, list[Any]], delimiter: str = ",") -> bytes:
     text = to_csv(columns, delimiter)
     # Excel reads accents as UTF-8 only after a byte-order mark.
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig", "replace")
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
 def to_csv(columns: dict[str, list[Any]], delimiter: str = ",") -> str:
@@ -56,7 +57,7 @@ def to_csv(columns: dict[str, list[Any]], delimiter: str = ",") -> str:
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
     writer.writerows(map(_inert, row) for row in _rows(columns))
-    return text.getvalue()
+    return legible(text.getvalue())
 
 
 def _rows(columns: dict[str, list[Any]]) -> list[Iterable[object]]:
@@ -82,7 +83,9 @@ def _workbook(columns: dict[str, list[Any]], path: Path) -> bytes:
                 value = str(value)
             if isinstance(value, str) and ILLEGAL_CHARACTERS_RE.search(value):
                 raise ValueError(f"{path} was not written: no cell can hold {value!r}. Use .csv.")
-            cell = book.active.cell(row, column, value)
+            cell = book.active.cell(
+                row, column, legible(value) if isinstance(value, str) else value
+            )
             if isinstance(value, str):
                 # Otherwise =1+1 is a formula, and #N/A an error.
                 cell.data_type, cell.number_format = "s", "@"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from sklearn.base import BaseEstimator
 
+from multiway._base.names import legible
 from multiway._base.warnings import noted
 from multiway._evaluation import formatting
 from multiway._evaluation.results import Comparison, Evaluation
@@ -25,6 +26,7 @@ from multiway._report.methods import Methods
 from multiway._report.paths import without_folders
 from multiway._report.record import Origins, Record
 from multiway._report.spreadsheets import table_bytes
+from multiway._report.swapping import Writer
 from multiway.inspection import Significance, Stability, activation_pattern
 from multiway.inspection._export import entries_of
 from multiway.inspection._model import effective_coefficients
@@ -59,10 +61,11 @@ class WriteUp:
     def write_page(self, path: Path) -> None:
         write_bytes(path, self._page)
 
-    def write_folder(self, path: Path) -> None:
+    def write_folder(self, path: Path, others: Mapping[Path, Writer]) -> None:
+        """Write the folder of results, together with the other outputs that lie in it."""
         methods = self._methods
         parts = [*map(_with_signs, methods.paragraphs), "References", *methods.references]
-        methods_text = ("\n\n".join(parts) + "\n").encode("utf-8", "replace")
+        methods_text = legible("\n\n".join(parts) + "\n").encode("utf-8")
         contents = {
             folder.PAGE: folder.File("The report.", self._page),
             folder.METHODS: folder.File("The methods, and their sources.", methods_text),
@@ -80,7 +83,7 @@ class WriteUp:
             name = f"{folder.FIGURES}/{'_'.join(image.title.lower().split())}"
             for kind, content in image.vectors.items():
                 contents[f"{name}.{kind}"] = folder.File(image.caption, content)
-        folder.write(path, contents)
+        folder.write(path, contents, others)
 
     @cached_property
     def _page(self) -> bytes:
@@ -99,7 +102,7 @@ class WriteUp:
             summary=summary,
             score_text=score_text,
         )
-        return page.encode("utf-8", "replace")
+        return legible(page).encode("utf-8")
 
     @cached_property
     def _methods(self) -> Methods:

@@ -22,7 +22,7 @@ from multiway._data.labelled import Labelling, labelled
 from multiway._estimators.pipelines import unwrap
 from multiway._fitting.grouping.decision import Grouping
 from multiway._fitting.grouping.sets import codes_of, crossed
-from multiway._report import describe_model, describe_score, folder, relevance
+from multiway._report import describe_model, describe_score, relevance
 from multiway._report.paths import without_folders
 from multiway._report.record import ModelSummary, Record, UnusualSample, plain
 from multiway._report.summary import headline
@@ -57,14 +57,10 @@ def fit(
     if not score and (shuffles.count or source.within):
         flag = "--permutations" if shuffles.count else "--within"
         raise ValueError(f"{flag} is about the score, so it cannot go with --no-score.")
-    if outputs.results is not None:
-        others = [outputs.model, outputs.report, outputs.coefficients]
-        folder.check_beside(outputs.results, source.paths, others)
-        folder.check(outputs.results)
-    outputs.check(source.paths)
+    files = outputs.check(source.paths)
     if choice.task and not (source.task or source.classes):
         study = replace(study, source=replace(source, task=choice.task))
-    with opened(study) as run:
+    with opened(study, files) as run:
         if not score and study.folds.folds != FoldOptions.folds:
             warn("--folds has no effect with --no-score. The tuning's folds are --inner-folds.")
         if not (outputs.n_resamples or outputs.results or shuffles.count):
@@ -106,8 +102,8 @@ def compare(
     report: Path | None = None,
 ) -> Result[Record]:
     """Score tensor models and flat baselines on the same folds."""
-    Outputs(report=report).check(study.source.paths)
-    with opened(study) as run:
+    files = Outputs(report=report).check(study.source.paths)
+    with opened(study, files) as run:
         _warn_of_seed(study.folds)
         log.info(f"Comparing on {headline(run.summary)}")
         comparison = scoring.compare_on(
@@ -171,12 +167,10 @@ def _fit_and_write(
     )
     return write_all(
         record,
-        # The other files may lie in that folder.
-        (outputs.results, partial(Path.mkdir, exist_ok=True)),
         (outputs.model, partial(multiway.save, model, metadata=metadata)),
         (outputs.coefficients, partial(write_coefficients, model, data.reading)),
         (outputs.report, write_up.write_page),
-        (outputs.results, write_up.write_folder),
+        results=(outputs.results, write_up.write_folder),
     )
 
 

@@ -6,19 +6,23 @@ import io
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy.io import savemat
 from sklearn.base import BaseEstimator
 
+from multiway._report import folder
+from multiway._report.swapping import Writer
+from multiway._workflow.guard import Named, check_apart
 from multiway.inspection._model import effective_coefficients, keeps_entries
 from multiway.io._atomic import write_bytes
 from multiway.io._formats.files import suffix
 from multiway.io._formats.nifti import write_nifti
+from multiway.io._model_files.archive import check_holds_no_data
 
-Writer: TypeAlias = Callable[[Path], object]
 RecordType = TypeVar("RecordType")
 
 _NIFTI = (".nii", ".nii.gz")
@@ -55,18 +59,29 @@ class Outputs:
     results: Path | None = None
     n_resamples: int = 0
 
-    def check(self, inputs: Sequence[Path]) -> None:
-        """Refuse what could not be written, before any long work."""
+    @property
+    def _files(self) -> dict[str, Path]:
         named = {"--out": self.model, "--report": self.report, "--coefficients": self.coefficients}
-        paths = {flag: path for flag, path in named.items() if path is not None}
+        return {flag: path for flag, path in named.items() if path is not None}
+
+    def check(self, inputs: Sequence[Path]) -> Named:
+        """Refuse what could not be written, before any long work. Return the files at stake."""
+        paths, earlier = self._files, []
+        if self.results is not None:
+            folder.check(self.results, list(paths.values()))
+            earlier = [("--results", path) for path in folder.earlier_files(self.results)]
+            check_apart([("--results", self.results), *earlier], inputs)
         check_paths(paths, inputs, new_folder=self.results)
         for flag, path in paths.items():
             if not path.name.lower().endswith(_ENDINGS[flag]):
                 raise ValueError(f"{flag} {path}: end the name in {' or '.join(_ENDINGS[flag])}.")
+        if self.model is not None:
+            check_holds_no_data(self.model)
         if self.n_resamples == 1:
             raise ValueError("--stability needs at least 2 resamples; 20 give a fair picture.")
         if self.n_resamples and self.report is None and self.results is None:
             raise ValueError("--stability is for a figure; add --report or --results.")
+        return [*paths.items(), *earlier]
 
     def check_model(self, model: BaseEstimator, reading: Mapping[str, Any]) -> None:
         """Refuse NIfTI that would not lie on the voxels."""
@@ -82,14 +97,10 @@ def check_paths(
     outputs: dict[str, Path], inputs: Sequence[Path], *, new_folder: Path | None = None
 ) -> None:
     """Refuse outputs that cannot be written, or that would replace an input or each other."""
+    check_apart(list(outputs.items()), inputs)
     seen: dict[Path, str] = {}
     for flag, path in outputs.items():
         real = path.resolve()
-        for source in (source for source in inputs if source.exists()):
-            if real.exists() and real.samefile(source):
-                raise ValueError(f"{flag} {path} would overwrite an input; choose another name.")
-            if real.is_relative_to(source.resolve()):
-                raise ValueError(f"{flag} {path} is among the samples; write it outside {source}.")
         if real.is_dir():
             raise ValueError(f"{flag} {path} is a folder; give the name of a file.")
         if seen.setdefault(real, flag) != flag:
@@ -108,24 +119,34 @@ def check_paths(
             raise ValueError(f"{flag} {path}: no permission to write there; choose another place.")
 
 
-def write_all(record: RecordType, *files: tuple[Path | None, Writer]) -> Result[RecordType]:
-    """Write each file that has a path. One that fails stops neither the others nor the record."""
-    written: dict[Path, bool] = {}
-    failures = []
-    for path, write in files:
-        if path is None:
-            continue
-        written[path] = False
+def write_all(
+    record: RecordType,
+    *files: tuple[Path | None, Writer],
+    results: tuple[Path | None, Callable[..., object]] | None = None,
+) -> Result[RecordType]:
+    """Write each file that has a path. One that fails stops neither the others nor the record.
+
+    The files that lie in the folder of `results` are written as one with it.
+    """
+    writers = {path: write for path, write in files if path is not None}
+    jobs = [([path], write) for path, write in writers.items()]
+    if results is not None and results[0] is not None:
+        place, write_folder = results
+        inside = {path: write for path, write in writers.items() if folder.name_in(place, path)}
+        jobs = [job for job in jobs if job[0][0] not in inside]
+        jobs.append(([place, *inside], partial(write_folder, others=inside)))
+    written, failures = [], []
+    for paths, write in jobs:
         try:
-            write(path)
-            written[path] = True
+            write(paths[0])
+            written += paths
         except BrokenPipeError:
             raise
         except OSError as error:
-            failures.append(f"{path} was not written: {error.strerror or error}.")
+            failures += [f"{path} was not written: {error.strerror or error}." for path in paths]
         except ValueError as error:
             failures.append(str(error))
-    result = Result(record, tuple(filter(written.get, written)))
+    result = Result(record, tuple(written))
     if failures:
         raise NotWritten(" ".join(failures), result)
     return result

@@ -22,6 +22,7 @@ from multiway._report.record import PredictionRecord
 from multiway._report.spreadsheets import check_table_name, write_table
 from multiway._workflow import log
 from multiway._workflow.choices import check_scorer_name
+from multiway._workflow.guard import unread
 from multiway._workflow.hardware import place
 from multiway._workflow.outputs import Result, check_paths, write_all
 from multiway._workflow.overlap import count_known_groups, groups_of_test_set, without_seen
@@ -76,7 +77,7 @@ def predict(
     saved = SavedModel.open(path)
     model, reading, detector = saved.model, saved.reading, saved.detector
     steps, estimator = unwrap(model)
-    with noted() as warned:
+    with noted() as warned, unread([("--out", out)] if out else []):
         asked.check(model, detector, path)
         source, samples, table, covariates = _read(model, reading, source, path)
         for sentence in samples.how:

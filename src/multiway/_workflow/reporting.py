@@ -88,8 +88,11 @@ def report(
         raise ValueError(f"{path}: a report is a web page, so end its name in .html.")
     if X is None and not (y is None and groups is None):
         raise ValueError("y and groups belong to X; give it too.")
-    if results is not None:
-        folder.check(Path(results))
+    page, place = Path(path), None if results is None else Path(results)
+    # The folder has the page anyway.
+    is_folders_page = place is not None and folder.name_in(place, page) == folder.PAGE
+    outputs = Outputs(report=None if is_folders_page else page, results=place)
+    outputs.check(_inputs(model, X))
     names = split_names(mode_names, unique=False)
     if isinstance(model, str | os.PathLike):
         saved = SavedModel.open(Path(model), names)
@@ -131,9 +134,14 @@ def report(
             write_up.record, significance=relevance.findings(tests, summary.mode_names)
         )
         write_up = replace(write_up, record=record, tests=tests)
-    if results is not None:
-        write_up.write_folder(Path(results))
-    write_up.write_page(Path(path))
+    write_all(None, (outputs.report, write_up.write_page), results=(place, write_up.write_folder))
+
+
+def _inputs(model: object, X: object) -> list[Path]:
+    """Return the files that a model and a data set were read from. A report may go in a folder."""
+    names = [X.description.get(key) for key in ("file", "labels")] if isinstance(X, Dataset) else []
+    paths = [Path(name) for name in (model, *names) if isinstance(name, str | os.PathLike)]
+    return [path for path in paths if not path.is_dir()]
 
 
 def _with_score(write_up: WriteUp, given: Evaluation | Comparison, data: Dataset | None) -> WriteUp:

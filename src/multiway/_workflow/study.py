@@ -23,6 +23,7 @@ from multiway._fitting.scoring import check_scoring
 from multiway._fitting.task import TASKS
 from multiway._report.record import DataSummary, Folds, Origins, Record, Sample, from_plain
 from multiway._workflow.choices import Preprocessing, check_scorer_name
+from multiway._workflow.guard import Named, unread
 from multiway._workflow.hardware import connected, place
 from multiway._workflow.options import FoldOptions, HardwareOptions, PreprocessingOptions
 from multiway.io._arrays.samples import LoadedSamples
@@ -84,8 +85,8 @@ class Run:
 
 
 @contextmanager
-def opened(study: Study) -> Iterator[Run]:
-    """Read and check the files, and hold any cluster until the block ends."""
+def opened(study: Study, outputs: Named) -> Iterator[Run]:
+    """Read and check the files, of which none may be an output. Hold any cluster meanwhile."""
     source, folds, hardware = study.source, study.folds, study.hardware
     preprocessing, options = Preprocessing(study.preprocessing), study.preprocessing
     check_scorer_name(folds.scoring)
@@ -100,9 +101,10 @@ def opened(study: Study) -> Iterator[Run]:
             return samples
 
         seed = folds.seed if folds.shuffle else None
-        data = load_dataset(
-            source, shuffle_seed=seed, recentre=options.recentre, for_fit=True, prepare=prepare
-        )
+        with unread(outputs):
+            data = load_dataset(
+                source, shuffle_seed=seed, recentre=options.recentre, for_fit=True, prepare=prepare
+            )
         _check_labels(data, folds.scoring)
         if options.impute and not isinstance(data.X, list):
             warn_of_empty(data.X, data.reading.get("mask"), data.origins)

@@ -115,7 +115,9 @@ class OverlapDetector(ReadsInPlace, BaseEstimator):
         # The salt gives a name another hash in each model, so one table of guesses serves only one.
         salt = self.sample_hashes_[:4].astype("<u8").tobytes()
         keys = (id_key(cell_from(name)) for name in np.ravel(names).tolist())
-        return np.array([_hash(salt + key.encode()) for key in keys], dtype=np.uint64)
+        return np.array(
+            [_hash(salt + key.encode("utf-8", "surrogatepass")) for key in keys], dtype=np.uint64
+        )
 
 
 def _hashed(X: Any) -> list[Values]:

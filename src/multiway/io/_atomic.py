@@ -14,7 +14,7 @@ from pathlib import Path
 from types import FrameType
 
 # These end Python at once, without running its `finally` blocks. Windows has no SIGHUP.
-_FATAL = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+FATAL_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             return
         target = path.resolve()
         # Renaming is atomic only within one file system.
-        with _scratch_folder(target.parent) as folder:
+        with scratch_folder(target.parent) as folder:
             temporary = folder / path.name
             yield temporary
             with temporary.open("rb+") as file:
@@ -53,7 +53,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def _scratch_folder(parent: Path) -> Iterator[Path]:
+def scratch_folder(parent: Path) -> Iterator[Path]:
     """Yield a new folder that is removed afterwards, even if a signal ends the process.
 
     A signal that the program handles or ignores is left to it. Only the main thread can catch one.
@@ -66,11 +66,12 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
         signal.raise_signal(number)
 
     in_main = threading.current_thread() is threading.main_thread()
-    unhandled = [n for n in _FATAL if in_main and signal.getsignal(n) is signal.SIG_DFL]
+    unhandled = [n for n in FATAL_SIGNALS if in_main and signal.getsignal(n) is signal.SIG_DFL]
     for number in unhandled:
         signal.signal(number, remove_and_die)
     try:
-        folder.mkdir(mode=0o700)
+        # Private on POSIX. On Windows, exactly 0o700 would close the files to others for good.
+        folder.mkdir(mode=0o1700)
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)

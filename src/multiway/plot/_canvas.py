@@ -13,6 +13,7 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
+from multiway._base.names import legible
 from multiway._base.types import Floats
 
 BLUE, RED, GREY = "#2166ac", "#b2182b", "#777777"
@@ -133,5 +134,5 @@ def name_rows(ax: Axes, names: list[str]) -> None:
 
 def short(label: Any, limit: int = 28) -> str:
     """Return a label as one line of bounded length."""
-    text = " ".join((f"{label:.6g}" if isinstance(label, float) else str(label)).split())
+    text = " ".join((f"{label:.6g}" if isinstance(label, float) else legible(str(label))).split())
     return text if len(text) <= limit else text[: limit - 1] + "…"

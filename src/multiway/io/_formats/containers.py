@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -84,6 +85,8 @@ def _dataset(path: Path, name: str, node: Any) -> Stored:
     if lost:
         problem = f"made of other files, of which {lost[0]} is missing"
         return replace(Stored.unreadable(problem, node.shape), is_lost=True)
+    for raw_file, *_ in node.external or ():
+        sys.audit("open", raw_file, "r", 0)  # Python cannot see HDF5 open it, and so protect it
     stored = replace(_values(path, name, node), data_files=(home, *sources))
     if len(stored.shape) < 2 or not {"DIMENSION_LIST", "DIMENSION_LABELS"} & set(node.attrs):
         return stored

@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 
 from multiway._base.version import __version__
 from multiway.io._atomic import atomic_path
+from multiway.io._formats.files import suffix
+from multiway.io._formats.variables import FORMATS
 from multiway.io._model_files.values import UnknownName
 
 FORMAT = "multiway-model"
@@ -43,6 +45,7 @@ class Archive:
 def write_archive(path: Path, sections: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
     """Write the header's sections, and the arrays that they refer to."""
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__, **sections}
+    check_holds_no_data(path)
     members = {"header": np.array(json.dumps(header, allow_nan=False).encode()), **arrays}
     try:
         _check_size(members["header"].nbytes, MAX_HEADER_BYTES)
@@ -51,6 +54,19 @@ def write_archive(path: Path, sections: dict[str, Any], arrays: dict[str, NDArra
         raise ValueError(f"{path} was not written: it {error}") from None
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         np.savez(file, allow_pickle=False, **members)
+
+
+def check_holds_no_data(path: Path) -> None:
+    """Refuse to put a model in place of a file that could be read as samples or labels."""
+    if not (path.is_file() and path.stat().st_size and suffix(path) in FORMATS):
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _read_header(archive)
+    except Exception as error:
+        # A damaged .npz file may be a model, and is replaced.
+        if isinstance(error, _Refused) or suffix(path) != ".npz":
+            raise ValueError(f"{path} holds data; save the model elsewhere.") from None
 
 
 @contextmanager

@@ -36,6 +36,8 @@ def save(
     ------
     TypeError
         If the model or the metadata holds another kind of object.
+    ValueError
+        If `path` is a file of data, such as an `.npz` file that is no model.
     OSError
         If the file cannot be written, as on a full disk.
     sklearn.exceptions.NotFittedError
