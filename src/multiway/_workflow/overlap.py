@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from multiway._base.names import split_names
+from multiway._base.names import name_key, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.ids import names_people
@@ -15,7 +15,6 @@ from multiway._report.record import DataSummary, Record
 from multiway._workflow.saved import SavedModel
 from multiway._workflow.true_labels import Truth
 from multiway.inspection import OverlapDetector
-from multiway.io._formats.cells import name_key
 from multiway.io._study.columns import read_ids
 from multiway.io._study.dataset import Dataset
 from multiway.io._study.members import SUBJECT_NAMES

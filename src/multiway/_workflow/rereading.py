@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from multiway._base.names import split_names
+from multiway._base.names import name_key, split_names
 from multiway._data.axes import Axes, is_channel, label_key
 from multiway._estimators.pipelines import unwrap
 from multiway._workflow.choices import find_step
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher, check_knows_channels, layout_of
 from multiway.io._eeg.settings import Layout, steps_of
-from multiway.io._formats.cells import name_key
 from multiway.io._options import Epoching
 from multiway.io._study.dataset import carrying
 from multiway.io._study.reading import read_source

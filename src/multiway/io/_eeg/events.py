@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from multiway._base.names import name_key
 from multiway._base.types import Values
 from multiway._data.bad_channels import channel_types
-from multiway.io._formats.cells import MISSING, cell_from, name_key
+from multiway.io._formats.cells import MISSING, cell_from
 from multiway.io._formats.files import InputError, reading, suffix
 from multiway.io._formats.recordings import LATE_SECONDS, Recording
 from multiway.io._tables.reading import read_labels

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from multiway._base.names import Names, first_few, split_names
+from multiway._base.names import Names, first_few, name_key, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._eeg.events import BAD, CUT, Events
 from multiway.io._eeg.settings import Account, Layout, counted, window_points
-from multiway.io._formats.cells import MISSING, name_key
+from multiway.io._formats.cells import MISSING
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import ACROSS_A_CUT, Recording, Window
 from multiway.io._options import Epoching

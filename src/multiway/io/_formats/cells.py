@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -68,11 +67,6 @@ def cell_from(value: object, nan: str = "") -> str:
     if isinstance(value, float):
         return nan if math.isnan(value) else _StoredNumber(repr(value + 0.0).removesuffix(".0"))
     return "" if value is None else str(value).strip()
-
-
-def name_key(name: str) -> str:
-    """Return what is left of a name without its case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def quoted(names: Sequence[str]) -> str:

@@ -21,7 +21,8 @@ import clevercsv
 from charset_normalizer import from_bytes
 
 from multiway._base.extras import require
-from multiway.io._formats.cells import UNDEFINED, UNSAVED, cell_from, is_number, name_key, quoted
+from multiway._base.names import name_key
+from multiway.io._formats.cells import UNDEFINED, UNSAVED, cell_from, is_number, quoted
 from multiway.io._formats.files import InputError
 from multiway.io._options import TableOptions
 

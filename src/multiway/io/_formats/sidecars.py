@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from multiway._base.extras import require
-from multiway._base.names import first_few
+from multiway._base.names import first_few, name_key
 from multiway._data.axes import find_labels
 from multiway._data.bad_channels import channel_types
-from multiway.io._formats.cells import name_key
 from multiway.io._formats.files import InputError, reading, without_suffix
 from multiway.io._formats.rows import TableClues, read_sheets
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, name_key
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis
@@ -21,7 +21,6 @@ from multiway.io._formats.cells import (
     both_readings,
     commonest_mark,
     is_number,
-    name_key,
     parse_number,
     quoted,
 )

@@ -8,13 +8,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from multiway._base.names import Names, first_few, split_names
+from multiway._base.names import Names, first_few, name_key, split_names
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._data.covariates import Columns
 from multiway._data.ids import names_people
 from multiway._fitting.task import infer_task
-from multiway.io._formats.cells import MISSING, is_number, name_key
+from multiway.io._formats.cells import MISSING, is_number
 from multiway.io._study.members import SUBJECT_NAMES
 from multiway.io._study.source import Source, find_columns
 from multiway.io._tables.missing import is_missing, real_numbers

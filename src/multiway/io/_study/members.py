@@ -13,10 +13,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from multiway._base.names import Names, first_few, split_names
+from multiway._base.names import Names, first_few, name_key, split_names
 from multiway._base.warnings import warn
 from multiway._data.ids import beginnings, id_key
-from multiway.io._formats.cells import MISSING, name_key
+from multiway.io._formats.cells import MISSING
 from multiway.io._formats.files import InputError, natural_key, suffix, without_suffix
 from multiway.io._formats.recordings import RECORDING_SUFFIXES, is_recording_file
 from multiway.io._formats.variables import FORMATS

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, name_key
 from multiway._base.progress import Progress
 from multiway._base.types import Values
 from multiway._base.warnings import warn
@@ -23,7 +23,7 @@ from multiway.io._eeg.epocher import fitted_epocher
 from multiway.io._eeg.events import read_event_table
 from multiway.io._eeg.settings import Account, Layout, counted, given_flags, steps_of
 from multiway.io._eeg.trials import NoEpochs
-from multiway.io._formats.cells import MISSING, name_key
+from multiway.io._formats.cells import MISSING
 from multiway.io._formats.files import InputError, existing
 from multiway.io._formats.recordings import is_event_file, opened, pass_on
 from multiway.io._formats.stored import concatenate

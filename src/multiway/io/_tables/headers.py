@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from multiway.io._formats.cells import NO_VALUE, is_number, name_key, quoted
+from multiway._base.names import name_key
+from multiway.io._formats.cells import NO_VALUE, is_number, quoted
 from multiway.io._formats.rows import Row, TableClues, commonest
 from multiway.io._tables.table import Table, named_columns
 

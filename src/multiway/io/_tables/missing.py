@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from multiway._base.names import Names, first_few, split_names
+from multiway._base.names import Names, first_few, name_key, split_names
 from multiway._base.types import Floats, Values
-from multiway.io._formats.cells import NEVER_A_LABEL, NO_VALUE, is_number, name_key, parse_number
+from multiway.io._formats.cells import NEVER_A_LABEL, NO_VALUE, is_number, parse_number
 from multiway.io._options import MissingOptions
 from multiway.io._tables.table import Table, cells
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, name_key
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway.io._formats.cells import cell_from, name_key, quoted
+from multiway.io._formats.cells import cell_from, quoted
 from multiway.io._formats.containers import NETCDF_SUFFIXES
 from multiway.io._formats.files import InputError, existing, is_zarr, suffix
 from multiway.io._formats.rows import TableClues, read_sheets

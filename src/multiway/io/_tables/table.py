@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, name_key
 from multiway.io._formats.cells import (
     MISSING,
     UNDEFINED,
@@ -20,7 +20,6 @@ from multiway.io._formats.cells import (
     both_readings,
     commonest_mark,
     is_number,
-    name_key,
     parse_number,
     quoted,
 )
