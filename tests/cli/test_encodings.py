@@ -49,6 +49,8 @@ def test_a_table_that_the_encoding_holds_stays_in_it(run, scans, write_table):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_undecodable_names_stay_apart(run, scans, monkeypatch):
+    # pytest's workers cannot send a log that has such names.
+    monkeypatch.setattr("multiway._workflow.log.propagate", False)
     monkeypatch.setattr("multiway._report.figures._DPI", 20)
     for unnamed in ("model_figures", "prediction_figures"):
         monkeypatch.setattr(f"multiway._report.figures.{unnamed}", lambda *_: [])

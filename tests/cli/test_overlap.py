@@ -11,7 +11,7 @@ from tests.io.recordings import oddball, saved
 
 X = np.random.default_rng(0).normal(size=(60, 4, 5))
 Y = np.arange(60) % 2
-NO_SCORE = "There is no score, since the model was fitted to these samples."
+TRAINING = "The model was fitted to these samples, so this is a training score"
 
 
 def said(record, words):
@@ -29,8 +29,10 @@ def test_only_new_samples_are_scored(flags, run, write_table):
     write_table("y.csv", y=Y[:40])
     run.fit(f"x.npy y.csv --out m.npz {flags}")
     same = run.json("predict m.npz x.npy y.csv --scoring roc_auc --in-place")
-    assert (same["score"], len(same["prediction"])) == (None, 40)
-    assert said(same, NO_SCORE)
+    bare = [same["score"][key] for key in ("is_training", "interval", "chance", "measures")]
+    assert (bare, len(same["prediction"])) == ([True, None, None, {}], 40)
+    assert run("predict m.npz x.npy y.csv --out p.csv").startswith("training accuracy")
+    assert said(same, TRAINING)
     assert not said(same, "no effect")
 
     rows = np.random.default_rng(1).permutation(np.arange(25, 60))
@@ -57,7 +59,7 @@ def test_a_model_from_python_remembers_if_it_is_given_a_detector(run):
     np.savez("x.npz", X=X, y=Y)
     detector = multiway.inspection.OverlapDetector().fit(X)
     multiway.save(multiway.TraceNormClassifier().fit(X, Y), "m.npz", metadata={"overlap": detector})
-    assert said(run.json("predict m.npz x.npz x.npz"), NO_SCORE)
+    assert said(run.json("predict m.npz x.npz x.npz"), TRAINING)
 
 
 @pytest.fixture
@@ -121,7 +123,7 @@ def test_recordings_and_their_people_are_recognised(run):
         saved(oddball(seed=k), Path(f"eeg/{name}_raw.fif"))
     steps = "--window -0.1 0.6 --filter 1 20 --resample 50 --bands 4-20"
     run.fit(f"eeg --select subject=1,2,session=1 {steps} --out m.npz")
-    assert said(run.json("predict m.npz eeg/sub-2_ses-1_raw.fif"), NO_SCORE)
+    assert said(run.json("predict m.npz eeg/sub-2_ses-1_raw.fif"), TRAINING)
     score = run.json("predict m.npz eeg")["score"]
     assert (score["n_samples"], score["n_seen"], score["n_known_groups"]) == (40, 40, 1)
     overlap = multiway.io.read_metadata("m.npz")["overlap"]

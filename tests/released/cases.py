@@ -68,8 +68,23 @@ MODELS_V4 = MODELS_V3 | {
     "known_groups": ("x.npy labels.csv --target dose --groups site --norm 0", "new.npy new.csv"),
 }
 
+# Format 5 adds a mask's edge, each type's reference and scale, and a sharp low-pass for resampling.
+MODELS_V5 = MODELS_V4 | {
+    "edge": ("ragged.npy labels.csv --target dose --norm latent", "new_ragged.npy"),
+    "resampled": (
+        "recording_raw.fif --window 0 1 --resample 30 --reference average --morlet 8,12",
+        "new_raw.fif --probabilities",
+    ),
+}
+
 # The models in each folder. There is a folder for each version of the format.
-FOLDERS = {"models": MODELS, "models_v2": MODELS_V2, "models_v3": MODELS_V3, "models_v4": MODELS_V4}
+FOLDERS = {
+    "models": MODELS,
+    "models_v2": MODELS_V2,
+    "models_v3": MODELS_V3,
+    "models_v4": MODELS_V4,
+    "models_v5": MODELS_V5,
+}
 
 
 def run(line):

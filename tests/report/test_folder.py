@@ -59,6 +59,15 @@ def _no_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
+@pytest.fixture
+def _ctrl_c_interrupts():
+    """A shell has its background jobs ignore it."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+@pytest.mark.usefixtures("_ctrl_c_interrupts")
 @pytest.mark.parametrize("mine", ["notes.txt", "drafts/notes.txt"])
 @pytest.mark.parametrize("stop", [fill_the_disk, partial(signal.raise_signal, signal.SIGINT)])
 def test_a_failure_at_any_step_leaves_one_whole_run(tmp_path, monkeypatch, mine, stop):

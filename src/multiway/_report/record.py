@@ -309,7 +309,7 @@ class PredictionScore:
 
     metric: str
     value: float
-    interval: tuple[float, float]
+    interval: tuple[float, float] | None
     chance: float
     n_samples: int
     n_groups: int | None
@@ -319,6 +319,8 @@ class PredictionScore:
     """How many more samples were left out because the model was fitted to them."""
     n_known_groups: int = 0
     """How many of the people, or other groups, have other samples in the fit."""
+    is_training: bool = False
+    """Whether the model was fitted to all the samples. The value then stands alone."""
 
 
 @dataclass(frozen=True, kw_only=True)

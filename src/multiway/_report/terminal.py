@@ -82,6 +82,8 @@ def prediction_score_lines(score: PredictionScore) -> list[str]:
     """Return the score, and then the other measures, with their intervals and chance levels."""
     groups = f" in {score.n_groups} groups" if score.n_groups else ""
     value = value_text(score.value, score.metric) or "undefined"
+    if score.is_training:
+        return [f"training {score.metric} {value}, on the fit's own samples: not one to report"]
     details = brackets(score.metric, score.interval, score.chance)
     lines = [f"{score.metric} {value} on {score.n_samples} samples{groups}{details}"]
     if score.n_seen:

@@ -75,15 +75,16 @@ def without_people(record: Record) -> Record:
     return replace(record, score=score, unusual=unusual)
 
 
-def without_seen(truth: Truth, detector: Any, X: object) -> Truth | None:
-    """Leave out the samples that the model was fitted to."""
+def without_seen(truth: Truth, detector: Any, X: object) -> Truth:
+    """Leave out the samples that the model was fitted to, unless there are no others."""
     is_seen = detector.predict(X)[truth.rows]
     if is_seen.all():
         warn(
-            "There is no score, since the model was fitted to these samples. `multiway fit` scores "
-            "it on held-out ones, and `multiway inspect` repeats that score."
+            "The model was fitted to these samples, so this is a training score, which says "
+            "nothing of new ones. `multiway fit` scores it on held-out samples, and "
+            "`multiway inspect` repeats that score."
         )
-        return None
+        return replace(truth, is_training=True)
     if is_seen.any():
         warn(f"The score leaves out {is_seen.sum()} samples that the model was fitted to.")
     return Truth(truth.rows[~is_seen], truth.y[~is_seen], n_seen=int(is_seen.sum()))

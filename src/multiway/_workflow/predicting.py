@@ -129,7 +129,7 @@ def predict(
             score = score and replace(
                 score,
                 targets=reading.get("targets") or [],
-                n_known_groups=count_known_groups(saved, table, truth),
+                n_known_groups=0 if truth.is_training else count_known_groups(saved, table, truth),
             )
     record = PredictionRecord(columns=columns, score=score, warnings=warned)
     return write_all(record, (out, partial(write_table, columns)))

@@ -36,6 +36,8 @@ class Truth:
     y: Values
     n_seen: int = 0
     """How many others were left out because the model was fitted to them."""
+    is_training: bool = False
+    """Whether the model was fitted to all of these."""
 
 
 def true_labels(
@@ -129,7 +131,7 @@ def prediction_score(
     main = measure(metric, paired, clusters)
     if np.isnan(main.value) and scoring is not None:
         warn(f"--scoring {scoring} does not suit these labels.")
-    return PredictionScore(
+    score = PredictionScore(
         metric=name,
         value=main.value,
         interval=main.interval,
@@ -139,6 +141,10 @@ def prediction_score(
         n_groups=n_groups if n_groups > 1 else None,
         measures={key: measure(m, paired, clusters) for key, m in usual_metrics(paired).items()},
     )
+    if truth.is_training:
+        # An interval or a chance level would make it look like evidence.
+        return replace(score, is_training=True, interval=None, chance=np.nan, measures={})
+    return score
 
 
 def _training_labels(classes: Values | None, data: DataSummary | None) -> Values | None:

@@ -8,6 +8,7 @@ import h5py
 import mne
 import numpy as np
 import pytest
+from mne.io._read_raw import _get_supported
 
 from multiway.io import read_dataset, read_tensor
 from multiway.io._formats import recordings
@@ -28,11 +29,7 @@ def test_every_ending_of_mne_is_known():
     told = {*recordings._FIRST_BYTES, ".bin"}
     # `read_raw` needs more than the path for the first two. The rest are parts of Curry's files.
     others = {".mat", ".data", ".dap", ".rs3", ".cef", ".cdt.dpa", ".cdt.cef"}
-    assert set(mne.io._read_raw._get_supported()) <= {
-        *recordings.RECORDING_SUFFIXES,
-        *told,
-        *others,
-    }
+    assert set(_get_supported()) <= {*recordings.RECORDING_SUFFIXES, *told, *others}
 
 
 def write_snirf(path, onsets):
@@ -67,7 +64,7 @@ def test_an_ending_that_other_files_have_too(tmp_path):
     header += "Source int SamplingRate= 10 10 1 %\r\n"
     points = b"".join(np.array([k, k], "<i2").tobytes() + b"\0" for k in range(40))
     (tmp_path / "a.dat").write_bytes(header.encode().ljust(400) + points)
-    expected = mne.io.read_raw(tmp_path / "a.dat", verbose="error").get_data()[0]
+    expected = mne.io.read_raw(tmp_path / "a.dat", preload=True, verbose="error").get_data()[0]
     for x in tmp_path / "a.dat", tmp_path:
         np.testing.assert_allclose(read_dataset(x, segments=2).X[:, 0].ravel(), expected)
     exported(oddball(n_trials=4), tmp_path / "vision/a.vhdr")
@@ -163,10 +160,11 @@ def test_quotation_marks_in_events(typed, meant, recording):
 
 
 def test_events_whose_header_or_names_are_in_another_case(recording):
-    columns = {"Onset": [1, 2, 3, 4], "Duration": [0.2] * 4, "Trial Type": ["Go", "go", "go", "go"]}
+    kinds = ["Go", "go", "go", "no", "no"]
+    columns = {"Onset": [1, 2, 3, 4, 5], "Duration": [0.2] * 5, "Trial Type": kinds}
     write_table(recording.with_name("sub-1_events.tsv"), **columns)
     data = read_dataset(recording)
-    assert (data.X.shape, data.y.tolist()) == ((4, 6, 20), ["go"] * 4)
+    assert (data.X.shape, data.y.tolist()) == ((5, 6, 20), ["go"] * 3 + ["no"] * 2)
 
 
 def test_a_table_of_channels_is_matched_by_name(recording):

@@ -63,4 +63,4 @@ def test_the_reading_records_what_its_release_did(folder, is_format_1):
     reading = read_metadata(RELEASED / folder / "bands.npz")["reading"]
     assert (reading["study"], reading["unscaled"]) == (True, is_format_1)
     cut = {"events": ["left", "right"], "window": (0, 1), "projectors": is_format_1}
-    assert reading["epoching"] == cut
+    assert reading["epoching"] == cut | {"bads": "keep"}

@@ -210,7 +210,8 @@ def _marks_within(raw: Any, part: Any) -> list[tuple[float, str]]:
 def _read_raw(mne: Any, path: Path) -> Any:
     # MNE warns of data that were recorded with MaxShield, and that warning is passed on.
     shielded = {"allow_maxshield": True} if suffix(path).startswith(".fif") else {}
-    return mne.io.read_raw(path, **shielded)
+    # MNE's reader of BCI2000 cannot read lazily.
+    return mne.io.read_raw(path, preload=suffix(path) == ".dat", **shielded)
 
 
 def _read(mne: Any, path: Path, caught: list[Warning]) -> Any:
