@@ -80,7 +80,7 @@ def write_table():
 
 @pytest.fixture
 def write_again():
-    """Write again.npy, with samples measured a second time. Those of a fit get only a training score."""
+    """Write again.npy, with samples measured a second time. Those of a fit are not held out."""
 
     def write(X):
         again = X + np.random.default_rng(1).normal(0, 1e-4, X.shape)

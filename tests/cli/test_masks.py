@@ -67,3 +67,21 @@ def test_a_match_by_chance_is_no_copy(run):
     assert (y == X.T).all(axis=1).any()
     np.savez("a.npz", X=X, y=y)
     assert read_dataset("a.npz").X.shape == X.shape
+
+
+def test_a_diagonal_that_rounding_left_partly_finite_is_masked(run):
+    with np.errstate(divide="ignore"):
+        X = np.arctanh([np.corrcoef(image) for image in IMAGES])
+    assert np.isfinite(X.diagonal(0, 1, 2)).any()
+    np.savez("z.npz", X=X, y=Y)
+    assert run.fit("z.npz")["model"]["mask"]["n_kept"] == 42
+
+
+def test_one_short_sample_cannot_take_the_others_entries_unnoticed(run):
+    X = np.random.default_rng(0).normal(size=(24, 2, 40))
+    X[..., 36:] = X[3, :, 28:] = np.nan
+    np.savez("a.npz", X=X, y=Y)
+    assert any("end early" in line for line in run.fit("a.npz")["warnings"])
+    X[3, :, 12:] = np.nan
+    np.savez("a.npz", X=X, y=Y)
+    assert "--impute" in run.error("fit a.npz")

@@ -112,3 +112,9 @@ def test_a_new_index_beside_a_shuffled_one_goes_by_position_with_a_warning():
     with pytest.warns(UserWarning, match=r"paired by position.*y.to_numpy\(\)"):
         fitted = model().fit(pd.DataFrame(X), pd.Series(Y, ORDER))
     assert_allclose(fitted.coef_, model().fit(X, Y).coef_)
+
+
+def test_a_list_of_arrays_has_their_ids():
+    arrays = list(xr.DataArray(X, {"subject": WORDS}, ("subject", "band")))
+    model = TraceNormRegressor().fit(arrays, pd.Series(Y, WORDS).iloc[ORDER])
+    assert_allclose(model.coef_, TraceNormRegressor().fit(X, Y).coef_)

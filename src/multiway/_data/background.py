@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 from scipy import ndimage
@@ -14,7 +15,9 @@ from multiway._data.samples import Samples
 # A person's own brain mask may have a few holes, such as where the signal drops out.
 _HOLES = 1e-3
 # An edge that leaves less of what the samples have on average is not an edge.
-_LEAST_KEPT = 0.25
+_LEAST_KEPT = 0.5
+# A diagonal that lacks this share more of its values than the rest do has none that mean anything.
+_DIAGONAL = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ def find_foreground(
     samples, shape = samples.for_numpy(), samples.shape[1:]
     within = np.ones(shape, bool) if within is None else within
     counts, sums = samples.total(_counts_and_sums, np.ones(len(samples))).reshape(2, *shape)
+    counts[_lost_diagonals(counts / len(samples))] = 0
     present, complete = within & (counts > 0), within & (counts == len(samples))
     if not present.any():
         return Foreground(within, 0)
@@ -64,6 +68,18 @@ def with_edges_filled(block: Values, inside: Values, fill: Floats) -> Values:
         if 0 < 2 * gaps.sum() <= inside.sum() and _is_edge(gaps, inside):
             sample[gaps] = fill[gaps]
     return result
+
+
+def _lost_diagonals(shares: Floats) -> Values:
+    """Flag the diagonal of Fisher's z, where rounding leaves 18 in place of some infinities."""
+    places, lost = np.indices(shares.shape, sparse=True), np.zeros(shares.shape, bool)
+    for first, second in combinations(range(shares.ndim), 2):
+        if shares.shape[first] == shares.shape[second] > 1:
+            diagonal = np.broadcast_to(places[first] == places[second], shares.shape)
+            others = shares[~diagonal & (shares > 0)]
+            if np.median(shares[diagonal]) < others.min(initial=1) - _DIAGONAL:
+                lost |= diagonal
+    return lost
 
 
 def _counts_and_sums(panel: Values, weights: Floats) -> Floats:

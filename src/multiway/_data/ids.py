@@ -27,6 +27,7 @@ PEOPLE = (
 PERSON = re.compile(f"({PEOPLE})s?({ID_ENDING}s?)?|ids?")
 _SAMPLES = "sample|specimen|file|name|scan|image|spectrum|trial|epoch|session|ses|run|visit"
 _OTHER_ID = re.compile(rf"({_SAMPLES})s?({ID_ENDING}s?)?|.*[ _.-]ids?|{INDEX}\d")
+_NUMBER = re.compile(r"[1-9]\d*")
 # A table's first column without a heading is called 1, and by pandas Unnamed: 0.
 _NO_TITLE = (INDEX, "1", "unnamed: 0")
 
@@ -242,16 +243,24 @@ class _Link:
             return None
         if self.shared == 1:
             return f"{self.title} and {self.column} have the same numbers in different orders"
-        if self.are_words:
+        # 1, 2, 3 against S01, S02, S03 are in one order.
+        ours, theirs = (
+            [re.findall(r"[1-9]\d*", i) for i in side] for side in (self.ids, self.cells)
+        )
+        is_reordered = ours != theirs and sorted(ours) == sorted(theirs)
+        if self.are_words or is_reordered:
             return f"{self.title} ({self.ids[0]}) and {self.column} ({self.cells[0]}) differ"
         return None
 
 
 def _links(samples: Side, table: Side, chosen: Collection[str]) -> tuple[list[_Link], str | None]:
     """Return the pairs of columns that hold the same ids, the surest first, and else any doubt."""
-    links, doubts = list[_Link](), list[str]()
+    links, further, doubts = list[_Link](), list[_Link](), list[str]()
     for title, ids in samples.columns.items():
         if not (names_ids(title) or _are_distinct(spelt(ids))):
+            # A column such as condition is no id, but can tell a person's samples apart.
+            namesakes = (column for column in table.columns if name_key(column) == name_key(title))
+            further += [_Link.of(title, ids, name, table.columns[name]) for name in namesakes]
             continue
         candidates = [
             _Link.of(title, ids, column, cells)
@@ -261,7 +270,8 @@ def _links(samples: Side, table: Side, chosen: Collection[str]) -> tuple[list[_L
         sure = [link for link in candidates if (chosen and link.shared > 0.5) or link.is_sure()]
         links += sorted(sure, key=_merit)[-1:]
         doubts += filter(None, map(_Link.doubt, candidates))
-    return sorted(links, key=_merit, reverse=True), next(iter(doubts), None)
+    further = [link for link in further if links and link.shared == 1]
+    return [*sorted(links, key=_merit, reverse=True), *further], next(iter(doubts), None)
 
 
 def _merit(link: _Link) -> tuple[bool, bool, float, bool]:

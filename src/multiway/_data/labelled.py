@@ -156,6 +156,10 @@ def sample_columns(X: Any) -> Mapping[str, Values]:
     if is_from(X, "xarray") and not hasattr(X, "data_vars"):
         along = {name: coord for name, coord in X.coords.items() if coord.dims == X.dims[:1]}
         return {_NO_NAME.sub(INDEX, str(name)): coord.values for name, coord in along.items()}
+    if is_list_from(X, "xarray"):
+        scalars = [{name for name, coord in each.coords.items() if not coord.dims} for each in X]
+        shared = sorted(set.intersection(*scalars), key=str)
+        return {str(name): np.array([each[name].item() for each in X]) for name in shared}
     if is_from(X, "mne") and getattr(X, "metadata", None) is not None:
         return {str(name): np.asarray(X.metadata[name]) for name in X.metadata}
     labelling = getattr(X, "labelling", None)

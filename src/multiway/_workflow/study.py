@@ -32,6 +32,9 @@ from multiway.io._study.dataset import Dataset, load_dataset
 from multiway.io._study.source import Source
 from multiway.preprocessing._imputer import are_empty, empty_text
 
+# An edge that takes more than this share of what is left may take the signal too.
+_MUCH_EDGE = 0.1
+
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
@@ -190,6 +193,8 @@ def _without_background(samples: LoadedSamples, *, trim_edge: bool) -> LoadedSam
             f"Masked the {n_edge:,} entries at the edge that some samples lack, which leaves "
             f"{inside.sum():,}. --impute would fill them instead."
         )
+    if n_edge > _MUCH_EDGE * inside.sum():
+        warn(f"{notes[-1]} Check whether a few samples end early.")
     how = (*samples.how, *notes)
     return replace(samples, X=X, mask=inside, edge_fill=foreground.edge_fill, how=how)
 

@@ -212,3 +212,40 @@ def test_an_id_that_fits_two_files_is_refused():
     table(np.arange(N - 1), subject=range(1, N + 1))
     with pytest.raises(ValueError, match=r"no sample file for .*'1'. No row names 001.npy, 01.npy"):
         read_dataset("f", "y.csv")
+
+
+def test_numbers_under_any_title_that_both_sides_have():
+    np.savez("x.npz", X=X, RID=1001 + np.arange(N))
+    table(RID=1001 + np.arange(N))
+    assert is_paired("x.npz", target="y")
+
+
+def test_numbers_against_names_in_another_order_are_doubted():
+    np.savez("x.npz", X=X, subject=np.arange(1, N + 1))
+    table(subject=[f"S{k:02}" for k in range(1, N + 1)])
+    with pytest.warns(UserWarning, match="paired by position, although"):
+        read_dataset("x.npz", "y.csv")
+
+
+@pytest.mark.parametrize("conditions", [["drug", "placebo"], [1, 2]])
+def test_any_shared_column_tells_the_samples_of_a_person_apart(conditions):
+    columns = {"subject": np.repeat(IDS[: N // 2], 2), "wave": np.resize(conditions, N)}
+    np.savez("x.npz", X=X, **columns)
+    table(np.arange(N) ^ 1, **columns)
+    assert is_paired("x.npz", target="y")
+
+
+def test_numbered_files_go_to_their_subjects_and_not_to_the_row_names():
+    Path("f").mkdir()
+    for k, x in enumerate(X):
+        np.save(f"f/{k + 1}.npy", x)
+    pd.DataFrame({"subject": ORDER + 1, "y": X[ORDER, 0]}, range(1, N + 1)).to_csv("y.csv")
+    assert is_paired("f/*.npy", target="y")
+
+
+def test_the_rows_of_dropped_epochs_are_found_by_id():
+    metadata = pd.DataFrame({"trial_id": 1001 + np.arange(N)})
+    epochs = mne.EpochsArray(X[:, None], mne.create_info(1, 100, "eeg"), metadata=metadata)
+    epochs.drop([3, 9]).save("x-epo.fif")
+    table(**metadata)
+    assert is_paired("x-epo.fif", target="y")

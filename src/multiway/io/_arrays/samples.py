@@ -16,7 +16,7 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Arrangement, Axes, Axis, is_channel, sampling_rate
-from multiway._data.ids import INDEX, names_ids
+from multiway._data.ids import INDEX
 from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, on_scale, without
 from multiway.io._arrays.folders import read_folder
 from multiway.io._arrays.in_place import FileSamples
@@ -30,6 +30,8 @@ from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.stored import Stored, stack, vector_labels
 from multiway.io._formats.text_matrix import WHOLE, without_heading
 from multiway.io._formats.variables import TEXT_SUFFIXES, open_variables
+
+TARGET_NAMES = ("y", "label", "labels", "class", "target", "gnd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,8 +296,11 @@ def ids_along(path: Path, stored: Stored, axis: int) -> dict[str, Values]:
     ids = {} if along.labels is None else {along.name or INDEX: along.labels}
     for name, vector in stored.beside.items():
         title = re.split("[./]", name)[-1]
-        is_fitting = vector.size == stored.shape[axis] and vector.order <= 1
-        if is_fitting and (vector.is_text or (vector.is_real and names_ids(title))):
+        if vector.size != stored.shape[axis] or vector.order > 1:
+            continue
+        # The target is no id, even if a table has it in another order.
+        is_target = title.lower() in TARGET_NAMES
+        if vector.is_text or (vector.is_real and not is_target):
             ids.setdefault(title, vector_labels(path, vector))
     return ids
 

@@ -116,7 +116,11 @@ def prepare(
 ) -> None:
     """Load the channels that are needed, and mend, re-reference and filter them."""
     signal = recording.signal
-    needed = list(dict.fromkeys([*layout.ch_names, *layout.reference]))
+    # A reference does without a channel that the fit left out, if this recording lacks it.
+    absent = set(layout.left_out or ()) - set(signal.ch_names)
+    needed = [
+        name for name in dict.fromkeys([*layout.ch_names, *layout.reference]) if name not in absent
+    ]
     _take_names(recording, needed, ours)
     set_types(signal, dict(zip(layout.ch_names, layout.ch_types or (), strict=False)))
     for name, kind in channel_types(signal).items():
@@ -141,7 +145,7 @@ def _rereference(recording: Recording, steps: Epoching, layout: Layout, bads: li
     signal = recording.signal
     signal.info["bads"] = []  # MNE would leave a bad channel in its old reference.
     for kinds, names in layout.references or [("auto", layout.reference)]:
-        good = [name for name in names if name not in bads]
+        good = [name for name in names if name not in bads and name in signal.ch_names]
         if not good and steps.bads != "keep":
             raise InputError(
                 f"{recording.name} marks its reference, {first_few(names)}, as bad. Choose another "

@@ -280,8 +280,7 @@ def _check_complete(mne: Any, path: Path, raw: Any, caught: list[Warning]) -> No
         raise ValueError(f"it declares {declared:g} s of signal and holds {held:g} s")
     # Of SNIRF's markers, MNE omits those outside the signal without a word.
     may_lack_markers = ending == ".snirf" or _has_said(caught, "^Omitted")
-    slack = 0.0 if ending == ".vhdr" else LATE_SECONDS
-    if may_lack_markers and _last_marker(mne, path) > held + slack:
+    if may_lack_markers and _last_marker(mne, path) > held + LATE_SECONDS:
         raise ValueError(f"its signal ends at {held:g} s, before its markers do")
 
 

@@ -68,7 +68,11 @@ def epoch_length(path: Path) -> float | None:
     for file in _applicable(path, f"{_datatype(path)}.json"):
         with reading(file, "JSON"):
             fields |= json.loads(file.read_bytes())
-    return float(fields["EpochLength"]) if fields.get("RecordingType") == "epoched" else None
+    if fields.get("RecordingType") != "epoched":
+        return None
+    if "EpochLength" not in fields:
+        raise InputError(f"The JSON sidecar of {path} calls it epoched. Add its EpochLength.")
+    return float(fields["EpochLength"])
 
 
 def _datatype(path: Path) -> str:

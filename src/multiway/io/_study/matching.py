@@ -72,15 +72,17 @@ def _match_rows(table: Table, members: Sequence[Member], column: str | None = No
 def _by_path(
     table: Table, columns: Iterable[str], names: list[set[str]], loosely: bool
 ) -> Match | None:
-    best, best_merit = None, (0, 0)
+    best, best_merit = None, (0, 0, False, False)
     for column in columns:
         ids = [cell.replace("\\", "/").removeprefix("./") for cell in cells(table, column)]
-        is_loose = loosely and holds_ids(column, cells(table, column))
+        is_named = holds_ids(column, cells(table, column))
         rows: list[list[int]] = [[] for _ in names]
-        for row, places in enumerate(find_ids(ids, names, loosely=is_loose)):
+        for row, places in enumerate(find_ids(ids, names, loosely=loosely and is_named)):
             for place in places:
                 rows[place].append(row)
-        merit = sum(map(bool, rows)), len(set(ids))
+        # Numbered files fit a column that counts the rows as well as they fit their subjects.
+        is_subject = name_key(column) in SUBJECT_NAMES
+        merit = sum(map(bool, rows)), len(set(ids)), is_subject, is_named
         if any(rows) and merit > best_merit:
             best, best_merit = Match((column,), rows), merit
     return best

@@ -16,6 +16,7 @@ from multiway._base.progress import Progress
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, match, taken
+from multiway._data.ids import spelt
 from multiway._data.labelled import timing
 from multiway.io._arrays.samples import LoadedSamples, masked
 from multiway.io._eeg.cutting import Cutter
@@ -39,7 +40,7 @@ from multiway.io._study.members import (
     select,
 )
 from multiway.io._study.source import Source
-from multiway.io._tables.table import Table, joined, named_columns, take
+from multiway.io._tables.table import Table, all_cells, joined, named_columns, take
 
 
 def read_source(source: Source) -> tuple[LoadedSamples, Table | None]:
@@ -183,8 +184,15 @@ class Part:
 
 def _rows_of(source: Source, part: Part, table: Table, rows: Sequence[int]) -> list[int]:
     """Return each epoch's row: by the ids in its metadata, or else in their order."""
-    rows = part.rows_among(rows, source.labels)
     ids = {name: column for name, column in part.columns.items() if len(set(column)) > 1}
+    by_place = part.rows_among(rows, source.labels)
+    # The rows of dropped epochs are known by their ids too, if a column has one for each epoch.
+    for title, column in ids.items():
+        if title in table.columns and len(rows) > len(part) == len(set(column)):
+            cells_of_rows = spelt(all_cells(table)[title][rows])
+            kept = np.array(rows)[np.isin(cells_of_rows, spelt(column))].tolist()
+            by_place = kept if len(kept) == len(part) else by_place
+    rows = by_place
     pairing = source.pairing(ids, take(table, rows)) if len(set(rows)) > 1 else None
     return rows if pairing is None else [rows[place] for place in pairing.rows]
 

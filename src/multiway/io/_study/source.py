@@ -19,7 +19,7 @@ from multiway._data.ids import Pairing, Side, holds_ids, names_ids, names_people
 from multiway._fitting.grouping.decision import says_none
 from multiway.io._arrays.choosing import Hints
 from multiway.io._arrays.folders import find_entries
-from multiway.io._arrays.samples import LoadedSamples, ids_along, load_samples
+from multiway.io._arrays.samples import TARGET_NAMES, LoadedSamples, ids_along, load_samples
 from multiway.io._eeg.settings import Layout, check_steps
 from multiway.io._formats.files import is_folder, suffix, without_suffix
 from multiway.io._formats.recordings import is_recording_file
@@ -36,8 +36,6 @@ from multiway.io._tables.table import (
     matrix_of,
     take,
 )
-
-_TARGET_NAMES = ("y", "label", "labels", "class", "target", "gnd")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,9 +206,9 @@ class Source(Options):
             columns = (matrix_columns(table, name) or [table.find(name)] for name in names)
             return list(dict.fromkeys(chain.from_iterable(columns)))
         free = self.free_columns(table)
-        usual = [name for name in free if name.lower() in _TARGET_NAMES]
+        usual = [name for name in free if name.lower() in TARGET_NAMES]
         matrices = {matrix_of(name) for name in free} - set(free)
-        matrices = {name for name in matrices if name.lower() in _TARGET_NAMES}
+        matrices = {name for name in matrices if name.lower() in TARGET_NAMES}
         if not usual and len(matrices) == 1:
             return [name for name in free if matrix_of(name) in matrices]
         if len(usual) != 1 and not (len(free) == 1 and self.labels_given):
@@ -245,7 +243,7 @@ class Source(Options):
             # Vectors differ in length, and a usual name picks the right ones unless, as FieldTrip's
             # `label` does, it names the channels.
             with suppress(ValueError):
-                table = read(wanted=(*named, *_TARGET_NAMES))
+                table = read(wanted=(*named, *TARGET_NAMES))
                 if len(table) in counts:
                     return table
         return read(wanted=named)
