@@ -45,7 +45,7 @@ def read(values, role="target", ending="tsv", **options):
 @pytest.mark.parametrize(
     ("mark", "ending"),
     [
-        *((mark, "tsv") for mark in ["NA", "NaN", "#N/A", "NULL", ".", "None"]),
+        *((mark, "tsv") for mark in ["NA", "NaN", "#N/A", "NULL", ".", "None", "\N{EN DASH}"]),
         ("#DIV/0!", "xlsx"),
         ("NA", "npz"),
         (np.nan, "npz"),
@@ -66,8 +66,27 @@ def test_other_marks_that_are_no_label(values):
     assert read(values)[0] == values[:2] * 8
 
 
+@pytest.mark.parametrize("mark", ["N/a", "NAN", "#WERT!"])
+def test_marks_that_are_missing_among_words(mark):
+    assert read(["a", "b", mark])[0] == ["a", "b"] * 8
+
+
+@pytest.mark.parametrize("mark", ["-", "\N{EN DASH}", "n.a.", "n.d.", "Missing"])
+def test_a_doubtful_label_gets_a_warning(mark):
+    assert f"--missing '{mark}'" in read(["ill", "well", mark])[2]
+
+
+@pytest.mark.parametrize("unit", ["%", " mg"])
+def test_measurements_with_a_unit_are_no_classes(unit):
+    values = [f"{k}.5{unit}" for k in range(N)]
+    with pytest.raises(ValueError, match=f"row 2, column 'v': '0.5{unit}' is not a number"):
+        read(values)
+    assert read(values, task="classification")[0] == values
+    assert read(values[:3])[0] == values[:3] * 8
+
+
 def test_among_words_a_mark_is_a_label_until_it_is_declared():
-    assert read(["None", "F", "-"])[::2] == (["None", "F", "-"] * 8, "")
+    assert read(["None", "+", "-"])[::2] == (["None", "+", "-"] * 8, "")
     values = ["yes", "no", "NA"]
     column, _, said = read(values)
     assert column == values * 8

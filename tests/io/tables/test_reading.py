@@ -29,6 +29,8 @@ SPELLINGS = {
     "comments": "# made by hand, in May, twice\n" + CLEAN + "# end\n",
     "note": CLEAN + "\nMeasured in May\n",
     "total": CLEAN + "Total,,9.75\n",
+    "total with a count": CLEAN + "Total (n=4),,9.75\n",
+    "German mean": EUROPEAN + "Mittelwert;;2,4\n",
     "statistics": CLEAN + "\nMin,,-2\nMean:,,2.4\nSD,,5.2\n",
     "fenced": f"```csv\n{CLEAN}```\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -121,6 +123,10 @@ def test_encoding_overrides(read):
         ("Site:,Leiden\n\na,1\nb,2\n", {"1": ["a", "b"], "2": ["1", "2"]}),
         ("id,y\nJK,1\nAB,2\nSD,3\n", {"id": ["JK", "AB", "SD"], "y": ["1", "2", "3"]}),
         ("s1,target\ns2,x\ns3,target\n", {"1": ["s1", "s2", "s3"], "2": ["target", "x", "target"]}),
+        ("<0.5,30\n2.5,41\n3,52\n", {"1": ["<0.5", "2.5", "3"], "2": ["30", "41", "52"]}),
+        ("id,y\ns1,1\ns2,2\npilot,3\n", {"id": ["s1", "s2", "pilot"], "y": ["1", "2", "3"]}),
+        ("y\n-\n+\n-\n", {"y": ["-", "+", "-"]}),
+        ("y,n\naverage,1\nlow,2\nAverage,3\n", {"y": ["average", "low", "Average"], "n": [*"123"]}),
         ("y,y\n1,2\n3,4\n", {"y (1)": ["1", "3"], "y (2)": ["2", "4"]}),
     ],
 )
@@ -160,6 +166,7 @@ def test_a_row_vector_with_a_label_per_sample(read, text):
 def test_a_table_of_the_wrong_length_is_not_made_to_fit(read):
     assert len(read("a\nb\na\nb\n", n_rows=[3])) == 4
     assert len(read("ash\n1\n2\n", n_rows=[3])) == 2
+    assert len(read(SPELLINGS["total"], n_rows=[5])) == 4
 
 
 @pytest.mark.parametrize(
@@ -195,6 +202,15 @@ def test_numbers(read, text, options, expected):
         ("id,y,age\n,g/l,years\ns1,1,30\ns2,2,41\n", {}, "row 2.*looks like units"),
         ("id,y\ns1,1\ns2,2\n\nBatch two\ns3,3\ns4,4\ns5,5\ns6,6\n", {}, "row 5.*a heading"),
         ("id,y\ns1,1\ns2,2\ns3,3\n,6\n", {}, "row 5.*a sum"),
+        ("id,y,sex\ns1,1,F\ns2,2,M\ns3,3,F\nAll,6,\n", {}, "row 5.*a sum"),
+        ("id,y\n,-\ns1,1\ns2,2\n", {}, "row 2.*looks like units"),
+        ("y\n[-]\na\nb\na\n", {}, "row 2.*looks like units"),
+        (
+            "id,y\ns1,1\ns2,2\ns3,3\nControls,\ns4,4\ns5,5\ns6,6\ns7,7\ns8,8\ns9,9\n",
+            {},
+            "row 5.*head",
+        ),
+        ("y\na\nb\na\nb\na\nb\nEND\n", {"n_rows": [6]}, "row 8.*a note"),
         ("y\n2.012\n719\n8.301\n", {}, "row 2.*2.012 or 2012.*--decimal"),
         ("id,z\n1,2\n", {}, "no column 'y'.*'id', 'z'"),
         ("id,y\n", {}, "no rows"),

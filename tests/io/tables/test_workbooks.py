@@ -73,11 +73,17 @@ def test_an_unused_formula_is_no_obstacle(write):
 def test_several_sheets(write):
     assert len(read_table(write(README=[["Recorded in May"]], data=ROWS))) == 3
     path = write(pilot=[["label"], ["a"]], data=ROWS)
-    for options in [{"sheet": "DATA"}, {"sheet": "3"}, {"wanted": ["dose"]}, {"n_rows": [3]}]:
+    for options in [{"sheet": "DATA"}, {"sheet": "3"}]:
         assert len(read_labels(path, **options)) == 3
     for options in [{}, {"sheet": "other"}]:
         with pytest.raises(ValueError, match=r"'pilot', 'data'.*--sheet"):
             read_table(path, **options)
+
+
+def test_a_slip_in_one_sheet_does_not_choose_the_other(write):
+    path = write(final=[ROWS[0], [None, None, "(mg)"], *ROWS[1:]], old=ROWS)
+    with pytest.raises(ValueError, match=r"'final', 'old'.*--sheet"):
+        read_labels(path, wanted=["dose"], n_rows=[3])
 
 
 def test_a_truncated_workbook(write):

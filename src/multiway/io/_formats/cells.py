@@ -13,11 +13,10 @@ MISSING = "n/a"
 """How BIDS spells a missing value."""
 UNDEFINED = frozenset(["NaN", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
 """What a failed calculation leaves in a cell."""
-NEVER_A_LABEL = UNDEFINED | {MISSING, "N/A", "nan", "<NA>", "#NV"}
+NEVER_A_LABEL = UNDEFINED | {MISSING, "N/A", "N/a", "nan", "NAN", "<NA>", "#NV", "#WERT!"}
 """The spellings that mean missing among words too."""
-NO_VALUE = frozenset(
-    map(str.casefold, [*NEVER_A_LABEL, "", "na", "n.a.", "null", "none", "-", "--", "?", "."])
-)
+_MARKS = ("", "na", "n.a.", "null", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".")
+NO_VALUE = frozenset(map(str.casefold, [*NEVER_A_LABEL, *_MARKS]))
 """How people spell a missing value among numbers, in lower case."""
 UNSAVED = "a formula without a saved value"
 """The cell that stands for one."""

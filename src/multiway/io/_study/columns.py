@@ -14,7 +14,7 @@ from multiway._base.warnings import warn
 from multiway._data.covariates import Columns
 from multiway._data.ids import names_people
 from multiway._fitting.task import infer_task
-from multiway.io._formats.cells import MISSING, is_number
+from multiway.io._formats.cells import MISSING, NO_VALUE, is_number
 from multiway.io._study.members import SUBJECT_NAMES
 from multiway.io._study.source import Source, find_columns
 from multiway.io._tables.missing import is_missing, real_numbers
@@ -29,6 +29,8 @@ _CATEGORY_NAMES = ("site", "centre", "center", "scanner", "batch", "plate", *SUB
 # Their numbers may be meant as a trend.
 _ORDERED_NAMES = ("cohort", "session")
 _QUANTITY = re.compile(r"dos(e|age)|conc|\bage\b|score|rating|count|amount", re.IGNORECASE)
+_MEASURED = re.compile(r"[-+<>]?(?!0\d)\d[\d.,]*(\s?[%°]\D*|\s\D+)?")
+_DOUBTFUL = NO_VALUE - {"", "none"} | {"missing", "n.d."}
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+e\+\d+")
 # Genotypes such as Aa, and single letters but for the initials of female, yes, left and so on.
@@ -50,7 +52,8 @@ def complete_rows(
         if missing.any():
             warn(f"Left out {missing.sum()} samples for which {where} is {marks}: missing.")
         labels = set(column[~missing]) - {*known, *split_names(source.not_missing)}
-        for mark in sorted(labels & {"NA", "na", "NULL", "?", ".", "missing"}):
+        labels -= {"-", "--", "\N{EN DASH}"} if "+" in labels else set()  # the results of a test
+        for mark in sorted(label for label in labels if label.casefold() in _DOUBTFUL):
             warn(
                 f"{mark} is taken as a label in {where}. If it means missing, add --missing "
                 f"'{mark}'; if not, --not-missing '{mark}'."
@@ -71,7 +74,10 @@ def read_targets(
     target, task = targets[0], source.task or "classification"
     if task == "regression":
         return task, real_numbers(source, table, target)
-    if not (split_names(source.classes) or named) and table.is_numeric(target):
+    # As classes, 12% or 5 mg would have one sample each. As numbers, they get a message.
+    amounts = set(filter(_MEASURED.fullmatch, cells(table, target)))
+    is_measured = not source.task and len(amounts) > max(5, len(table) / 2)
+    if not (split_names(source.classes) or named) and (is_measured or table.is_numeric(target)):
         numbers = real_numbers(source, table, target)
         task, levels = infer_task(numbers, source.task).name, np.unique(numbers)
         if task == "regression":

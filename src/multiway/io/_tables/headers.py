@@ -21,9 +21,13 @@ _USUAL_NAME = re.compile(
     r"|condition|outcome|response)s?|class(es)?|category|diagnosis|filename|sex|age|site)"
     r"([ _.](id|name|label|type))?"
 )
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "median")
+_SUMMARY = re.compile(
+    r"((grand )?totals?|sum|mean|average|avg|median|overall|summe|gesamt|mittelwert|moyenne)"
+    r"( ?[(±].*)?"
+)
 # These may be someone's name or initials, so they count only beside one of those above.
 _STATISTICS = ("sd", "std", "stdev", "se", "sem", "min", "max", "n", "count")
+_UNIT = re.compile(r"-?|\(.*\)|\[.*\]")
 _MISSING = NO_VALUE | {"inf", "-inf"}
 
 
@@ -53,10 +57,12 @@ def build_table(
         body = [row for row in body if row.cells != names]
     if not body:
         raise ValueError(f"{source} has a header but no rows. If that is wrong, use --no-header.")
-    body = body if len(body) in clues.n_rows else _without_summary(body)
+    body = _without_summary(body)
     if len(body) not in clues.n_rows:
         profile.check_samples(source, body, after_gap)
-    if delimiter in (" ", "\t") and names and all(_has_row_name(row, names) for row in body):
+    # R's `write.table` starts each row with a name that has no entry in the header.
+    has_row_names = all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in body)
+    if delimiter in (" ", "\t") and names and has_row_names:
         names = ["", *names]
     if delimiter is not None:
         profile.check_widths(source, body, len(names) or profile.width, delimiter)
@@ -130,8 +136,6 @@ class _Profile:
         for cell, digits, repeats in zip(row.cells, self._digits, self._repeats, strict=False):
             if digits and not (repeats and _has_digit(cell)):
                 return not _has_digit(cell)
-        if sum(self._repeats) > 1:
-            return True
         raise ValueError(
             f"{source}: row {row.number} ({quoted(row.cells)}) can be the column names or the "
             "first sample. Say which with --header or --no-header."
@@ -142,14 +146,17 @@ class _Profile:
         for row in rows:
             cells = enumerate(row.cells[: self.width])
             pairs = [(cell, k) for k, cell in cells if cell.casefold() not in _MISSING]
-            # A sample may have a rare class and an odd id, so its place must be suspicious too.
+            # A sample may have a rare class and an odd id, so the count or its place must be odd.
             is_suspicious = (
-                (row.number in after_gap and 2 * len(after_gap) < len(rows))
-                or (row.filled == 1 < self.filled and " " in row.cells[0])
+                len(rows) - 1 in self._clues.n_rows
+                or (row.number in after_gap and 2 * len(after_gap) < len(rows))
+                or row.filled == 1 < self.filled
                 or (row in (rows[0], rows[-1]) and any(self._numeric[k] for _, k in pairs))
             )
             is_foreign = is_suspicious and not any(self._fits(*pair) for pair in pairs)
-            if pairs and (is_foreign or (row is rows[-1] and _lacks_id(rows))):
+            is_units = row is rows[0] and row.filled and all(map(_UNIT.fullmatch, row.cells))
+            is_sum = row is rows[-1] and _lacks_id(rows, self.filled)
+            if (is_units and not self._recurs(row)) or (pairs and (is_foreign or is_sum)):
                 raise ValueError(
                     f"{source}, row {row.number} ({quoted(row.cells)}) looks like units, a "
                     "heading, a note or a sum, and not like a sample. Remove it, or correct it."
@@ -221,7 +228,7 @@ class _Profile:
         if not wanted and self._recurs(words) and words.filled < 2 + sum(self._numeric):
             return 0, 0, 0
         typed = sum(
-            numeric and key not in _MISSING and not is_number(key)
+            numeric and key not in _MISSING and not is_number(key.lstrip("<>"))
             for key, numeric in zip(keys, self._numeric, strict=False)
         )
         # A usual name that recurs below, such as "target", is a class.
@@ -248,23 +255,21 @@ def _without_summary(rows: list[Row]) -> list[Row]:
     """Drop the last rows if they are named as a total, or as a mean and its like."""
     kept = rows
     for index in range(len(rows) - 1, 1, -1):
-        word = next(filter(None, rows[index].cells), "")
-        key = name_key(word).rstrip(":")
-        if key not in (*_SUMMARIES, *_STATISTICS) or any(word in r.cells for r in rows[:index]):
+        key = name_key(next(filter(None, rows[index].cells), "")).rstrip(":")
+        is_summary = _SUMMARY.fullmatch(key)
+        above = (name_key(cell) for row in rows[:index] for cell in row.cells)
+        if not (is_summary or key in _STATISTICS) or key in above:
             break
-        if (key in _SUMMARIES or kept is not rows) and any(map(_has_digit, rows[index].cells)):
+        if (is_summary or kept is not rows) and any(map(_has_digit, rows[index].cells)):
             kept = rows[:index]
     return kept
 
 
-def _lacks_id(rows: list[Row]) -> bool:
-    """Tell whether the first column names every row but the last."""
-    return not rows[-1].cells[0] and len({row.cells[0] for row in rows}) == len(rows) > 3
-
-
-def _has_row_name(row: Row, names: list[str]) -> bool:
-    """R's `write.table` starts each row with a name that has no entry in the header."""
-    return len(row.cells) == len(names) + 1 and bool(row.cells[-1])
+def _lacks_id(rows: list[Row], filled: int) -> bool:
+    """Tell whether the first column names every row but the last, which may have a word there."""
+    *ids, last = (row.cells[0] for row in rows)
+    is_word = rows[-1].filled < filled and all(map(_has_digit, ids)) and not _has_digit(last)
+    return (is_word or not last) and len({*ids, last}) == len(rows) > 3
 
 
 def _has_digit(cell: str) -> bool:

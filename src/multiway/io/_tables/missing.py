@@ -36,8 +36,8 @@ def is_missing(
 def real_numbers(options: MissingOptions, table: Table, name: str) -> Floats:
     """Return a column's numbers, unless some look like a code for missing, such as -9999."""
     numbers = table.numbers(name)
-    codes = _codes(numbers)
-    codes = sorted(codes - _among(options.not_missing, name, codes))
+    far = _codes(numbers)
+    codes = sorted(far - _among(options.not_missing, name, far))
     if codes:
         listed = ",".join(codes)
         raise ValueError(

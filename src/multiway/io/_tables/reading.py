@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -133,18 +132,9 @@ def read_labels(
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Give the file that holds the labels.")
     sheets, delimiter = read_sheets(path, clues)
-    if len(sheets) == 1:
-        return build_table(str(path), next(iter(sheets.values())), clues, delimiter)
-    fitting = []
-    for title, rows in sheets.items():
-        with suppress(ValueError):
-            table = build_table(f"{path}, sheet {title!r}", rows, clues)
-            has_columns = clues.wanted <= set(map(name_key, table.columns))
-            if has_columns and (not clues.n_rows or len(table) in clues.n_rows):
-                fitting.append(table)
-    if len(fitting) == 1 and (clues.wanted or clues.n_rows):
-        return fitting[0]
-    raise ValueError(f"{path} has several sheets: {quoted(list(sheets))}. Choose with --sheet.")
+    if len(sheets) > 1:
+        raise ValueError(f"{path} has several sheets: {quoted(list(sheets))}. Choose with --sheet.")
+    return build_table(str(path), next(iter(sheets.values())), clues, delimiter)
 
 
 def read_vectors(path: Path, clues: TableClues) -> dict[str, Values]:
