@@ -75,7 +75,7 @@ def _lost_diagonals(shares: Floats) -> Values:
     places, lost = np.indices(shares.shape, sparse=True), np.zeros(shares.shape, bool)
     for first, second in combinations(range(shares.ndim), 2):
         if shares.shape[first] == shares.shape[second] > 1:
-            diagonal = np.broadcast_to(places[first] == places[second], shares.shape)
+            diagonal: Values = np.broadcast_to(places[first] == places[second], shares.shape)
             others = shares[~diagonal & (shares > 0)]
             if np.median(shares[diagonal]) < others.min(initial=1) - _DIAGONAL:
                 lost |= diagonal

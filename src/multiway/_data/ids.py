@@ -82,7 +82,7 @@ def find_ids(
     alike = defaultdict(set)
     for alias in places.keys() - set(wanted) if loosely else ():
         alike[id_key(alias)].add(tuple(places[alias]))
-    unique = {key: list(*options) for key, options in alike.items() if len(options) == 1}
+    unique = {key: list(options.pop()) for key, options in alike.items() if len(options) == 1}
     return [places.get(each) or unique.get(id_key(each), []) for each in wanted]
 
 
@@ -244,9 +244,7 @@ class _Link:
         if self.shared == 1:
             return f"{self.title} and {self.column} have the same numbers in different orders"
         # 1, 2, 3 against S01, S02, S03 are in one order.
-        ours, theirs = (
-            [re.findall(r"[1-9]\d*", i) for i in side] for side in (self.ids, self.cells)
-        )
+        ours, theirs = (list(map(_NUMBER.findall, side)) for side in (self.ids, self.cells))
         is_reordered = ours != theirs and sorted(ours) == sorted(theirs)
         if self.are_words or is_reordered:
             return f"{self.title} ({self.ids[0]}) and {self.column} ({self.cells[0]}) differ"

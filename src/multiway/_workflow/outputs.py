@@ -130,8 +130,8 @@ def write_all(
     """
     writers = {path: write for path, write in files if path is not None}
     jobs = [([path], write) for path, write in writers.items()]
-    if results is not None and results[0] is not None:
-        place, write_folder = results
+    place, write_folder = results or (None, None)
+    if place is not None and write_folder is not None:
         inside = {path: write for path, write in writers.items() if folder.name_in(place, path)}
         jobs = [job for job in jobs if job[0][0] not in inside]
         jobs.append(([place, *inside], partial(write_folder, others=inside)))

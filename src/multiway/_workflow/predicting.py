@@ -247,9 +247,10 @@ def _covariate(source: Source, table: Table, name: str, levels: list[str] | None
     missing = is_missing(source, table, name, levels or ())
     if missing.any():
         texts, path, rows = table.content[name]
+        first = int(missing.argmax())
         raise ValueError(
-            f"{path}, row {rows[missing.argmax()]}: the covariate {name} is "
-            f"{texts[missing.argmax()]}, which means missing, and the model needs it. Fill it in, "
+            f"{path}, row {rows[first]}: the covariate {name} is "
+            f"{texts[first]}, which means missing, and the model needs it. Fill it in, "
             "or remove that sample."
         )
     return real_numbers(source, table, name) if levels is None else read_names(table, name, levels)

@@ -249,3 +249,14 @@ def test_the_rows_of_dropped_epochs_are_found_by_id():
     epochs.drop([3, 9]).save("x-epo.fif")
     table(**metadata)
     assert is_paired("x-epo.fif", target="y")
+
+
+@pytest.mark.parametrize("ids", [IDS, 1001 + np.arange(N)])
+@pytest.mark.parametrize(("place", "index"), [(0, True), (5, False), (2, True)])
+def test_a_matrix_may_have_its_ids_in_any_column(ids, place, index):
+    matrix = pd.DataFrame(X, columns=list("abcde"))
+    matrix.insert(place, "subject", ids)
+    matrix.to_csv("x.csv", index=index)
+    table(subject=ids)
+    assert is_paired("x.csv")
+    assert read_dataset("x.csv", "y.csv").X.shape == X.shape

@@ -162,7 +162,7 @@ def _find(events: Events, name: str) -> Values:
 def _tagged(names: list[str], wanted: str) -> Values:
     tags = set(wanted.split("/"))
     has_tags = [name != MISSING and tags <= set(name.split("/")) for name in names]
-    return np.array(has_tags, dtype=bool) | (np.array(names) == wanted)
+    return np.asarray(np.array(has_tags, dtype=bool) | (np.array(names) == wanted))
 
 
 def _key(name: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from multiway._base.types import Values
 from multiway.io._formats.files import InputError, suffix
@@ -26,7 +26,7 @@ _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "
 def list_image(path: Path, files: ExitStack) -> dict[str, Stored]:
     try:
         image = files.enter_context(Image.open(path))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         if suffix(path) not in (".tif", ".tiff"):
             raise
         raise InputError(

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def list_volume(path: Path, files: ExitStack) -> dict[str, Stored]:
 
 
 def _cifti_axes(header: Any) -> Axes:
-    from nibabel import cifti2
+    cifti2: Any = import_module("nibabel.cifti2")
 
     axes: list[Axis] = []
     for given in map(header.get_axis, sorted(header.mapped_indices)):

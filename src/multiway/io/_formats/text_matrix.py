@@ -15,7 +15,7 @@ from multiway._base.names import first_few, name_key
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis
-from multiway._data.ids import names_ids
+from multiway._data.ids import names_ids, names_people
 from multiway.io._formats.cells import (
     NO_VALUE,
     both_readings,
@@ -96,7 +96,7 @@ def _rows(path: Path, delimiter: str | None = None) -> list[Row]:
 
 def _read_cells(path: Path, rows: list[Row]) -> Stored:
     rows, notes = _without_prose(path, rows)
-    cells = _rectangle(path, rows)
+    cells = _with_ids_first(_rectangle(path, rows))
     values, is_word = _numbers(path, cells)
     is_text = 2 * is_word[1:].sum(axis=0) > len(cells) - 1
     corner = name_key(cells[0][0])
@@ -133,6 +133,21 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
     if others:
         notes.append(f"Left out the columns that are not part of the matrix: {first_few(others)}.")
     return replace(Stored.of(values[top:, kept]), axes=(side_axis, top_axis), notes=tuple(notes))
+
+
+def _with_ids_first(cells: list[list[str]]) -> list[list[str]]:
+    """Move a column such as subject to the side, in place of any that only numbers the rows."""
+    is_index = name_key(cells[0][0]) in ("", "index", "unnamed: 0")
+    has_index = is_index and all(row[0].isdecimal() for row in cells[1:])
+    for place, (title, *ids) in enumerate(zip(*cells, strict=True)):
+        # Numbers under a title such as spectrum are values.
+        are_ids = not any(map(is_number, ids))
+        if names_people(title) or name_key(title).endswith("id"):
+            are_ids |= all(map(str.isdecimal, ids))
+        if names_ids(title) and are_ids and len(set(ids)) == len(ids) > 1:
+            start = int(has_index)
+            return [[row[place], *row[start:place], *row[place + 1 :]] for row in cells]
+    return cells
 
 
 def _check_header(path: Path, header: list[str], values: Values, has_numbers: Values) -> None:
