@@ -38,7 +38,7 @@ def test_predict_cuts_a_recording_as_fit_did(run, choice):
     assert record["data"]["classes"] == {"T1": 7, "T2": 8}
     predicted = run.json(f"predict eeg.npz {recording}")
     assert len(predicted["event"]) == 15
-    assert "the model was fitted to these samples" in predicted["warnings"][-1]
+    assert "The model was fitted to these samples" in predicted["warnings"][-1]
     assert str(record["data"]["sample_shape"][1]) in run.err
 
 
