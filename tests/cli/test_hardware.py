@@ -92,7 +92,15 @@ def test_large_x_stays_on_the_workers(run, scans, cluster):
 def test_flat_model_moves_no_shard(run, scans, cluster, monkeypatch):
     from multiway._data import cluster as core
 
-    monkeypatch.setattr(core.ClusterSamples, "read", lambda *_: pytest.fail("X travelled"))
+    read, travelled = core.ClusterSamples.read, []
+
+    def counted(samples, rows):
+        travelled.extend(range(len(samples))[rows])
+        return read(samples, rows)
+
+    monkeypatch.setattr(core.ClusterSamples, "read", counted)
     line = f"compare x.npy y.csv {QUICK} --models pca"
     found = run.json(f"{line} --in-place --scheduler {cluster.scheduler_address}")
+    # One sample shows that X does not hold the target.
+    assert len(travelled) == 1
     assert _scores(found) == _scores(run.json(line))

@@ -85,3 +85,10 @@ def test_one_short_sample_cannot_take_the_others_entries_unnoticed(run):
     X[3, :, 12:] = np.nan
     np.savez("a.npz", X=X, y=Y)
     assert "--impute" in run.error("fit a.npz")
+
+
+def test_a_small_brain_keeps_the_diagonals_of_its_cube(run):
+    inside = np.linalg.norm(np.indices((7, 7, 7)) - 3, axis=0) <= 2
+    X = np.where(inside, np.random.default_rng(0).normal(size=(24, 7, 7, 7)), np.nan)
+    np.savez("a.npz", X=X, y=Y)
+    assert run.fit("a.npz")["model"]["mask"]["n_kept"] == inside.sum()

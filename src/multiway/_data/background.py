@@ -16,7 +16,7 @@ from multiway._data.samples import Samples
 _HOLES = 1e-3
 # An edge that leaves less of what the samples have on average is not an edge.
 _LEAST_KEPT = 0.5
-# A diagonal that lacks this share more of its values than the rest do has none that mean anything.
+# A diagonal means nothing if each of its entries lacks this share more than any other entry does.
 _DIAGONAL = 0.1
 
 
@@ -77,7 +77,7 @@ def _lost_diagonals(shares: Floats) -> Values:
         if shares.shape[first] == shares.shape[second] > 1:
             diagonal: Values = np.broadcast_to(places[first] == places[second], shares.shape)
             others = shares[~diagonal & (shares > 0)]
-            if np.median(shares[diagonal]) < others.min(initial=1) - _DIAGONAL:
+            if shares[diagonal].max() < others.min(initial=1) - _DIAGONAL:
                 lost |= diagonal
     return lost
 
