@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from mne.io._read_raw import _get_supported
 
-from multiway.io import read_dataset, read_tensor
+from multiway.io import Epocher, read_dataset, read_tensor
 from multiway.io._formats import recordings
 from tests.helpers import real_data
 from tests.io.recordings import SCALP, epochs_of, oddball, raw_from, saved, write_table
@@ -194,3 +194,29 @@ def test_epochs_that_lie_end_to_end(tmp_path):
     assert read_dataset(path).X[:, 0, -1].tolist() == [9, 19, 29, 39]
     write_table(path.with_name("sub-1_events.tsv"), onset=[1, 3], trial_type="ab")
     assert read_dataset(path).X[:, 0, -1].tolist() == [19, 39]
+
+
+def test_a_marker_just_past_the_end_is_no_truncation(tmp_path):
+    raw = oddball(n_trials=4)
+    exported(raw, tmp_path / "a.vhdr")
+    with (tmp_path / "a.vmrk").open("a", encoding="utf-8") as markers:
+        markers.write(f"Mk99=Comment,end,{raw.n_times + 3},1,0\n")
+    with pytest.warns(UserWarning, match="Omitted 1"):
+        assert len(read_dataset(tmp_path / "a.vhdr", **CLASSES).y) == 4
+
+
+def test_an_epoched_recording_needs_its_epoch_length(tmp_path):
+    path = saved(oddball(n_trials=4), tmp_path / "sub-1_eeg.fif")
+    (tmp_path / "sub-1_eeg.json").write_text('{"RecordingType": "epoched"}', "utf-8")
+    with pytest.raises(ValueError, match="Add its EpochLength"):
+        read_dataset(path, **CLASSES)
+
+
+@pytest.mark.filterwarnings("ignore:The channels D1")
+def test_a_new_recording_may_lack_a_channel_that_the_fit_left_out():
+    raw = oddball(n_trials=4, names=["D1", "D2", "D3", "Pz"])
+    raw.set_channel_types(dict.fromkeys(raw.ch_names, "seeg"))
+    raw.info["bads"] = ["D1"]
+    epocher = Epocher(reference="average", **CLASSES)
+    expected = epocher.fit_transform(raw)
+    np.testing.assert_allclose(epocher.transform(raw.drop_channels("D1")), expected)

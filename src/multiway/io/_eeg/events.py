@@ -15,7 +15,8 @@ from multiway._base.types import Values
 from multiway._data.bad_channels import channel_types
 from multiway.io._formats.cells import MISSING, cell_from
 from multiway.io._formats.files import InputError, reading, suffix
-from multiway.io._formats.recordings import LATE_SECONDS, Recording
+from multiway.io._formats.recordings import Recording
+from multiway.io._formats.timeline import LATE_SECONDS
 from multiway.io._tables.reading import read_labels
 from multiway.io._tables.table import Table, cells, named_columns, take
 

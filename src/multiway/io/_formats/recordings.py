@@ -26,6 +26,7 @@ from multiway.io._formats.cells import cell_from
 from multiway.io._formats.files import RECORDING_FOLDERS, InputError, existing, reading, suffix
 from multiway.io._formats.sidecars import describe_channels, epoch_length, find_event_file
 from multiway.io._formats.stored import Stored
+from multiway.io._formats.timeline import check_complete, close_pauses, edf_pauses, has_said
 
 # MNE keeps its list private, and importing it is slow, so a test holds this one to it.
 RECORDING_SUFFIXES = (
@@ -43,8 +44,6 @@ _FIRST_BYTES = {
 }
 _BINARY_MEG = re.compile(r"(Artemis_Data_.*|.*_meg)\.bin")
 _PACKAGES = {".mff": "mffpy", ".mefd": "pymef", ".nedf": "defusedxml", ".cdt": "curryreader"}
-LATE_SECONDS = 1.0
-"""Markers may lie this far past the end, as when a format drops its last, partial record."""
 ACROSS_A_CUT = "across a cut"
 
 Window = tuple[float, float]
@@ -176,7 +175,7 @@ def _from_memory(mne: Any, signal: Any) -> Recording:
     # MNE remembers the file of the values, and not its header.
     header = path.with_suffix(".set" if suffix(path) == ".fdt" else ".vhdr")
     path = header if suffix(path) not in RECORDING_SUFFIXES and header.exists() else path
-    if _edf_pauses(path) is not None:
+    if edf_pauses(path) is not None:
         raise InputError(
             f"{path} is an EDF+D file with pauses, whose events MNE misplaces. Give its path as X."
         )
@@ -223,16 +222,16 @@ def _read(mne: Any, path: Path, caught: list[Warning]) -> Any:
         if ending == ".set" and isinstance(error, TypeError):  # how MNE says that it holds epochs
             signal = mne.read_epochs_eeglab(path)
             _name_by_time_zero(path, signal)
-        elif ending.startswith(".fif") and not _has_said(caught, "Invalid tag"):
+        elif ending.startswith(".fif") and not has_said(caught, "Invalid tag"):
             signal = _read_fif_epochs(mne, path)
         else:
             raise
-    if _has_said(caught, "Invalid tag|likely truncated"):
+    if has_said(caught, "Invalid tag|likely truncated"):
         raise ValueError("it ends too early")
     if not hasattr(signal, "event_id"):
-        if _close_pauses(mne, path, signal):
-            caught[:] = [warning for warning in caught if not _has_said([warning], "^Omitted")]
-        _check_complete(mne, path, signal, caught)
+        if close_pauses(mne, path, signal):
+            caught[:] = [warning for warning in caught if not has_said([warning], "^Omitted")]
+        check_complete(mne, path, signal, caught)
     describe_channels(path, signal)
     return signal
 
@@ -254,52 +253,6 @@ def _read_fif_epochs(mne: Any, path: Path) -> Any:
         f"{path} is MNE's file of the kind {kind!r}, which has no single trials. Give the "
         "continuous recording, or its epochs."
     )
-
-
-def _has_said(caught: list[Warning], pattern: str) -> bool:
-    """MNE's warnings have no classes, so only their words tell them apart."""
-    return any(re.search(pattern, str(warning)) for warning in caught)
-
-
-def _check_complete(mne: Any, path: Path, raw: Any, caught: list[Warning]) -> None:
-    """Refuse a truncated file, which MNE reads as a shorter recording."""
-    ending, rate = suffix(path), raw.info["sfreq"]
-    held = declared = raw.n_times / rate
-    if ending in (".edf", ".bdf"):
-        header = _edf_header(path)
-        declared = int(header[236:244]) * float(header[244:252])
-    elif not ending.startswith(".fif"):
-        raw.get_data(start=raw.n_times - 1)  # These readers trust the header until they read.
-    if ending in (".vhdr", ".ahdr"):
-        header, values = path.read_bytes(), Path(raw.filenames[0])
-        points = re.search(rb"^DataPoints=(\d+)", header, re.MULTILINE)
-        declared = int(points[1]) / rate if points else held
-        if b"DataFormat=BINARY" in header and values.stat().st_size % raw.n_times:
-            raise ValueError(f"{values.name} ends in the middle of a time point")
-    if held < declared - 1 / rate:
-        raise ValueError(f"it declares {declared:g} s of signal and holds {held:g} s")
-    # Of SNIRF's markers, MNE omits those outside the signal without a word.
-    may_lack_markers = ending == ".snirf" or _has_said(caught, "^Omitted")
-    if may_lack_markers and _last_marker(mne, path) > held + LATE_SECONDS:
-        raise ValueError(f"its signal ends at {held:g} s, before its markers do")
-
-
-def _last_marker(mne: Any, path: Path) -> float:
-    """Return the last onset, with those that MNE omits: they may also lie before the start."""
-    if suffix(path) == ".snirf":
-        import h5py
-
-        with h5py.File(path) as file:
-            stimuli = (
-                group.get("data", ()) for key, group in file["nirs"].items() if "stim" in key
-            )
-            onsets = [np.atleast_2d(data)[:, 0].max() for data in stimuli if np.size(data)]
-            # The signal's own clock need not start at 0.
-            return float(max(onsets, default=0) - file["nirs/data1/time"][...].flat[0])
-    markers = path.with_suffix(".vmrk") if suffix(path) == ".vhdr" else path
-    if suffix(markers) not in (".vmrk", ".set", ".edf", ".bdf") or not markers.exists():
-        return np.inf
-    return float(mne.read_annotations(markers).onset.max())
 
 
 def _name_by_time_zero(path: Path, epochs: Any) -> None:
@@ -326,61 +279,6 @@ def name_events(epochs: Any, names: Values) -> None:
     distinct, codes = np.unique(names, return_inverse=True)
     epochs.events[:, 2] = codes + 1
     epochs.event_id = {str(name): code for code, name in enumerate(distinct, 1)}
-
-
-def _edf_header(path: Path) -> bytes:
-    with path.open("rb") as file:
-        fixed = file.read(256).replace(b"\0", b" ")
-        return fixed + file.read(256 * int(fixed[252:256])).replace(b"\0", b" ")
-
-
-def _edf_pauses(path: Path) -> tuple[Values, float] | None:
-    """Return the start of each record of a paused EDF+D or BDF+D file, and a record's length."""
-    if suffix(path) not in (".edf", ".bdf"):
-        return None
-    header = _edf_header(path)
-    if header[195:197] != b"+D":
-        return None
-    n, seconds = int(header[252:256]), float(header[244:252])
-    labels = [header[256 + 16 * k :][:16].strip() for k in range(n)]
-    points = [int(header[256 + 216 * n + 8 * k :][:8]) for k in range(n)]
-    ends = np.cumsum([0, *points]) * (3 if suffix(path) == ".bdf" else 2)
-    # The first annotation signal opens each record with the record's own start.
-    k = next(k for k, label in enumerate(labels) if label.endswith(b"DF Annotations"))
-    data = np.memmap(path, np.uint8, "r", len(header))
-    records = data[: len(data) - len(data) % ends[-1]].reshape(-1, ends[-1])
-    notes = records[:, ends[k] : ends[k + 1]]
-    starts = np.array([float(bytes(note).partition(b"\x14")[0]) for note in notes])
-    is_paused = np.any(np.abs(np.diff(starts) - seconds) > seconds / max(points) / 2)
-    return (starts - starts[0], seconds) if is_paused else None
-
-
-def _close_pauses(mne: Any, path: Path, raw: Any) -> bool:
-    """Tell if a file has pauses, and mend its annotations, which MNE leaves on the wall clock."""
-    pauses = _edf_pauses(path)
-    if pauses is None:
-        return False
-    file = find_event_file(path)
-    if file is not None:
-        raise InputError(
-            f"{path} is an EDF+D file with pauses, so the onsets of {file.name} may or may not "
-            "count them. Save each continuous part as a run of its own."
-        )
-    (starts, seconds), marks = pauses, mne.read_annotations(path)
-    half_point = 0.5 / raw.info["sfreq"]
-    record = np.maximum(np.searchsorted(starts, marks.onset + half_point, side="right") - 1, 0)
-    within = marks.onset - starts[record]
-    is_recorded = within < seconds
-    if not is_recorded.all():
-        warn(f"{path}: left out {np.sum(~is_recorded)} annotations that fall into its pauses.")
-    onsets = (record * seconds + np.maximum(within, 0))[is_recorded]
-    moved = mne.Annotations(
-        onsets, marks.duration[is_recorded], list(marks.description[is_recorded])
-    )
-    for cut in np.flatnonzero(np.abs(np.diff(starts) - seconds) > half_point):
-        moved.append((cut + 1) * seconds, 0.0, "boundary")
-    raw.set_annotations(moved)
-    return True
 
 
 def list_recording(path: Path, files: ExitStack) -> dict[str, Stored]:

@@ -6,7 +6,6 @@ import re
 import warnings
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +24,13 @@ from multiway.io._formats.cells import (
     quoted,
 )
 from multiway.io._formats.files import InputError, suffix
+from multiway.io._formats.margins import (
+    guess_margins,
+    is_monotonic,
+    is_scale,
+    margin_words,
+    unstacked,
+)
 from multiway.io._formats.rows import Row, TableClues, TableError, commonest, read_sheets
 from multiway.io._formats.stored import Stored
 
@@ -45,8 +51,8 @@ _ROW_NAME = re.compile(
 
 def list_text(path: Path, files: ExitStack) -> dict[str, Stored]:
     values = _plain_numbers(path)
-    stored = _guess_margins(values) if values is not None else _read_cells(path, _rows(path))
-    stored = _unstacked(stored)
+    stored = guess_margins(values) if values is not None else _read_cells(path, _rows(path))
+    stored = unstacked(stored)
     if stored.axes is None:
         _check_first_row(path, stored.read())
     return {"": stored} | ({WHOLE: replace(stored.whole, part=True)} if stored.whole else {})
@@ -109,9 +115,7 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
         kept &= np.isfinite(values[0])
     elif has_top and len(kept) > 1:
         are_ids = names_ids(corner) and all(row[0].isdecimal() for row in cells[1:])
-        kept[0] &= not (
-            are_ids or _names_side(corner) or _is_scale(values[1:, 0], values[1:, 1:].T)
-        )
+        kept[0] &= not (are_ids or _names_side(corner) or is_scale(values[1:, 0], values[1:, 1:].T))
     slips = np.argwhere(is_word[top:] & kept)
     if slips.size or not kept.any():
         row, column = slips[0] + (top, 0) if slips.size else (top, 0)
@@ -120,7 +124,7 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
             "not a number. A matrix may have labels in its first row and column, and no other text."
         )
     if not has_top and kept.all():
-        stored = _guess_margins(values)
+        stored = guess_margins(values)
         return replace(stored, notes=(*notes, *stored.notes))
 
     side_axis = top_axis = Axis()
@@ -128,7 +132,7 @@ def _read_cells(path: Path, rows: list[Row]) -> Stored:
         top_axis = _axis(path, [c for c, keep in zip(cells[0], kept, strict=True) if keep])
     if not kept[0]:
         side_axis = _side(path, [row[0] for row in cells[top:]], cells[0][0] if top else "")
-    notes.append(f"Took the first {_margins(has_top, not kept[0])} as labels.")
+    notes.append(f"Took the first {margin_words(has_top, not kept[0])} as labels.")
     others = [cells[0][k] if top else k + 1 for k in np.flatnonzero(~kept) if k]
     if others:
         notes.append(f"Left out the columns that are not part of the matrix: {first_few(others)}.")
@@ -154,7 +158,7 @@ def _check_header(path: Path, header: list[str], values: Values, has_numbers: Va
     """Refuse numbers without a heading. Warn of headings that may be damaged wavelengths."""
     is_label, side = np.isfinite(values[0]), values[1:, 0]
     # An index or a scale along the side needs no heading.
-    is_side = _is_monotonic(side) or not (np.nan_to_num(side) % 1).any()
+    is_side = is_monotonic(side) or not (np.nan_to_num(side) % 1).any()
     for k in np.flatnonzero(has_numbers & np.isfinite(values[1:]).any(axis=0)).tolist():
         if name_key(header[k]) in (*NO_VALUE, f"unnamed: {k}") and (k or not is_side):
             raise InputError(
@@ -182,7 +186,7 @@ def _check_first_row(path: Path, values: Values) -> None:
     known = np.isfinite(values[0])
     gaps = np.flatnonzero(~known) + 1
     has_few_gaps = 0 < 4 * len(gaps) <= len(known)
-    if has_few_gaps and _is_scale(values[0, known], values[1:, known], loosely=True):
+    if has_few_gaps and is_scale(values[0, known], values[1:, known], loosely=True):
         warn(
             f"{path}: the first row looks like a header, such as wavelengths, but has no number in "
             f"the columns {first_few(gaps)}. It is kept as data; if it is a header, mend those "
@@ -287,12 +291,12 @@ def _is_header(values: Values, is_name: Values, is_text: Values, corner: str) ->
     if is_name[0] or is_name.sum() > numbers.sum():
         return True
     if is_name.any():
-        return len(line) > 2 and _is_monotonic(line)
+        return len(line) > 2 and is_monotonic(line)
     if is_text[0]:
-        return _names_side(corner) or names_ids(corner) or _is_scale(line, rest, loosely=True)
+        return _names_side(corner) or names_ids(corner) or is_scale(line, rest, loosely=True)
     # An empty corner may also be a missing value.
-    is_ordered = _is_monotonic(line) and _is_monotonic(values[1:, 0]) and min(rest.shape) > 1
-    return not corner and (is_ordered or _is_scale(line, rest, loosely=True))
+    is_ordered = is_monotonic(line) and is_monotonic(values[1:, 0]) and min(rest.shape) > 1
+    return not corner and (is_ordered or is_scale(line, rest, loosely=True))
 
 
 def _side(source: Path, cells: list[str], heading: str) -> Axis:
@@ -318,105 +322,3 @@ def _axis(source: Path, cells: list[str], heading: str = "") -> Axis:
     if not np.isfinite(numbers).all():
         return Axis(name, np.array(cells))
     return Axis(name, numbers, parts[0][2] if has_unit else unit)
-
-
-def _margins(top: bool, side: bool) -> str:
-    return " and ".join(name for name, has in (("row", top), ("column", side)) if has)
-
-
-def _guess_margins(values: Values) -> Stored:
-    """Return a matrix of numbers without a first row or column that is a scale, unlike the rest."""
-    whole, inner, corner = Stored.of(values), values[1:, 1:], values[0, 0]
-    top = side = _is_scale(values[0, 1:], inner, loosely=True)
-    if top and not _is_scale(values[1:, 0], inner.T):
-        # MATLAB's users fill the corner with 0 or NaN.
-        is_apart = abs(values[0, 1]) > 5 * np.abs(np.diff(values[0, 1:])).max()
-        top = side = bool(not np.isfinite(corner) or (corner == 0 and is_apart))
-    if not top:
-        top = _is_scale(values[0], values[1:], loosely=True)
-        side = not top and _is_scale(values[:, 0], values[:, 1:].T)
-    if not (top or side):
-        return whole
-    rows, columns = slice(int(top), None), slice(int(side), None)
-    axes = (
-        Axis(labels=values[rows, 0] if side else None),
-        Axis(labels=values[0, columns] if top else None),
-    )
-    note = f"Took the first {_margins(top, side)} as labels, such as wavelengths or times."
-    return replace(Stored.of(values[rows, columns]), axes=axes, notes=(note,), whole=whole)
-
-
-def _unstacked(stored: Stored) -> Stored:
-    """Return scans that lie one below another without their coordinates, and as rows if alike."""
-    values, (side, top) = stored.read(), stored.axes or (Axis(), Axis())
-    margin = [] if side.labels is None else [side.labels]
-    # Coordinates come first, as in subject, excitation, emission; the last column holds values.
-    leading = [*margin, *values.T[:-1]][:3]
-    for k, line in enumerate(leading):
-        starts = _scan_starts(line, values[:, -1])
-        if not starts:
-            continue
-        scans = np.split(line, starts)
-        # In a wide table, whose rows may be samples, a class or a trial's number repeats too.
-        is_counter = line.min() in (0, 1) and abs(line[1] - line[0]) == 1
-        is_wide = len(margin) + values.shape[1] > 3
-        # A column that changes only between the scans tells which is which.
-        tags = [set(np.flatnonzero(c[1:] != c[:-1]) + 1) <= set(starts) for c in leading]
-        if not all(tags[:k]) or (is_wide and (is_counter or k < len(margin))):
-            continue
-        first = k + 1 + sum(takewhile(bool, tags[k + 1 :])) - len(margin)
-        data, names = values[:, first:], None if top.labels is None else top.labels[first:]
-        along = side if k < len(margin) else Axis(labels=line)
-        axes = [along, Axis(labels=names)]
-        if all(np.array_equal(scan, scans[0]) for scan in scans):
-            options = [c[[0, *starts]] for c, is_tag in zip(leading, tags, strict=True) if is_tag]
-            labels = next((c for c in options if len(set(c)) == len(c)), range(1, len(scans) + 1))
-            data = data.reshape(len(scans), len(scans[0]), -1)
-            axes[:1] = Axis("scan", np.array(labels)), replace(along, labels=scans[0])
-        if data.shape[-1] == 1:
-            data, axes = data[..., 0], axes[:-1]
-        notes = (*stored.notes, f"Took the rows as {len(scans)} scans, one below another.")
-        return replace(Stored.of(data), axes=tuple(axes), notes=notes, whole=stored.whole or stored)
-    return stored
-
-
-def _scan_starts(line: Values, measured: Values) -> list[int]:
-    """Return the rows at which a column goes back to run along a scale again, if that is all."""
-    if line.dtype.kind == "U" or len(line) < 6:
-        return []
-    rises = line[1:] > line[:-1]
-    starts: list[int] = (np.flatnonzero(rises != rises[0]) + 1).tolist()
-    runs = zip(np.split(line, starts), np.split(measured, starts), strict=True)
-    are_scales = (_is_scale(run, rest[np.newaxis], loosely=True) for run, rest in runs)
-    return starts if starts and all(are_scales) else []
-
-
-def _is_scale(line: Values, rest: Values, *, loosely: bool = False) -> bool:
-    """Tell whether a line of numbers runs along a scale, as the rows of `rest` do not.
-
-    `loosely` accepts uneven steps. Those of a column may only show how its table was sorted.
-    """
-    if len(line) < 3 or not np.isfinite(line).all() or not np.isfinite(rest).any():
-        return False
-    lowest, highest = np.nanmin(rest), np.nanmax(rest)
-    is_far = max(line.min() - highest, lowest - line.max()) > highest - lowest
-    if len(line) < 4 and not is_far:
-        return False
-    unevenness, others = _unevenness(np.sort(line) if is_far else line), _unevenness(rest[:100])
-    if unevenness <= (0.02 if len(line) < 8 else 0.5):
-        return bool(10 * unevenness + 1e-9 < np.median(others))
-    is_alone = len(line) >= 6 and np.isinf(others).all()
-    return bool(loosely and _is_monotonic(line) and (is_far or is_alone))
-
-
-def _is_monotonic(line: Values) -> bool:
-    steps = np.diff(line)
-    return bool((steps > 0).all() or (steps < 0).all())
-
-
-def _unevenness(lines: Values) -> Values:
-    """Return the largest change of step, as a share of the mean step; infinite where they turn."""
-    with np.errstate(all="ignore"):
-        steps = np.diff(lines)
-        steps = steps / steps.mean(axis=-1, keepdims=True)
-        return np.where((steps > 0).all(axis=-1), np.abs(np.diff(steps)).max(axis=-1), np.inf)
