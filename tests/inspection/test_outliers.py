@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import multiway
+from multiway._data.magnitudes import in_another_unit
+from multiway._data.wrapping import wrap
 from multiway.inspection import OutlierDetector
 from tests.helpers import real_data
 
@@ -167,3 +169,19 @@ def test_real_spectra():
 def test_noisy_training_samples_are_not_flagged_when_predicted():
     X = np.random.default_rng(0).normal(size=(100, 300))
     assert np.mean(OutlierDetector().fit(X).predict(X) < 0) <= 0.03
+
+
+@pytest.mark.parametrize("count", [15, 30, 60])
+@pytest.mark.parametrize("unit", [1e-6, 1e-3, 100, 1e6])
+def test_a_batch_in_another_unit_is_flagged_and_hides_nothing(count, unit):
+    slipped = np.concatenate([unit * X[:count], X[count:]])
+    detector = OutlierDetector().fit(slipped)
+    assert set(range(count)) <= set(detector.unusual_)
+    assert "times the usual size" in detector.unusual_[0]
+    assert np.all(detector.predict(3 * NEW[:20]) == -1)
+    assert np.mean(detector.predict(NEW[:300]) == -1) < 0.05
+
+
+def test_samples_whose_sizes_vary_widely_are_all_ordinary():
+    sizes = 10 ** np.random.default_rng(0).uniform(-3, 3, (150, 1, 1))
+    assert not in_another_unit(wrap(X * sizes)).any()

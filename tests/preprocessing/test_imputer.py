@@ -240,3 +240,23 @@ def test_missed_visits():
     model = make_pipeline(TensorImputer(), multiway.TensorClassifier(cv=3))
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     assert cross_val_score(model, data["X"], data["y"], cv=folds, scoring="roc_auc").mean() > 0.85
+
+
+@pytest.mark.parametrize("n_samples", [12, 60, 400])
+@pytest.mark.parametrize("slip", ["entry", "code", "sample", "small channel"])
+def test_wild_values_spoil_no_other_sample(slip, n_samples):
+    X, holed = smooth(n_samples)
+    units = np.logspace(0, 6 * (slip == "small channel"), 5)[:, None]
+    holed[0], is_gap = X[0], np.isnan(holed[1:])
+
+    def error():
+        filled = TensorImputer().fit_transform(holed * units) / units
+        assert_allclose(filled[0], holed[0])
+        return np.std((filled - X)[1:][is_gap])
+
+    clean = error()
+    if slip == "sample":
+        holed[0] *= 1000
+    else:
+        holed[0, 0, : 6 if slip == "code" else 1] = -9999 if slip == "code" else 300
+    assert error() < 1.5 * clean

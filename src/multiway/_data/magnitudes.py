@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from multiway._algebra.arrays import Array, namespace
+from multiway._algebra.arrays import Array, Flags, namespace
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import FarSamplesWarning, warn
 from multiway._data.axes import has_several_types
@@ -14,6 +14,8 @@ from multiway._data.samples import Samples
 
 # Units differ by 1,000 or more, and samples of one kind seldom by this much.
 FAR = 50.0
+# Where sizes vary widely, a far one must also be this many median deviations out, in logarithms.
+_MEDIAN_DEVIATIONS = 6
 # The closest units, those of gradiometers and magnetometers, give values about 20 times apart.
 _UNEVEN = 5.0
 _FEW_SAMPLES = 30
@@ -33,6 +35,16 @@ def peak_range(samples: Samples) -> tuple[float, float] | None:
     (sizes,) = samples.collect(peaks)
     sizes = sizes[sizes > 0]
     return (float(sizes.min()), float(sizes.max())) if len(sizes) else None
+
+
+def in_another_unit(samples: Samples) -> Flags:
+    """Tell the samples whose peaks lie far from those of the majority, however many they are."""
+    (sizes,) = samples.collect(peaks)
+    has_size, is_far = (sizes > 0) & np.isfinite(sizes), np.zeros(len(sizes), bool)
+    if has_size.any():
+        distances = np.abs(np.log(sizes[has_size]) - np.median(np.log(sizes[has_size])))
+        is_far[has_size] = distances > max(np.log(FAR), _MEDIAN_DEVIATIONS * np.median(distances))
+    return is_far
 
 
 def warn_if_far(sizes: Floats, fitted: tuple[float, float] | None, factor: float = FAR) -> bool:

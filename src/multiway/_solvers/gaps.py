@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -36,6 +37,11 @@ RANK = 64
 # White noise on entries of variance 1. It keeps the system well conditioned.
 _NOISE = 0.005
 _TOL, _MAX_STEPS = 1e-3, 500
+# A value is wild if it lies this many times an entry's usual range outside that range, which holds
+# all but a tenth of its values at each end. For normal values that is 32 standard deviations.
+_WILD = 12
+# The usual range is that of as many samples as `blocks.BATCH` holds, but within these bounds.
+_PILOT = (12, 200)
 
 
 @dataclass(frozen=True)
@@ -77,12 +83,16 @@ class GapModel:
 
 
 def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
-    """Fit the model to the samples of weight 1, by filling them and estimating anew in turn."""
+    """Fit the model to the samples of weight 1, by filling them and estimating anew in turn.
+
+    Wild values count as gaps, since one of them would decide a mean, a scale and a covariance.
+    """
     shape = X.shape[1:]
     pair = _symmetric_modes(X)
-    counts, sums, _ = X.total(partial(_moments, pair), weights, np.zeros(shape))
+    bounds = _bounds(X, weights, pair)
+    counts, sums, _ = X.total(partial(_moments, pair, bounds), weights, np.zeros(shape))
     mean = sums / np.maximum(counts, 1)
-    squares = X.total(partial(_moments, pair), weights, mean)[2]
+    squares = X.total(partial(_moments, pair, bounds), weights, mean)[2]
     is_constant = squares <= counts * (_ROUNDING * mean) ** 2
     scale = np.sqrt(_separable_variance(squares * ~is_constant, np.maximum(counts - 1, 0)))
     scale[is_constant & (counts > 1)] = 0
@@ -91,7 +101,7 @@ def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
     halves = weights * (np.cumsum(weights) % 2 == np.arange(2)[:, None])
     subspaces = [[_first_subspace(size)] * 2 for size in shape]
     for _ in range(_ROUNDS):
-        sums = X.total(partial(_half_sums, model, subspaces), halves)
+        sums = X.total(partial(_half_sums, model, bounds, subspaces), halves)
         shift = sums[:, 0].sum() / weights.sum()
         for half, count in enumerate(halves.sum(axis=1)):
             # Each half is centred on its own mean, which makes the two independent.
@@ -106,6 +116,25 @@ def fit_gap_model(X: Samples, weights: Floats) -> GapModel:
     return replace(model, mean=symmetric_part(_completed_mean(model), pair))
 
 
+def _bounds(X: Samples, weights: Floats, pair: Pair | None) -> Floats:
+    """Return the least and the greatest value of each entry that is not wild; NaN if unknown."""
+    count = np.clip(blocks.BATCH // math.prod(X.shape[1:]), *_PILOT)
+    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(weights))[:count])
+    ordered = np.sort(_mirrored(X.take(rows)[:].astype(np.float64), pair), axis=0)
+    counts = np.count_nonzero(~np.isnan(ordered), axis=0)
+    outside = np.where(counts > 3, np.ceil(counts / 10), 0).astype(int)
+    low, high = np.take_along_axis(ordered, np.array([outside, counts - 1 - outside]), axis=0)
+    # A range can be narrow by chance, or empty in a sparse entry, so its slices have a say.
+    widths = np.nan_to_num(high - low)
+    widths = np.maximum(widths, np.sqrt(_separable_variance(widths**2, 1.0 * (counts > 1))))
+    widths = np.where(widths > 0, widths, widths.max() or np.inf)
+    return np.array([low - _WILD * widths, high + _WILD * widths])
+
+
+def _tamed(block: Floats, bounds: Floats) -> Floats:
+    return np.where((block < bounds[0]) | (block > bounds[1]), np.nan, block)
+
+
 def _blocks(panel: Values, weights: Floats, shape: Shape, pair: Pair | None) -> Iterator[Floats]:
     """Yield the samples, a few at a time, each as many times as its weight."""
     chosen = np.repeat(np.arange(len(panel)), weights.astype(int))
@@ -113,25 +142,28 @@ def _blocks(panel: Values, weights: Floats, shape: Shape, pair: Pair | None) -> 
         yield _mirrored(panel[chosen[rows]].astype(np.float64).reshape(-1, *shape), pair)
 
 
-def _moments(pair: Pair | None, panel: Values, weights: Floats, centre: Floats) -> Floats:
+def _moments(
+    pair: Pair | None, bounds: Floats, panel: Values, weights: Floats, centre: Floats
+) -> Floats:
     """Return each entry's count, and its sum and sum of squares about the centre."""
     result = np.zeros((3, *centre.shape))
     for block in _blocks(panel, weights, centre.shape, pair):
-        observed = ~np.isnan(block)
+        observed = ~np.isnan(_tamed(block, bounds))
         deviations = np.where(observed, block - centre, 0)
         result += [observed.sum(axis=0), deviations.sum(axis=0), np.sum(deviations**2, axis=0)]
     return result
 
 
 def _half_sums(
-    model: GapModel, subspaces: list[list[Floats]], panel: Values, halves: Floats
+    model: GapModel, bounds: Floats, subspaces: list[list[Floats]], panel: Values, halves: Floats
 ) -> Values:
     """Return a row of `_sums` for each half of the filled samples."""
     shape = model.mean.shape
     result = np.stack([_sums(np.zeros((0, *shape)), subspaces, half) for half in range(2)])
     for half, weights in enumerate(halves):
         for block in _blocks(panel, weights, shape, model.pair):
-            result[half] += _sums(model.standardised(block, tol=_ROUGH), subspaces, half)
+            Z = model.standardised(_tamed(block, bounds), tol=_ROUGH)
+            result[half] += _sums(Z, subspaces, half)
     return result
 
 

@@ -19,6 +19,7 @@ from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._data import blocks
 from multiway._data.axes import Axes, mode_names, unknown_axes
 from multiway._data.columns import check_groups
+from multiway._data.magnitudes import in_another_unit
 from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import ReadsInPlace, wrap, wrap_for_fit, wrap_like
@@ -51,7 +52,8 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
     - "slice": how weak its weakest slice is, as with a dead channel;
     - "order": how much it looks as if a mode were reversed.
 
-    The limits come from held-out samples, and a few faulty training samples hardly move them.
+    The limits come from held-out samples, and a few faulty training samples hardly move them. Nor
+    does any minority that is over 50 times as large or as small as the rest, as in another unit.
     No sample is stored. X on disk is read in blocks.
 
     Parameters
@@ -115,15 +117,20 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
             )
         folds = _fold_numbers(len(samples), check_groups(groups, samples.shape))
         count = np.clip(blocks.BATCH // math.prod(samples.shape[1:]), *_PILOT)
-        rows = np.sort(np.random.default_rng(0).permutation(len(samples))[:count])
+        # A batch in another unit may be too large to be told by its distances, which it sets.
+        ordinary = np.flatnonzero(~in_another_unit(samples))
+        if len(ordinary) < _LEAST_SAMPLES - 1:
+            ordinary = np.arange(len(samples))
+        rows = np.sort(np.random.default_rng(0).permutation(ordinary)[:count])
         pilot = _finite(samples.take(rows).loaded(), samples)
 
         profile, held_out = _cross_fitted(samples, folds, pilot, rows)
-        kept = ~_are_gross(held_out, float(rate))
-        if not kept.all():
+        kept = ordinary[~_are_gross(held_out[ordinary], float(rate))]
+        if len(kept) < len(ordinary):
             # Gross faults distort the profile, and can hide lesser ones.
-            profile, held_out = _cross_fitted(samples, folds, pilot[kept[rows]], rows[kept[rows]])
-            kept = ~_are_gross(held_out, float(rate))
+            is_kept = np.isin(rows, kept)
+            profile, held_out = _cross_fitted(samples, folds, pilot[is_kept], rows[is_kept])
+            kept = ordinary[~_are_gross(held_out[ordinary], float(rate))]
         bounds = _limits(held_out[kept], float(rate))
 
         self._profile, self.ranks_, self.limits_ = vars(profile), profile.ranks, bounds

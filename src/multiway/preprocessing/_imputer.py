@@ -34,7 +34,8 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
     which are returned untouched. Gaps may be scattered entries, whole slices, or regions that no
     sample has. The masked entries of a masked array are gaps too; infinity is refused.
 
-    There is nothing to tune, y is not used, and channels may be in different units. X on disk or
+    There is nothing to tune, y is not used, and channels may be in different units. A wild value,
+    about 30 standard deviations out, is not learnt from, so it spoils no other sample. X on disk or
     on a cluster is read in blocks.
 
     Attributes
