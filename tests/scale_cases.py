@@ -48,3 +48,15 @@ def assert_same_fit(name, size, convert, **parameters):
     if hasattr(expected, "cv_results_"):
         scores = [each.cv_results_["mean_test_score"] for each in (found, expected)]
         assert_close(*scores, 1e-2)
+
+
+def assert_same_default_model(convert, **parameters):
+    """Fit `convert(X)`, with samples and entries enough for subspaces, and compare with memory."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(340, 16, 20)).astype(np.float32).cumsum(axis=2)
+    y = X[:, :2, 5].sum(axis=1) - X[:, :2, 12].sum(axis=1) + rng.normal(size=340) > 0
+    expected = multiway.TensorClassifier(cv=2).fit(X, y)
+    model = multiway.TensorClassifier(cv=2, **parameters).fit(convert(X), y)
+    assert model.n_iter_ > 1
+    assert model.description_ == expected.description_
+    assert_close(model.coef_, expected.coef_, 1e-2)

@@ -8,8 +8,8 @@ import pytest
 
 import multiway
 from multiway._base import memory
-from multiway._data import device
-from tests.scale_cases import CASES, MODELS, SIZES, assert_same_fit, data
+from multiway._data import blocks, device
+from tests.scale_cases import CASES, MODELS, SIZES, assert_same_default_model, assert_same_fit, data
 
 pytestmark = pytest.mark.filterwarnings("ignore::multiway.AlphaGridWarning")
 
@@ -80,3 +80,12 @@ def test_on_a_gpu(name, size, cuda):
 @pytest.mark.parametrize(("name", "size"), CASES)
 def test_a_cupy_array(name, size, cuda):
     assert_same_fit(name, size, pytest.importorskip("cupy").asarray)
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_default_model_multiplies_a_tensor_where_it_lies(place, is_held, torch, monkeypatch):
+    if place == "cuda" and not torch.cuda.is_available():
+        pytest.skip("There is no CUDA GPU")
+    monkeypatch.setattr(blocks, "PANEL", blocks.PANEL if is_held else 100_000)
+    assert_same_default_model(lambda X: torch.tensor(X, device=place))

@@ -60,7 +60,10 @@ def model(request, tmp_path_factory):
 
 
 def test_any_order_gives_the_predictions_of_a_plain_fit(model):
-    expected = clone(model).fit(VALUES, Y).predict(VALUES)
+    # Only from its unit does the default model know that this time axis may be smoothed.
+    expected = (
+        clone(model).fit(X if isinstance(model, TensorRegressor) else VALUES, Y).predict(VALUES)
+    )
     turned = X.isel(channel=[2, 0, 3, 1]).transpose("trial", "time", "channel")
     for given in (VALUES, X, turned, list(turned), epochs(VALUES[:, ::-1], NAMES[::-1])):
         found = model.predict(given)

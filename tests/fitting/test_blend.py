@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit, softmax
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss, r2_score
@@ -11,8 +12,11 @@ from sklearn.metrics import log_loss, r2_score
 import multiway
 from multiway import TensorClassifier, TensorRegressor, TraceNormRegressorCV
 from multiway._data import blocks
-from multiway._fitting.blend import candidates, search
-from multiway._solvers.priors import features
+from multiway._data.wrapping import wrap
+from multiway._estimators.linear import chosen_model, observations_for
+from multiway._fitting.blend import centred
+from multiway._solvers.priors import constants
+from multiway._solvers.priors.geometry import ModeCovariances
 from multiway.datasets import make_low_rank_regression
 from multiway.metrics import cosine_similarity
 from tests import oracle
@@ -34,6 +38,11 @@ def rank_one(n_samples, shape=(6, 7)):
     coef = np.outer(*(rng.normal(size=size) for size in shape))
     X = rng.normal(size=(n_samples, *shape))
     return X, np.tensordot(X, coef / np.linalg.norm(coef)), coef / np.linalg.norm(coef)
+
+
+def chosen_fit(model, X, y):
+    """Fit a model's members again, without its search."""
+    return chosen_model(model).fit(observations_for(model, wrap(X), y, None))
 
 
 def noise(*shape):
@@ -192,9 +201,11 @@ def test_a_scorer_sees_the_users_samples_and_can_overrule_the_loss():
         assert np.isin(held[:, 0, 0], X[:, 0, 0]).all()
         return -np.linalg.norm(model.coef_)
 
-    chosen, usual = (TensorRegressor(scoring=own).fit(X, y) for own in (smallest, None))
+    chosen = TensorRegressor(scoring=smallest).fit(X, y)
+    other = TensorRegressor(scoring=lambda *given: -smallest(*given)).fit(X, y)
     assert chosen.best_score_ == chosen.cv_results_["mean_test_score"].max()
-    assert np.linalg.norm(chosen.coef_) < 0.8 * np.linalg.norm(usual.coef_)
+    assert chosen.blend_[0]["prior"] != other.blend_[0]["prior"]
+    assert chosen.blend_[0]["weight"] > 0.5 < other.blend_[0]["weight"]
 
 
 def test_a_named_scorer_and_a_function_agree():
@@ -204,20 +215,40 @@ def test_a_named_scorer_and_a_function_agree():
     assert_close(*(table["mean_test_score"] for table in tables), 1e-8)
 
 
-@pytest.mark.parametrize("shape", [(4, 3), (12, 10)])
-@pytest.mark.parametrize("has_classes", [False, True])
-def test_many_samples_are_screened_in_part_and_fitted_by_iteration(shape, has_classes, monkeypatch):
-    X, y, coef = rank_one(150, shape)
-    y = y + 0.1 * noise(150)
-    model, y = (TensorClassifier(), y > 0) if has_classes else (TensorRegressor(), y)
-    monkeypatch.setattr(candidates, "_SCREENED_SAMPLES", (40, 40))
-    expected = model.fit(X, y).coef_
-    monkeypatch.setattr(features, "MOST_DECOMPOSED", 50)
-    assert cosine_similarity(model.fit(X, y).coef_, expected) > 0.98
-    monkeypatch.setattr(search, "MOST_DECOMPOSED", 50)
-    monkeypatch.setattr(search, "_ENOUGH_HELD_OUT", 50)
-    assert cosine_similarity(model.fit(X, y).coef_, coef) > 0.85
+@pytest.mark.parametrize("shape", [(4, 3), (12, 10), (2, 300)])
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "logistic", "hinge"])
+def test_subspaces_give_the_model_of_gram_matrices(shape, loss, monkeypatch):
+    X, y, _ = rank_one(150, shape)
+    X, y = X + 2 * y[:, None, None] * rank_one(150, shape)[2], y + 0.1 * noise(150)
+    y = {"poisson": np.exp(y / 2), "logistic": np.digitize(y, [-0.5, 0.5]), "hinge": y > 0}.get(
+        loss, y
+    )
+    model = (TensorRegressor if y.dtype == float else TensorClassifier)(loss=loss, cv=3)
+    exact = clone(model).fit(X, y)
+    monkeypatch.setattr(centred, "_GRAM_SIDE", 1)
+    refit = chosen_fit(exact, X, y).coef
+    assert cosine_similarity(refit, exact.coef_) > 0.995
+    # Alpha is a share of the total variance, which subspaces only estimate.
+    assert np.linalg.norm(refit) == pytest.approx(np.linalg.norm(exact.coef_), rel=0.25)
+    assert model.fit(X, y).score(X, y) > exact.score(X, y) - 0.05
+
+
+def test_enough_held_out_samples_leave_the_other_folds_unused(monkeypatch):
+    X, y, coef = rank_one(150)
+    monkeypatch.setattr(constants, "ENOUGH_HELD_OUT", 50)
+    model = TensorRegressor().fit(X, y + 0.1 * noise(150))
+    assert cosine_similarity(model.coef_, coef) > 0.99
     assert np.isnan(model.cv_results_["split2_test_score"]).all()
+
+
+def test_exact_fits_choose_the_geometry_where_the_formula_misleads(monkeypatch):
+    rng = np.random.default_rng(0)
+    amounts = rng.normal(size=(900, 30))
+    patterns = rng.normal(size=(30, 20, 20)) * np.geomspace(1, 0.03, 30)[:, None, None]
+    X, y = np.tensordot(amounts, patterns, 1) + 0.1 * noise(900, 20, 20), amounts[:, 20]
+    error = 1 - TensorRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:])
+    monkeypatch.setattr(centred, "_GRAM_SIDE", 1000)
+    assert error < 1.2 * (1 - TensorRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:]))
 
 
 @pytest.mark.parametrize("is_offset", [False, True])
@@ -227,8 +258,7 @@ def test_large_float32_samples_iterate_to_the_model_of_a_copy(is_offset, monkeyp
     if is_offset:
         # The means of these entries are small beside the others, but a million times their spread.
         X[:, :6, 0] = 1 + 1e-6 * X[:, :6, 0]
-    monkeypatch.setattr(candidates, "_SCREENED_SAMPLES", (450, 450))
-    monkeypatch.setattr(features, "MOST_DECOMPOSED", 50)
+    monkeypatch.setattr(centred, "_GRAM_SIDE", 50)
     expected = TensorRegressor().fit(X, y).predict(X)
     monkeypatch.setattr(blocks, "LARGE", 1000)
     assert_close(TensorRegressor().fit(X, y).predict(X), expected, 1e-3)
@@ -302,21 +332,30 @@ def test_what_covariates_predict_does_not_silence_the_warning():
         TensorClassifier().fit(X, age[:, 0] + np.cos(np.arange(150) ** 2) > 0, covariates=age)
 
 
-@pytest.mark.parametrize("shape", [(3, 4), (10, 12)])
-def test_with_few_groups_a_member_takes_the_likeliest_alpha(shape):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(90, *shape))
-    y = X[:, :2].sum(axis=(1, 2)) + rng.normal(size=90) > 0
-    model = TensorClassifier().fit(X, y, groups=np.arange(90) % 2)
-    (member,) = (own for own in model.blend_ if own["weight"] == pytest.approx(0.4))
+def test_an_offset_does_not_hide_the_order_of_a_mode():
+    X = gaussian_filter(noise(80, 6, 40), (0, 0, 1.5)) + 3 * noise(80, 6, 1)
+    covariances = ModeCovariances(X.var(axis=0), X)
+    assert [covariances.is_ordered(mode) for mode in (0, 1)] == [False, True]
 
-    flat = (X - X.mean(axis=0)).reshape(90, -1)
-    kernel, target = flat @ flat.T / np.sum(flat**2), y - y.mean()
 
-    def cost(alpha):
-        covariance = np.eye(90) + kernel / alpha
-        misfit = target @ np.linalg.solve(covariance, target)
-        return 89 * np.log(misfit) + np.linalg.slogdet(covariance)[1]
+@pytest.mark.parametrize(("unit", "step"), [("s", 1), ("nm", -1), (None, 1)])
+def test_an_axis_on_a_scale_is_smoothed_even_in_white_noise(unit, step):
+    xr = pytest.importorskip("xarray")
+    X = noise(60, 3, 40)
+    y = X[:, 0] @ np.sin(np.linspace(0, 3, 40))
+    place = ("place", np.arange(40.0)[::step], {"units": unit} if unit else {})
+    model = TensorRegressor().fit(xr.DataArray(X, {"place": place}, ("i", "j", "place")), y)
+    assert ("smoothed" in model.description_) == bool(unit)
 
-    assert member["alphas"][-1][0] == pytest.approx(min(4.0 ** np.arange(-8, 2), key=cost))
-    assert model.rank_limits_ == (shape[0], shape[0])
+
+@pytest.mark.parametrize("gram_side", [1, 300])
+def test_with_few_groups_a_member_is_tuned_within_them_and_ranks_are_kept(gram_side, monkeypatch):
+    monkeypatch.setattr(centred, "_GRAM_SIDE", gram_side)
+    X, signal, coef = rank_one(200)
+    model = TensorClassifier().fit(X, signal + noise(200) > 0, groups=np.arange(200) % 2)
+    (member,) = (row for row in model.blend_ if row["weight"] == pytest.approx(constants.HEDGE))
+    assert member["prior"] == "flat"
+    # Ridge regression is best at the noise's variance over the samples' and the signal's.
+    assert 1 / 2000 < member["alphas"][0][0] < 1 / 10
+    assert model.rank_limits_ == (6, 6)
+    assert cosine_similarity(model.coef_, coef) > 0.8

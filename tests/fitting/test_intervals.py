@@ -116,7 +116,8 @@ def few_groups(seed, sizes, apart, apart_in_x=0):
 )
 def test_few_groups_get_the_level_and_little_more_if_alike(sizes, apart, apart_in_x, widest):
     shares, widths = [], []
-    for seed in range(30):
+    # Coverage varies most from one study to the next if they are tiny.
+    for seed in range(30 if sum(sizes) > 10 else 150):
         model, x, y = few_groups(seed, sizes, apart, apart_in_x)
         lower, upper = model.predict_interval(x)
         shares.append(held((lower, upper), y))

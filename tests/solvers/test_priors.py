@@ -13,7 +13,7 @@ from multiway._design.mapped import mapped_design
 from multiway._design.streamed import StreamedDesign
 from multiway._design.unpenalised import Unpenalised
 from multiway._objective.named_losses import LOSSES, Logistic, Squared
-from multiway._solvers.priors import features, newton
+from multiway._solvers.priors import features, newton, subspace
 from multiway._solvers.priors.discriminant import discriminant
 from multiway._solvers.priors.geometry import Geometry, ModeCovariances
 from multiway._solvers.priors.reweighting import sparse_low_rank
@@ -39,15 +39,15 @@ def test_smoothing_inverts_the_penalty_on_differences(size):
     assert_close(maps.smoother(0, size, 4.0)(X), expected, 1e-9)
 
 
-@pytest.mark.parametrize("form", ["kernel", "few entries", "iterative", "streamed kernel"])
+@pytest.mark.parametrize("form", ["kernel", "few entries", "components", "streamed kernel"])
 @pytest.mark.parametrize("is_logistic", [False, True])
 def test_each_form_reaches_the_optimum(form, is_logistic, monkeypatch):
     rng = np.random.default_rng(1)
-    X = rng.normal(size=(40, *((3, 4) if form == "few entries" else (6, 8))))
+    X = rng.normal(size=(40, *((3, 4) if form in ("few entries", "components") else (6, 8))))
     y, weights = X[:, 0, 0] + rng.normal(size=40) + 0.5, rng.integers(0, 3, 40) / 1.0
     weights /= weights.sum()
-    if form == "iterative":
-        monkeypatch.setattr(features, "MOST_DECOMPOSED", 10)
+    if form == "components":
+        monkeypatch.setattr(features, "EntryMatrix", features.Components)
     if form == "streamed kernel":
         monkeypatch.setattr(blocks, "LARGE", 500)
     steps = [maps.smoother(1, X.shape[2], 1.5)]
@@ -60,9 +60,9 @@ def test_each_form_reaches_the_optimum(form, is_logistic, monkeypatch):
         expected = peer.decision_function(flat)
     else:
         loss, expected = Squared(y[None, None]), Ridge(0.01).fit(flat, y, weights).predict(flat)
-    if not is_logistic and isinstance(own, features.ClosedForm):
-        _, z = own.least_squares(y[None] - y @ weights, 0.01)
-        assert_close(z[0] + y @ weights, expected, 1e-9)
+    if not is_logistic:
+        _, z = own.least_squares(y[None] - y @ weights, np.array([1.0, 0.01]))
+        assert_close(z[1, 0] + y @ weights, expected, 1e-9)
 
     own, alpha = own.explicit(), np.array([[0.01]])
     start = newton.RidgeFit.null(own, np.zeros((1, 1)))
@@ -70,6 +70,41 @@ def test_each_form_reaches_the_optimum(form, is_logistic, monkeypatch):
     assert_close(fit.z[0], expected, 1e-4)
     through_x = own.remove(design.forward(own.expansion(fit.beta).tensors())) + fit.offsets
     assert_close(through_x, fit.z, 1e-8)
+
+
+@pytest.mark.parametrize(("size", "count"), [(7, 7), (7, 2), (300, 20)])
+def test_a_rotation_puts_the_vectors_first_and_keeps_lengths(size, count):
+    vectors = np.linalg.qr(RNG.normal(size=(size, count))).Q
+    X, rotation = RNG.normal(size=(3, size, 2)), maps.rotation(0, vectors)
+    assert_close(abs(rotation(X)[:, :count]), abs(vectors.T @ X), 1e-10)
+    assert_close(rotation.transposed()(rotation(X)), X, 1e-10)
+
+
+@pytest.mark.parametrize("shape", [(6, 8), (300,), (2, 300)])
+def test_widened_subspaces_reach_each_folds_optimum(shape):
+    rng = np.random.default_rng(1)
+    X, weights = rng.normal(size=(60, *shape)).cumsum(axis=-1), np.full(60, 1 / 60)
+    y = rng.normal(size=(2, 60)) + X.reshape(60, -1)[:, 3]
+    design = mapped_design(StreamedDesign(wrap(X), weights), np.ones(shape), precise=True)
+    steps = [maps.smoother(len(shape) - 1, shape[-1], 1.5)]
+    prior = subspace.Diagonalised(steps, design.rows(np.arange(60)), 60)
+    trained = [(np.arange(60) % 3 != k) / 40 for k in range(2)]
+    columns = [Unpenalised(each[None, None], np.ones((1, 60))) for each in trained]
+    folds = [subspace.Subspace(design, prior, each) for each in columns]
+    targets = np.array([fold.remove(y) for fold in folds])
+    folds = subspace.proposed(folds, subspace.residual_sums(design, columns, targets))
+    alpha = np.full((2, 1), 0.01)
+    for _ in range(20):
+        fits = [fold.least_squares(t, alpha[0]) for fold, t in zip(folds, targets, strict=True)]
+        betas, z = [beta[0] for beta, _ in fits], np.array([fitted[0] for _, fitted in fits])
+        coefs = [fold.expansion(beta).tensors() for fold, beta in zip(folds, betas, strict=True)]
+        folds = subspace.widened(folds, targets - z, betas, alpha, np.ones((2, 1)))
+
+    flat = maps.applied(steps, X).reshape(60, -1) / prior.size
+    for k, fold in enumerate(folds):
+        expected = Ridge(0.01).fit(flat, targets[k].T, trained[k]).predict(flat)
+        assert_close(z[k], expected.T, 1e-6)
+        assert_close(fold.remove(design.forward(coefs[k])), z[k], 1e-9)
 
 
 @pytest.mark.parametrize("name", ["huber", "poisson", "hinge"])

@@ -9,9 +9,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
-from scipy.linalg import solveh_banded
+from scipy.linalg import lapack, solveh_banded
 
 from multiway._base.types import Floats
 
@@ -20,7 +21,7 @@ LONG_MODE = 256
 
 
 class Step(ABC):
-    """One map. All but a `ModeMatrix` are symmetric."""
+    """One map, which is symmetric unless it says how it is transposed."""
 
     @abstractmethod
     def __call__(self, tensors: Floats) -> Floats: ...
@@ -73,22 +74,41 @@ class ModeMatrix(Step):
 
 @dataclass(frozen=True)
 class _FewDirections(Step):
+    """Multiplies every fibre of a mode by `I + left @ right.T`."""
+
     mode: int
-    vectors: Floats
-    gains: Floats
+    left: Floats
+    right: Floats
 
     def __call__(self, tensors: Floats) -> Floats:
-        along = ModeMatrix(self.mode, self.vectors.T)(tensors)
-        change = ModeMatrix(self.mode, self.vectors * (self.gains - 1))(along)
+        change = ModeMatrix(self.mode, self.left)(ModeMatrix(self.mode, self.right.T)(tensors))
         change += tensors
         return change
+
+    def transposed(self) -> Step:
+        return _FewDirections(self.mode, self.right, self.left)
+
+
+def _identity_plus(mode: int, left: Floats, right: Floats) -> Step:
+    if len(left) > max(LONG_MODE, 2 * left.shape[1]):
+        return _FewDirections(mode, left, right)
+    return ModeMatrix(mode, np.eye(len(left)) + left @ right.T)
 
 
 def stretch(mode: int, vectors: Floats, gains: Floats) -> Step:
     """Multiply a mode's components along orthonormal vectors by gains, and leave the rest."""
-    if len(vectors) > max(LONG_MODE, 2 * len(gains)):
-        return _FewDirections(mode, vectors, gains)
-    return ModeMatrix(mode, np.eye(len(vectors)) + (vectors * (gains - 1)) @ vectors.T)
+    return _identity_plus(mode, vectors * (gains - 1), vectors)
+
+
+def rotation(mode: int, vectors: Floats) -> Step:
+    """Rotate a mode, so that its first entries are its components along orthonormal vectors."""
+    size, count = vectors.shape
+    if size == count:
+        return ModeMatrix(mode, vectors.T)
+    # Householder's reflections complete the vectors to a basis, without forming it.
+    packed, triangle, _ = lapack.dgeqrt(count, vectors)
+    reflectors = np.tril(packed, -1) + np.eye(size, count)
+    return _identity_plus(mode, -reflectors @ triangle.T, reflectors)
 
 
 @dataclass(frozen=True)
@@ -115,13 +135,18 @@ def smoother(mode: int, size: int, length: float) -> Step:
 
 
 def merged(steps: Sequence[Step]) -> list[Step]:
-    """Return the same map, with consecutive matrices of one mode multiplied together."""
+    """Return the same map, with each mode's matrices multiplied together where they can be."""
     result: list[Step] = []
+    places: dict[int, int] = {}
     for step in steps:
-        last = result[-1] if result else None
-        if isinstance(step, ModeMatrix) and isinstance(last, ModeMatrix) and step.mode == last.mode:
-            step = ModeMatrix(step.mode, step.matrix @ last.matrix)
-            result.pop()
+        if not isinstance(step, ModeMatrix):
+            places.clear()
+        elif step.mode in places:
+            earlier = cast(ModeMatrix, result[places[step.mode]])
+            result[places[step.mode]] = ModeMatrix(step.mode, step.matrix @ earlier.matrix)
+            continue
+        else:
+            places[step.mode] = len(result)
         result.append(step)
     return result
 

@@ -66,6 +66,12 @@ class FarSamplesWarning(MultiwayWarning):
     brief = "Some held-out samples are far larger or smaller than the rest."
 
 
+class LeftOutSamplesWarning(MultiwayWarning):
+    """The default model gave no weight to training samples that lie far from all the others."""
+
+    brief = "Some training samples lie far from all the others, and were left out of the fit."
+
+
 class UnevenTargetsWarning(MultiwayWarning):
     """Several targets share one penalty, although their spreads differ widely."""
 

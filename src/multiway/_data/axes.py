@@ -127,6 +127,14 @@ def is_time(axis: Axis) -> bool:
     return (axis.name or "").casefold() in ("time", "times") or axis.unit in _SECONDS
 
 
+def is_scale(axis: Axis) -> bool:
+    """Tell whether the entries lie in order on a measured scale, such as of seconds or hertz."""
+    if axis.labels is None or not (axis.is_numeric and axis.unit):
+        return False
+    steps = np.diff(axis.labels.astype(np.float64))
+    return bool(np.all(steps > 0) or np.all(steps < 0))
+
+
 def is_channel(axis: Axis) -> bool:
     return bool(_CHANNEL.fullmatch(axis.name or ""))
 

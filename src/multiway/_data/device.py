@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import re
 import sys
+import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import array_api_compat
@@ -19,6 +20,8 @@ from multiway._data import blocks
 from multiway._data.local import ArraySamples
 from multiway._data.samples import RowWork, Samples, SumWork
 
+_FIRST_CALL = threading.Lock()
+
 
 class DeviceSamples(Samples):
     """An array of another library than NumPy, which does the work on its own device."""
@@ -27,6 +30,9 @@ class DeviceSamples(Samples):
         xp = namespace(array)
         if xp.isdtype(array.dtype, "complex floating"):
             raise ValueError("Complex data not supported: X must hold real numbers.")
+        if array_api_compat.is_torch_array(array):
+            with _FIRST_CALL:
+                _load_linear_algebra(array.device)
         self.array = self.device_array = array.detach() if hasattr(array, "detach") else array
         self.shape = tuple(array.shape)
         self.dtype = np.dtype(np.float32 if array.dtype == xp.float32 else np.float64)
@@ -57,6 +63,14 @@ class DeviceSamples(Samples):
     def _run(self, work: Callable[..., Any], *arguments: Array) -> Any:
         panel = namespace(self.array).reshape(self.array, (len(self), -1))
         return work(panel, *(asarray_like(argument, panel) for argument in arguments))
+
+
+@cache
+def _load_linear_algebra(device: object) -> None:
+    """Make PyTorch's first call of `linalg`, which fails if two threads make it at once."""
+    import torch
+
+    torch.linalg.inv(torch.eye(1, device=device))
 
 
 def lacks_float64(array: Any) -> bool:

@@ -53,10 +53,6 @@ class HeldDesign:
         self._flat = array.reshape(len(array), -1)
         self.n_entries = self._flat.shape[1]
 
-    def take(self, rows: Indices) -> MappedDesign:
-        """Return some of the samples."""
-        return HeldDesign(self._array[rows])
-
     def for_iterations(self) -> MappedDesign:
         """Return the same samples for a solver that multiplies them often, and only roughly."""
         return self
@@ -110,9 +106,6 @@ class _Streamed:
         if samples.size > most or not memory.fits(_COPIES * self.dtype.itemsize * samples.size):
             return self
         return HeldDesign(self.rows(np.arange(len(samples))))
-
-    def take(self, rows: Indices) -> MappedDesign:
-        return replace(self, design=self.design.take(rows)).held_if_small()
 
     def for_iterations(self) -> MappedDesign:
         return replace(self, is_rough=self.may_round)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -75,14 +74,6 @@ class StreamedDesign(Design):
         for result, centre in zip(results, linear_map(self._centre[None], by), strict=True):
             result -= centre
         return results
-
-    def take(self, rows: Indices) -> StreamedDesign:
-        """Return some of the samples, about the same centre."""
-        other = copy.copy(self)
-        vars(other).pop("_kernel", None)
-        other.samples, other.n_samples = self.samples.take(rows), len(rows)
-        other.squared_norms = self.squared_norms[rows]
-        return other
 
     def rows(self, chosen: Indices) -> Array:
         return self.samples.take(chosen).loaded() - self.centre

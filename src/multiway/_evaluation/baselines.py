@@ -35,7 +35,7 @@ from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import LOSSES
 from multiway._solvers.priors import newton
-from multiway._solvers.priors.features import EntryMatrix
+from multiway._solvers.priors.features import Components, EntryMatrix
 
 POISSON_SCORE = "neg_mean_poisson_deviance"
 NO_FLAT_MODELS = (
@@ -53,6 +53,8 @@ _UNPENALISED = 100.0
 _FLAT_COPIES = 8
 _COORDINATES: weakref.WeakKeyDictionary[Samples, Samples] = weakref.WeakKeyDictionary()
 _TOL, _MAX_ITER = 1e-4, 50
+# With more components, iterations are quicker than factorising the Hessian.
+_MOST_FACTORED = 300
 # Once the held-out loss is this many times its least, weaker penalties only overfit more.
 _OVERFITTED = 1.25
 
@@ -304,7 +306,8 @@ class FlatPath:
         loss, classes = self.term.encode(self.y, shares)
         columns = np.vstack([np.ones(len(shares)), self.covariates.T])
         unpenalised = Unpenalised(shares[None, None], columns)
-        features = EntryMatrix(HeldDesign(self.features), (), unpenalised, self.features.T)
+        kind = Components if self.features.shape[1] > _MOST_FACTORED else EntryMatrix
+        features = kind(HeldDesign(self.features), (), unpenalised, self.features.T)
         offsets = np.zeros((loss.n_outputs, len(columns)))
         offsets[:, :1] = loss.constant_fit(unpenalised.weights)[0]
         fit, link = newton.RidgeFit.null(features, offsets), Link(self.term.loss, classes)

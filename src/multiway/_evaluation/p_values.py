@@ -35,8 +35,9 @@ from multiway._evaluation.shuffling import (
     at_least,
     ignores_labels,
 )
-from multiway._fitting.blend.candidates import first_grid
-from multiway._fitting.blend.model import Blend, CentredData
+from multiway._fitting.blend.centred import CentredData
+from multiway._fitting.blend.model import Blend
+from multiway._fitting.blend.screening import first_grid
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import DataTerm

@@ -2,12 +2,12 @@
 
 `docs/default-model.md` gives the steps. For the logistic loss, the least-squares members regress on
 the classes' indicators and become linear discriminants; the Huber, Poisson and hinge losses have
-only Newton members. Members of one kind share the weight of their best.
+only Newton members.
 
 The model depends on the size of X, but not on where it lies. Products with a large X are in
 float32, unless a few components have 10,000 times the variance of the rest. A still larger X is
-not copied: blocks of samples are mapped on the host. A mode longer than 256 is whitened within at
-most 64 leading components, and smoothed by a banded solve.
+not copied: the coefficients are mapped instead. A mode longer than 256 is whitened within at most
+64 leading components, and smoothed by a banded solve.
 """
 
 from __future__ import annotations
@@ -24,58 +24,51 @@ from multiway._base.progress import Progress
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import NoSignalWarning, warn
 from multiway._fitting.blend.candidates import Candidate, Exploration
-from multiway._fitting.blend.members import FLAT
-from multiway._fitting.blend.model import Blend, CentredData
+from multiway._fitting.blend.centred import CentredData
+from multiway._fitting.blend.far_samples import without_far_samples
+from multiway._fitting.blend.folds import block_folds, tuning_folds
+from multiway._fitting.blend.model import Blend
 from multiway._fitting.blend.target import HeldOut
 from multiway._fitting.blend.truncation import Truncation, full_ranks, smallest_ranks
 from multiway._fitting.fit import Fit
+from multiway._fitting.grouping.sets import count
 from multiway._fitting.intervals import held_out_errors
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 from multiway._fitting.scoring import Scorer
 from multiway._fitting.search import Tuning, defined_scores, results_table
-from multiway._solvers.priors.features import MOST_DECOMPOSED, stacked_tensors
-
-# Among many samples, this many held-out ones tell the candidates apart.
-_ENOUGH_HELD_OUT = 1000
-# Prediction intervals from the errors of fewer groups are very wide, or refused.
-_ENOUGH_GROUPS = 4
-# A candidate's weight is (least loss / its loss) ** (_SHARPNESS * sqrt(n_samples)).
-_SHARPNESS = 0.35
-# Its weight is multiplied by this for each setting in which its geometry is not plain.
-_PER_CHANGE = 0.75
-_MOST_MEMBERS = 10
-# The weight of the members that the folds did not tune, if there are any.
-_UNTUNED_SHARE = 0.4
-_LEAST_WEIGHT = 0.02
-# Under the user's scoring, a candidate with a lower chance of being the best is left out.
-_LEAST_CHANCE = 0.1
-# A cut that adds less than this share to the held-out loss costs nothing.
-_NEGLIGIBLE = 0.01
+from multiway._solvers.priors import constants
+from multiway._solvers.priors.features import stacked_tensors
 
 
 def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
     """Make every choice of the default model, and fit it."""
-    centred = CentredData(observed, model)
+    centred = CentredData(without_far_samples(observed), model)
     scorer = Scorer(tuning.scoring, centred.data, tuning.as_estimator)
-    folds = centred.data.folds(tuning.cv)
-    folds = folds._replace(usable=_enough(folds.usable, centred.data.observed))
+    folds = tuning_folds(centred.data, tuning.cv)
     held = _held_out(centred, folds.usable)
     with Progress(None, "Folds", show=tuning.verbose) as progress:
-        candidates = Exploration(centred, held, progress).candidates(tuning.n_jobs)
+        exploration, hedges = Exploration(centred, held, progress), []
+        tuned = exploration.candidates(tuning.n_jobs)
+        if _has_few_groups(centred, held):
+            blocks = _held_out(centred, block_folds(centred.data.observed))
+            hedges = exploration.hedges(blocks, tuned[0].member.geometry.scaling)
+    candidates = [*tuned, *hedges]
 
     by_fold = np.array([_scores(candidate, centred, held, scorer) for candidate in candidates])
     scores = defined_scores(by_fold, tuning.scoring)
     means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
-    untuned = np.array([candidate.is_untuned for candidate in candidates])
-    chances = 1.0 * ~untuned
+    chances = np.ones(len(tuned))
     if tuning.scoring is not None:
-        chances[~untuned] = _chances(scores[~untuned], means[~untuned])
-    weights = _weights(candidates, chances, held.n_effective, centred.mode_sets)
-    if untuned.any():
-        weights = (1 - _UNTUNED_SHARE) * weights + _UNTUNED_SHARE * untuned / untuned.sum()
+        chances = _chances(scores[: len(tuned)], means[: len(tuned)])
+    weights = _weights(tuned, chances, held, centred.mode_sets)
+    if hedges:
+        shares = [constants.HEDGE / len(hedges)] * len(hedges)
+        weights = np.r_[(1 - constants.HEDGE) * weights, shares]
     kept = [index for index in np.argsort(-means, kind="stable") if weights[index]]
-    ranks, gain, z = _cut([(float(weights[k]), candidates[k]) for k in kept], centred, held)
+    weighted = [(float(weights[k]), candidates[k]) for k in kept]
+    # Folds that cannot tune alpha cannot show that a cut costs nothing either.
+    ranks, gain, z = _cut(weighted, centred, held, may_cut=not hedges)
     members = [candidate.member for candidate in candidates]
     rows = [
         replace(members[k], gain=gain * members[k].gain).as_row()
@@ -90,17 +83,12 @@ def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
     return fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)
 
 
-def _enough(folds: list[Fold], observed: Observations) -> list[Fold]:
-    """Return all the folds or, if their fits need iterations, the first that hold out enough."""
-    if len(observed.y) <= MOST_DECOMPOSED:
-        return folds
-    held = np.cumsum([len(fold.validation) for fold in folds])
-    last = np.searchsorted(held, _ENOUGH_HELD_OUT)
-    groups = observed.info.groups
-    if groups is not None and not observed.task.has_classes:
-        held = np.cumsum([len(np.unique(groups[fold.validation])) for fold in folds])
-        last = max(last, np.searchsorted(held, _ENOUGH_GROUPS))
-    return folds[: 1 + last]
+def _has_few_groups(centred: CentredData, held: HeldOut) -> bool:
+    """Tell whether a discriminant's folds each learn from too few groups to see how groups vary."""
+    target, groups = held.target, centred.data.observed.info.grouping.groups
+    is_discriminant = any(map(target.is_discriminant, target.methods))
+    are_few = groups is not None and count(groups) <= constants.FEW_GROUPS < held.n_effective / 2
+    return is_discriminant and are_few
 
 
 def _held_out(centred: CentredData, folds: Sequence[Fold]) -> HeldOut:
@@ -108,7 +96,7 @@ def _held_out(centred: CentredData, folds: Sequence[Fold]) -> HeldOut:
     groups = centred.data.observed.info.groups
     n_samples, n_entries = len(copies), centred.X.n_entries
     width = min(n_samples, n_entries)
-    per_fold = n_samples * width * (width <= MOST_DECOMPOSED) + len(target.base) * n_entries
+    per_fold = n_samples * width * centred.has_closed_form + len(target.base) * n_entries
     work = f"Tuning on {len(folds)} folds of X, of shape {centred.X.shape},"
     memory.require(48.0 * len(folds) * per_fold, work, "Use fewer folds.")
     clusters = copies if groups is None else np.unique(groups, return_inverse=True)[1]
@@ -134,33 +122,30 @@ def _chances(scores: Floats, means: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         lag = behind.mean(axis=1) / behind.std(axis=1) * np.sqrt(freedom)
     chances = np.where(means == means.max(), 0.5, np.nan_to_num(stdtr(freedom, -lag)))
-    return np.where(chances < _LEAST_CHANCE, 0.0, chances)
+    return np.where(chances < constants.LEAST_CHANCE, 0.0, chances)
 
 
 def _weights(
     candidates: Sequence[Candidate],
     chances: Floats,
-    n_samples: float,
+    held: HeldOut,
     mode_sets: Sequence[tuple[int, ...]],
 ) -> Floats:
-    members = [candidate.member for candidate in candidates]
-    losses = np.where(
-        chances > 0, [max(candidate.loss, 1e-300) for candidate in candidates], np.inf
-    )
-    weights = chances * (losses.min() / losses) ** (_SHARPNESS * np.sqrt(n_samples))
-    weights *= _PER_CHANGE ** np.array([member.geometry.n_changes(mode_sets) for member in members])
-    # Candidates of one kind are much alike, so together they weigh only as much as their best.
-    kinds = [(m.prior, m.method, None if m.prior == FLAT else m.geometry) for m in members]
-    for kind in set(kinds):
-        alike = np.array([other == kind for other in kinds])
-        weights[alike] *= weights[alike].max() / (weights[alike].sum() or 1.0)
-    weights[np.argsort(-weights, kind="stable")[_MOST_MEMBERS:]] = 0
-    weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+    losses = np.array([max(candidate.loss, 1e-300) for candidate in candidates])
+    losses[chances == 0] = np.inf
+    evidence = (losses.min() / losses) ** (constants.SHARPNESS * np.sqrt(held.n_effective))
+    settings = np.array([each.member.geometry.n_changes(mode_sets) for each in candidates])
+    weights = chances * evidence * constants.PER_SETTING**settings
+    weights[weights < constants.LEAST_WEIGHT * weights.sum()] = 0
     return np.asarray(weights / weights.sum())
 
 
 def _cut(
-    members: Sequence[tuple[float, Candidate]], centred: CentredData, held: HeldOut
+    members: Sequence[tuple[float, Candidate]],
+    centred: CentredData,
+    held: HeldOut,
+    *,
+    may_cut: bool,
 ) -> tuple[Shape, float, Floats]:
     """Return the smallest ranks that cost nothing, the gain that makes up for the cut, and `z`."""
     target, method = held.target, held.target.methods[0]
@@ -185,7 +170,7 @@ def _cut(
 
     def will_do(ranks: Shape) -> bool:
         cost, error = held.mean_and_error(judged(ranks)[1] - losses)
-        return bool(cost + error <= _NEGLIGIBLE * (losses @ held.weights))
+        return bool(cost + error <= constants.NEGLIGIBLE_CUT * (losses @ held.weights))
 
     adjusted, null = len(centred.whole.columns) > 1, [target.null_offsets] * len(cuts)
     if target.is_calibrated(method):
@@ -198,7 +183,6 @@ def _cut(
             "of the folds. Its coefficients may mean nothing.",
             NoSignalWarning,
         )
-    # Folds that cannot tune alpha cannot show that a cut costs nothing either.
-    is_hedged = any(candidate.is_untuned for _, candidate in members)
-    ranks = full if is_hedged else smallest_ranks(full, centred.mode_sets, will_do)
-    return ranks, judged(ranks)[0] / gain, judged(ranks)[2]
+    ranks = smallest_ranks(full, centred.mode_sets, will_do) if may_cut else full
+    cut_gain, _, z = judged(ranks)
+    return ranks, min(cut_gain / gain, constants.MOST_MADE_UP), z

@@ -16,13 +16,12 @@ from multiway._fitting.task import Task
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import Squared
+from multiway._solvers.priors import constants
 from multiway._solvers.priors.discriminant import discriminant
 
 # These bound the search for the gain that calibrates a member.
 _MOST_NEWTON_STEPS = 15
 _LEAST_GAIN = 1e-3
-# With this many groups or fewer, each fold learns from only one or two.
-_FEW_GROUPS = 3
 
 
 class Method(StrEnum):
@@ -84,7 +83,10 @@ class Target:
             null_offsets=null.offsets[0] / units,
             curvature=np.maximum(np.ones_like(spreads) * curvature, 1e-3 * null.curvature),
             methods=methods,
-            label_smoothing=1 / (n_effective + stand_in.shape[1]),
+            label_smoothing=max(
+                1 / (n_effective + stand_in.shape[1]),
+                1 / (1 + (n_effective / constants.TOO_FEW) ** 2),
+            ),
         )
 
     def of_samples(self, rows: Indices) -> Target:
@@ -168,8 +170,7 @@ class HeldOut:
         copies: Indices,
         clusters: Indices,
     ) -> None:
-        self.target, self.folds, self._whole, self._all_clusters = target, folds, whole, clusters
-        self._copies, weights = copies, whole.weights[0, 0]
+        self.target, self.folds, weights = target, folds, whole.weights[0, 0]
         trained = (fold.weights(weights) for fold in folds)
         self.training = [Unpenalised(w[None, None] / w.sum(), whole.columns) for w in trained]
         rows = np.concatenate([fold.validation for fold in folds])
@@ -178,25 +179,6 @@ class HeldOut:
         self._clusters = np.unique(clusters[rows], return_inverse=True)[1]
         self.n_effective = effective_count(copies[rows], self.weights)
         self.n_clusters = int(self._clusters.max()) + 1
-
-    @property
-    def has_few_groups(self) -> bool:
-        """Whether each fold learns from one or two groups, and so cannot see how groups vary."""
-        return self.n_clusters <= _FEW_GROUPS < self.n_effective / 2
-
-    def take(self, rows: Indices, most_folds: int) -> HeldOut | None:
-        """Return the first folds within these sorted rows, unless none is left."""
-        parts = [
-            [np.searchsorted(rows, part[np.isin(part, rows)]) for part in (f.train, f.validation)]
-            for f in self.folds
-        ]
-        folds = [Fold(train, held) for train, held in parts if len(train) and len(held)]
-        if not folds:
-            return None
-        weights = self._whole.weights[:, :, rows]
-        whole = Unpenalised(weights / weights.sum(), self._whole.columns[:, rows])
-        copies, clusters = self._copies[rows], self._all_clusters[rows]
-        return HeldOut(self.target.of_samples(rows), folds[:most_folds], whole, copies, clusters)
 
     def gather(self, values: Sequence[Floats]) -> Floats:
         """Join the held-out parts of each fold's values for all the samples."""

@@ -10,9 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from multiway._base.types import Floats
-
-# This share of the identity keeps the scatter invertible.
-_SHRINKAGE = 0.01
+from multiway._solvers.priors import constants
 
 
 def discriminant(indicators: Floats, weights: Floats, fitted: Floats) -> tuple[Floats, Floats]:
@@ -27,8 +25,8 @@ def discriminant(indicators: Floats, weights: Floats, fitted: Floats) -> tuple[F
     scatter = identity * shares - explained
     # The scores keep the scale of the regression, so that one factor suits all folds.
     left = ((scatter / shares).trace(axis1=-2, axis2=-1) - 1) / (count - 1)
-    scatter *= (1 - _SHRINKAGE) / np.maximum(left, 1e-9)[..., None, None]
-    matrix = np.linalg.inv(scatter + _SHRINKAGE * identity * shares)
+    scatter *= (1 - constants.SCATTER_SHRINKAGE) / np.maximum(left, 1e-9)[..., None, None]
+    matrix = np.linalg.inv(scatter + constants.SCATTER_SHRINKAGE * identity * shares)
     constant = -np.vecdot(matrix, explained.mT)[..., None] / shares / 2 - matrix @ shares
     if count == 2:
         return np.diff(matrix, axis=-2), np.diff(constant, axis=-2)

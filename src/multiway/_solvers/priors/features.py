@@ -14,20 +14,18 @@ from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg import blas, lapack
 
 from multiway._algebra.maps import Step, applied, transposed
-from multiway._algebra.matmul import matmul
 from multiway._base.types import Floats
-from multiway._data import blocks
 from multiway._design.mapped import MappedDesign
 from multiway._design.unpenalised import Unpenalised
 
-MOST_DECOMPOSED = 1000
-"""With more samples and more entries than this, neither's inner products are formed."""
 SLIGHT = 1e-6
 """This share of the mean curvature is added to that of the columns, which may be collinear."""
-_PRECONDITIONED_AXES = 200
+# Above this alpha, a factor in the precision of X loses no more than its inner products have lost.
+_WELL_POSED = 1e-4
 
 
 class Expansion(NamedTuple):
@@ -71,8 +69,12 @@ class Features(ABC):
         return Expansion(self.X, self.steps, beta / self.size, is_dual=False)
 
     @abstractmethod
-    def explicit(self) -> Explicit:
-        """Return the same problem in a form that Newton's method takes."""
+    def least_squares(self, target: Floats, alphas: Floats) -> tuple[Floats, Floats]:
+        """Return `beta` and the predictions at each alpha. Targets are free of the columns."""
+
+    @abstractmethod
+    def explicit(self) -> Matrix:
+        """Return the same problem in the form that Newton's method takes."""
 
     def remove(self, values: Floats) -> Floats:
         """Return what the unpenalised columns cannot explain."""
@@ -87,111 +89,86 @@ class Features(ABC):
         self.least_alpha *= max(before / self.size**2, 1.0)
 
 
-class ClosedForm(Features):
-    """Features whose inner products are at hand."""
-
-    @abstractmethod
-    def least_squares(self, target: Floats, alpha: float) -> tuple[Floats, Floats]:
-        """Return `beta` and the predictions, for targets that are orthogonal to the columns."""
-
-    @property
-    @abstractmethod
-    def inner_products(self) -> Floats:
-        """The lower triangle of the weighted samples' or features' Gram matrix."""
-
-    def log_determinant(self, alpha: float) -> float:
-        """Return that of `I + Gram / alpha`: what the marginal likelihood charges for freedom."""
-        return float(np.sum(np.log(_factor(self.inner_products, alpha).diagonal() ** 2 / alpha)))
-
-
-class Explicit(Features):
-    """Features that can be multiplied. A *point* is `beta`, and then the columns' coefficients."""
-
-    n_features: int
-
-    @abstractmethod
-    def forward(self, point: Floats) -> Floats: ...
-
-    @abstractmethod
-    def adjoint(self, values: Floats) -> Floats:
-        """Return the weighted sums of the values against each feature and column."""
-
-    @abstractmethod
-    def preconditioner(self, curvature: Floats, alpha: float) -> Callable[[Floats], Floats]:
-        """Return what divides by the Hessian, if all outputs have this curvature in each sample."""
-
-    def explicit(self) -> Explicit:
-        return self
-
-
 FeatureMaker: TypeAlias = Callable[[Unpenalised], Features]
 
 
 def feature_maker(X: MappedDesign, steps: Sequence[Step]) -> FeatureMaker:
     """Do the work on X that all folds share, and return what gives each fold's features."""
     n_samples = X.shape[0]
-    if X.n_entries < min(0.7 * n_samples, MOST_DECOMPOSED) and math.prod(X.shape) < blocks.PANEL:
+    if X.n_entries < 0.7 * n_samples:
         flat = applied(steps, X.rows(np.arange(n_samples))).reshape(n_samples, -1)
         return partial(EntryMatrix, X, steps, entries=flat.T.astype(np.float64))
-    if n_samples > MOST_DECOMPOSED:
-        return partial(_Entries, X.for_iterations(), steps)
     return partial(_Kernel, X, steps, kernel=X.kernel(steps))
 
 
-def _factor(gram: Floats, ridge: Floats | float) -> Floats:
-    """Return the Cholesky factor of a lower triangle in Fortran order, plus a diagonal."""
-    shifted = gram.copy("F")
+def _factor(gram: Floats, ridge: Floats | float, dtype: DTypeLike = np.float64) -> Floats:
+    """Return the Cholesky factor of a lower triangle, plus a diagonal."""
+    shifted = gram.astype(dtype, order="F")
     shifted.T.flat[:: len(gram) + 1] += ridge
-    factor, failed = lapack.dpotrf(shifted, lower=1, clean=0, overwrite_a=1)
+    factorise = lapack.spotrf if shifted.dtype == np.float32 else lapack.dpotrf
+    factor, failed = factorise(shifted, lower=1, clean=0, overwrite_a=1)
     # Rounding can leave a Gram matrix slightly indefinite.
     return _factor(gram, 10 * ridge + 1e-16) if failed else np.asarray(factor)
 
 
 def _divided(factor: Floats, rows: Floats) -> Floats:
-    return np.asarray(lapack.dpotrs(factor, rows.T, lower=1)[0].T)
+    solve = lapack.spotrs if factor.dtype == np.float32 else lapack.dpotrs
+    return np.asarray(solve(factor, rows.T, lower=1)[0].T, np.float64)
 
 
-class _Kernel(ClosedForm):
+def _times(stack: Floats, matrix: Floats) -> Floats:
+    """Multiply a stack of matrices in one product, which reads `matrix` only once."""
+    rows = stack.reshape(len(stack) * stack.shape[1], len(matrix))
+    return np.asarray(rows @ matrix).reshape(*stack.shape[:2], -1)
+
+
+def _subtract_product(matrix: Floats, left: Floats, right: Floats) -> None:
+    """Subtract `left @ right` from a matrix in C order, without a temporary copy."""
+    blas.dgemm(-1.0, right.T, left.T, 1.0, matrix.T, overwrite_c=1)
+
+
+class _Kernel(Features):
     """The samples' inner products. `beta` has a coefficient for each training sample."""
 
     def __init__(
         self, X: MappedDesign, steps: Sequence[Step], unpenalised: Unpenalised, kernel: Floats
     ) -> None:
         super().__init__(X, steps, unpenalised)
-        self._kernel, self._train = kernel, np.flatnonzero(self.weights)
-        self._root = root = np.sqrt(self.weights[self._train])
+        self._train = train = np.flatnonzero(self.weights)
+        self._root = root = np.sqrt(self.weights[train])
         # Among the weighted training samples, `columns @ estimator.T` projects on the columns.
-        self._columns = columns = (unpenalised.columns[:, self._train] * root).T
-        self._estimator = estimator = unpenalised.estimator[0, self._train] / root[:, None]
-        gram = kernel[self._train].take(self._train, axis=1)
-        gram *= root
-        gram *= root[:, None]
-        before, cross = gram.trace(), gram @ estimator
-        cross -= columns @ (estimator.T @ cross / 2)
-        self._gram = blas.dsyr2k(-1.0, columns, cross, 1.0, gram.T, lower=1, overwrite_c=1)
-        self._measure(self._gram.trace(), before)
-        self._gram *= self.size**-2
+        self._columns = columns = (unpenalised.columns[:, train] * root).T
+        self._estimator = estimator = unpenalised.estimator[0, train] / root[:, None]
+        rows = kernel[train]
+        rows *= root[:, None]
+        _subtract_product(rows, estimator, columns.T @ rows)
+        _subtract_product(rows, rows @ unpenalised.estimator[0], unpenalised.columns)
+        self._measure(root @ rows[np.arange(len(train)), train], self.weights @ kernel.diagonal())
+        rows *= self.size**-2
+        self._predictions = rows
+        """What each coefficient adds to the prediction of each sample."""
+        self._gram = rows.take(train, axis=1).T
+        self._gram *= root[:, None]
 
-    def least_squares(self, target: Floats, alpha: float) -> tuple[Floats, Floats]:
-        beta = _divided(_factor(self._gram, alpha), target[:, self._train] * self._root)
-        return beta, self.remove(self._dual(beta) @ self._kernel)
-
-    @property
-    def inner_products(self) -> Floats:
-        return np.asarray(self._gram)
+    def least_squares(self, target: Floats, alphas: Floats) -> tuple[Floats, Floats]:
+        rows, betas = target[:, self._train] * self._root, []
+        for alpha in alphas.tolist():
+            dtype = self.X.dtype if alpha > _WELL_POSED else np.float64
+            betas.append(_divided(_factor(self._gram, alpha, dtype), rows))
+        beta = np.array(betas)
+        return beta, _times(beta, self._predictions)
 
     def expansion(self, beta: Floats) -> Expansion:
         return Expansion(self.X, self.steps, self._dual(beta), is_dual=True)
 
-    def explicit(self) -> Explicit:
+    def explicit(self) -> Matrix:
         """Return the samples' coordinates in an orthonormal basis of the training samples."""
         least = max(self.least_alpha, 1e-11) / len(self._train)
         factor, order, rank, _ = lapack.dpstrf(self._gram, tol=least, lower=1)
         basis = np.zeros((rank, len(self._train)))
         if rank:
             basis[:, order[:rank] - 1] = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=1)[0])
-        matrix = self.remove(self._dual(basis) @ self._kernel)
-        return _Coordinates(self, basis, matrix)
+        return _Coordinates(self, basis, basis @ self._predictions)
 
     def _dual(self, beta: Floats) -> Floats:
         dual = np.zeros((len(beta), len(self.weights)))
@@ -200,30 +177,40 @@ class _Kernel(ClosedForm):
         return dual
 
 
-class _Matrix(Explicit, ClosedForm):
-    """A matrix with a row for each feature."""
+class Matrix(Features):
+    """A row for each feature. A *point* is `beta`, and then the columns' coefficients."""
+
+    has_exact_preconditioner = True
+    """Whether, for one output, it is the Hessian itself."""
 
     def _hold(self, matrix: Floats) -> None:
         self.n_features, self._matrix = len(matrix), np.vstack([matrix, self.unpenalised.columns])
 
-    def least_squares(self, target: Floats, alpha: float) -> tuple[Floats, Floats]:
-        beta = _divided(_factor(self._gram, alpha), self.adjoint(target))[:, : self.n_features]
-        return beta, beta @ self._matrix[: self.n_features]
+    def least_squares(self, target: Floats, alphas: Floats) -> tuple[Floats, Floats]:
+        sums = self.adjoint(target)
+        points = np.array([_divided(_factor(self._gram, alpha), sums) for alpha in alphas.tolist()])
+        beta = points[..., : self.n_features]
+        return beta, _times(beta, self._matrix[: self.n_features])
 
-    @property
-    def inner_products(self) -> Floats:
-        return self._gram[: self.n_features, : self.n_features]
+    def explicit(self) -> Matrix:
+        return self
 
     def forward(self, point: Floats) -> Floats:
         return np.asarray(point @ self._matrix)
 
     def adjoint(self, values: Floats) -> Floats:
+        """Return the weighted sums of the values against each feature and column."""
         return np.asarray((values * self.weights) @ self._matrix.T)
 
     def preconditioner(self, curvature: Floats, alpha: float) -> Callable[[Floats], Floats]:
+        """Return what divides by the Hessian, if all outputs have this curvature in each sample."""
+        gram = self._weighted_gram(curvature * self.weights)
+        return partial(_divided, _factor(gram, self._ridge(curvature, alpha)))
+
+    def _ridge(self, curvature: Floats, alpha: float) -> Floats:
         ridge = np.full(len(self._matrix), alpha)
         ridge[self.n_features :] = least_curvature(curvature @ self.weights, alpha) * SLIGHT
-        return partial(_divided, _factor(self._weighted_gram(curvature * self.weights), ridge))
+        return ridge
 
     @cached_property
     def _gram(self) -> Floats:
@@ -233,7 +220,7 @@ class _Matrix(Explicit, ClosedForm):
         return np.asarray(blas.dsyrk(1.0, (self._matrix * np.sqrt(weights)).T, trans=1, lower=1))
 
 
-class _Coordinates(_Matrix):
+class _Coordinates(Matrix):
     def __init__(self, kernel: _Kernel, basis: Floats, matrix: Floats) -> None:
         super().__init__(kernel.X, kernel.steps, kernel.unpenalised)
         self.size, self.least_alpha = kernel.size, kernel.least_alpha
@@ -244,7 +231,7 @@ class _Coordinates(_Matrix):
         return self._kernel.expansion(beta @ self._basis)
 
 
-class EntryMatrix(_Matrix):
+class EntryMatrix(Matrix):
     """The mapped entries, held as `(n_entries, n_samples)`."""
 
     def __init__(
@@ -256,50 +243,18 @@ class EntryMatrix(_Matrix):
         self._hold(left / self.size)
 
 
-class _Entries(Explicit):
-    """The entries themselves: each product is a pass over X, and nothing of its size is held."""
+class Components(EntryMatrix):
+    """Principal components. They hardly correlate, so the Hessian's diagonal preconditions it."""
 
-    def __init__(self, X: MappedDesign, steps: Sequence[Step], unpenalised: Unpenalised) -> None:
-        super().__init__(X, steps, unpenalised)
-        self.n_features, train = X.n_entries, np.flatnonzero(self.weights)
-        count = np.clip(blocks.BATCH // X.n_entries, 2, 2 * _PRECONDITIONED_AXES)
-        rows = np.sort(np.random.default_rng(0).permutation(train)[:count])
-        pilot = applied(steps, X.rows(rows)).reshape(len(rows), -1).astype(np.float64)
-        self._pilot = pilot * np.sqrt(self.weights[rows] / self.weights[rows].sum())[:, None]
-        self.size = float(np.linalg.norm(self._pilot)) or 1.0
-
-    def forward(self, point: Floats) -> Floats:
-        beta, offsets = np.split(point, [self.n_features], axis=1)
-        products = self.X.forward(self.expansion(beta).tensors())
-        return self.remove(products) + offsets @ self.unpenalised.columns
-
-    def adjoint(self, values: Floats) -> Floats:
-        sums = applied(self.steps, self.X.adjoint(self.weights * self.remove(values)))
-        moments = (self.weights * values) @ self.unpenalised.columns.T
-        return np.hstack([sums.reshape(len(values), -1) / self.size, moments])
+    has_exact_preconditioner = False
 
     def preconditioner(self, curvature: Floats, alpha: float) -> Callable[[Floats], Floats]:
-        variances, axes = self._leading
-        mean = least_curvature(curvature @ self.weights, alpha)
-        rest = 1 / (mean * variances[0] + alpha)
-        gains = 1 / (mean * variances + alpha) - rest
-
-        def divide(point: Floats) -> Floats:
-            beta, offsets = np.split(point, [self.n_features], axis=1)
-            return np.hstack([beta * rest + ((beta @ axes.T) * gains) @ axes, offsets / mean])
-
-        return divide
+        diagonal = self._squares @ (curvature * self.weights) + self._ridge(curvature, alpha)
+        return lambda point: point / diagonal
 
     @cached_property
-    def _leading(self) -> tuple[Floats, Floats]:
-        """The leading components of a few samples; any others count as the least of those."""
-        pilot = self._pilot / self.size
-        values, vectors = np.linalg.eigh(matmul(pilot, pilot.T))
-        kept = np.flatnonzero(values > 1e-10)
-        kept = kept[-max(1, len(pilot) // 2) :]
-        if not len(kept):
-            return np.ones(1), np.zeros((1, self.n_features))
-        return values[kept], matmul((vectors[:, kept] / np.sqrt(values[kept])).T, pilot)
+    def _squares(self) -> Floats:
+        return np.asarray(self._matrix**2)
 
 
 def least_curvature(mean: Floats, alpha: float) -> float:

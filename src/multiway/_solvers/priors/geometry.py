@@ -6,25 +6,22 @@ coefficients.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from multiway._algebra import maps
 from multiway._algebra.maps import Factors, Step
 from multiway._base.types import Floats, Shape
+from multiway._data import blocks
+from multiway._solvers.priors import constants
 
 SCALINGS = ("none", "slices", "entries")
-_SHORTEST_SMOOTHED = 5
-# This share of the mean variance is added to every other, so that no noise is amplified unduly.
-_FLOOR = 0.1
-# A mode is ordered if neighbours correlate this much more than other pairs do.
-_ORDERED = 0.15
 _LEADING_AXES = 64
-# Variances that differ by this factor are in different units, so their mean is no floor for them.
-_OTHER_UNITS = 1e-8
+# The order of a mode is told from at least this many samples, if the pilot has them.
+_FOR_ORDER = 64
 
 
 class Geometry(NamedTuple):
@@ -40,6 +37,12 @@ class Geometry(NamedTuple):
     @classmethod
     def plain(cls, order: int, scaling: str = "none") -> Geometry:
         return cls(scaling, (0.0,) * order, (0.0,) * order)
+
+    def with_setting(self, name: str, modes: Sequence[int], value: float) -> Geometry:
+        """Return the geometry with another whitening or smoothing of some modes."""
+        values = enumerate(getattr(self, name))
+        changed: dict[str, Any] = {name: tuple(value if k in modes else old for k, old in values)}
+        return self._replace(**changed)
 
     def n_changes(self, mode_sets: Sequence[tuple[int, ...]]) -> int:
         """Count the settings that are not plain. A set of modes shares its settings."""
@@ -68,15 +71,15 @@ class ModeCovariances:
     """How samples vary: entry by entry, and along each mode.
 
     `variances` are those of all the samples. `pilot` holds a few of them, each times the root
-    of its weight.
+    of its relative weight. The modes `on_a_scale`, such as of seconds, are known to be ordered.
     """
 
-    def __init__(self, variances: Floats, pilot: Floats) -> None:
+    def __init__(self, variances: Floats, pilot: Floats, on_a_scale: Collection[int] = ()) -> None:
         self.shape: Shape = variances.shape
         self.modes = [mode for mode, size in enumerate(self.shape) if size > 1]
-        self._variances, self._pilot = variances, pilot
+        self._variances, self.pilot, self._on_a_scale = variances, pilot, on_a_scale
         self._spectra: dict[tuple[str, int], tuple[Floats, Floats]] = {}
-        self.steps = cache(self._steps)
+        self.steps, self.is_ordered = cache(self._steps), cache(self._is_ordered)
 
     def _steps(self, geometry: Geometry) -> list[Step]:
         steps = self._scaling(geometry.scaling)
@@ -98,17 +101,21 @@ class ModeCovariances:
         _, *along_modes = self.steps(Geometry("slices", whitening, (0.0,) * len(self.shape)))
         return [Factors(self._slice_factors**-power), *along_modes][:: int(power)]
 
-    def is_ordered(self, mode: int) -> bool:
+    def _is_ordered(self, mode: int) -> bool:
         """Tell whether neighbours along a mode are more alike than other pairs."""
         size = self.shape[mode]
-        if size < _SHORTEST_SMOOTHED:
+        if size < constants.SHORTEST_SMOOTHED or mode in self._on_a_scale:
+            return size >= constants.SHORTEST_SMOOTHED
+        rows = maps.fibres(
+            self.pilot[: max(_FOR_ORDER, blocks.CACHE // self._variances.size)], mode
+        )
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        rows = rows[lengths > 0] / lengths[lengths > 0, None]
+        if len(rows) < constants.SHORTEST_SMOOTHED:
             return False
-        rows = maps.fibres(self._pilot, mode)
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-        rows = rows / np.where(lengths > 0, lengths, 1)
-        near, total = float(np.vdot(rows[1:], rows[:-1])), rows.sum(axis=0)
-        others = (total @ total - np.count_nonzero(lengths)) / 2 - near
-        return bool(near / (size - 1) - others / ((size - 1) * (size - 2) / 2) > _ORDERED)
+        # Differences, unlike correlations, are blind to an offset that a whole fibre shares.
+        near = np.square(np.diff(rows, axis=0)).sum(axis=1).mean()
+        return bool(near < constants.ORDERED * 2 * rows.var(axis=0, ddof=1).sum())
 
     def _scaling(self, scaling: str) -> list[Step]:
         if scaling == "none":
@@ -117,9 +124,17 @@ class ModeCovariances:
 
     @cached_property
     def _entry_factors(self) -> Floats:
-        varied = self._variances[self._variances > 0] if self._variances.any() else np.ones(1)
-        typical = varied.min() if varied.min() < _OTHER_UNITS * varied.max() else varied.mean()
-        return np.asarray((self._variances + _FLOOR * typical) ** -0.5 * (self._variances > 0))
+        """Return what brings entries to one variance, whatever their units.
+
+        If one sample makes most of an entry's variance, as at the border of an image, new samples
+        could be far larger there. Such an entry counts as varying at least a little.
+        """
+        varies = self._variances > 0
+        variances = np.where(varies, self._variances, 1.0)
+        squares = np.square(self.pilot * (variances**-0.5).astype(self.pilot.dtype))
+        is_sparse = 2 * squares.max(axis=0) > squares.sum(axis=0)
+        floor = constants.FLOOR * self._variances.sum() / max(varies.sum(), 1)
+        return np.asarray((variances + floor * is_sparse) ** -0.5 * varies)
 
     @cached_property
     def _slice_factors(self) -> Floats:
@@ -143,7 +158,7 @@ class ModeCovariances:
     def _spectrum(self, scaling: str, mode: int) -> tuple[Floats, Floats]:
         """Return a mode's shrunk variances and their axes; the variance along any others is 1."""
         if (scaling, mode) not in self._spectra:
-            pilot, size = maps.applied(self._scaling(scaling), self._pilot), self.shape[mode]
+            pilot, size = maps.applied(self._scaling(scaling), self.pilot), self.shape[mode]
             total = float(np.vdot(pilot, pilot)) or 1.0
             if size > maps.LONG_MODE:
                 values, vectors = _leading_axes(maps.fibres(pilot, mode))
@@ -151,7 +166,8 @@ class ModeCovariances:
             else:
                 values, vectors = maps.principal_axes(pilot, mode)
                 rest = 0.0 if len(values) < size else total / size
-            shrunk = (1 - _FLOOR) * np.append(values, rest) * size / total + _FLOOR
+            relative = np.append(values, rest) * size / total
+            shrunk = (1 - constants.FLOOR) * relative + constants.FLOOR
             self._spectra[scaling, mode] = shrunk[:-1] / shrunk[-1], vectors
         return self._spectra[scaling, mode]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from multiway._base.types import Floats
 from multiway._objective.losses import Curvature, Envelope, Loss, Smooth
 from multiway._solvers.conjugate_gradients import conjugate_gradients
-from multiway._solvers.priors.features import SLIGHT, ClosedForm, Explicit, least_curvature
+from multiway._solvers.priors.features import SLIGHT, Matrix, least_curvature
 
 # A loss with kinks is solved by the method of multipliers, through envelopes of these widths.
 _WIDTHS = (1.0, 0.5, 0.5, 0.5)
@@ -37,13 +37,22 @@ class RidgeFit:
     """For a loss with kinks: the multipliers, from which the next fit starts."""
 
     @classmethod
-    def null(cls, features: Explicit, offsets: Floats) -> RidgeFit:
+    def null(cls, features: Matrix, offsets: Floats) -> RidgeFit:
         beta = np.zeros((len(offsets), features.n_features))
         return cls(beta, offsets, offsets @ features.unpenalised.columns)
 
+    def within(self, features: Matrix) -> RidgeFit:
+        """Return the same fit among features that begin with its own."""
+        beta = np.zeros((len(self.beta), features.n_features))
+        beta[:, : self.beta.shape[1]] = self.beta
+        return replace(self, beta=beta)
+
+    def residual_under(self, loss: Loss) -> Floats:
+        return loss.residual(self.z[None])[0] if self.residual is None else self.residual
+
 
 def minimise(
-    features: Explicit, loss: Loss, alpha: Floats, start: RidgeFit, tol: float, max_iter: int
+    features: Matrix, loss: Loss, alpha: Floats, start: RidgeFit, tol: float, max_iter: int
 ) -> RidgeFit:
     """Stop once a step would gain under `tol` of the objective. `alpha` is `(outputs, 1)`."""
     if loss.is_smooth:
@@ -57,7 +66,7 @@ def minimise(
 
 
 def _descend(
-    features: Explicit, loss: Smooth, alpha: Floats, start: RidgeFit, tol: float, max_iter: int
+    features: Matrix, loss: Smooth, alpha: Floats, start: RidgeFit, tol: float, max_iter: int
 ) -> RidgeFit:
     weights, count = features.weights, features.n_features
     point, z, common = np.hstack([start.beta, start.offsets]), start.z, float(alpha.mean())
@@ -82,7 +91,7 @@ def _descend(
         slight = SLIGHT * least_curvature(shared @ weights, common) * scales
         system = partial(hessian, curvature, np.where(is_penalised, alpha, slight))
         divide = partial(precondition, features.preconditioner(shared, common))
-        if len(z) == 1 and isinstance(features, ClosedForm):
+        if len(z) == 1 and features.has_exact_preconditioner:
             move = divide(descent)
         else:
             move, _ = conjugate_gradients(system, descent, divide, _FORCING)

@@ -14,11 +14,7 @@ import numpy as np
 from multiway._algebra import maps
 from multiway._algebra.maps import Factors, Step
 from multiway._base.types import Floats
-
-# This share of the mean square is added to every other, so that a later fit can recover it.
-_FLOOR = 1e-3
-# The lasso of whole slices has the power 0.25.
-_SPARSITY = 0.15
+from multiway._solvers.priors import constants
 
 
 def low_rank(coef: Floats, modes: list[int]) -> list[Step]:
@@ -27,7 +23,7 @@ def low_rank(coef: Floats, modes: list[int]) -> list[Step]:
     for mode in modes:
         values, vectors = maps.principal_axes(coef, mode)
         shares = values * len(vectors) / (values.sum() or 1.0)
-        steps.append(maps.stretch(mode, vectors, (1 + shares / _FLOOR) ** 0.25))
+        steps.append(maps.stretch(mode, vectors, (1 + shares / constants.RECOVERY) ** 0.25))
     return steps
 
 
@@ -35,10 +31,11 @@ def sparse_low_rank(coef: Floats, modes: list[int]) -> list[Step]:
     """Like `low_rank`, but also favour entries that are large, and that lie in large slices."""
     squares = np.mean(coef**2, axis=0)
     squares /= squares.mean() or 1.0
-    factors = (squares + _FLOOR) ** (_SPARSITY / 2)
+    factors = (squares + constants.RECOVERY) ** (constants.SPARSITY / 2)
     for mode in modes:
         others = tuple(axis for axis in range(squares.ndim) if axis != mode)
-        factors *= (squares.mean(axis=others, keepdims=True) + _FLOOR) ** _SPARSITY
+        of_slices = squares.mean(axis=others, keepdims=True)
+        factors *= (of_slices + constants.RECOVERY) ** constants.SPARSITY
     return [Factors(factors), *low_rank(coef, modes)]
 
 
