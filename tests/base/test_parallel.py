@@ -114,8 +114,11 @@ def test_a_search_scores_alike_wherever_its_folds_ran(model, free_start, tmp_pat
     np.testing.assert_allclose(*scores, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("backend", "in_threads"), [(None, True), ("loky", False)])
-def test_the_split_folds_of_one_path_go_to_threads(backend, in_threads, monkeypatch):
+@pytest.mark.parametrize(
+    ("backend", "alphas", "in_threads"),
+    [(None, 2, True), (None, [1, 0.1], True), ("loky", [1, 0.1], False)],
+)
+def test_the_split_folds_of_one_path_go_to_threads(backend, alphas, in_threads, monkeypatch):
     monkeypatch.setattr(blocks, "BATCH", 100)
     X, y = oracle.make_data("squared")
     names = set()
@@ -124,7 +127,7 @@ def test_the_split_folds_of_one_path_go_to_threads(backend, in_threads, monkeypa
         names.add(threading.current_thread().name)
         return fitted.score(X, y)
 
-    model = multiway.TraceNormRegressorCV(2, norm="latent", eps=0.1, scoring=score)
+    model = multiway.TraceNormRegressorCV(alphas, norm="latent", eps=0.1, scoring=score)
     with joblib.parallel_config(backend) if backend else nullcontext():
         two = clone(model).set_params(n_jobs=2).fit(X, y)
     assert bool(names) == in_threads

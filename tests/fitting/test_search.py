@@ -104,7 +104,7 @@ def test_parallel_folds_give_the_same_result_and_show_progress(backend, capsys):
     assert not capsys.readouterr().err
     with joblib.parallel_config(backend):
         parallel = TraceNormClassifierCV(2, **options, n_jobs=2, verbose=1).fit(X, y)
-    assert "12/12" in capsys.readouterr().err
+    assert "12fit" in capsys.readouterr().err
     np.testing.assert_array_equal(
         parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"]
     )

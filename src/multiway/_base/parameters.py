@@ -93,16 +93,18 @@ class AlphaGrid:
 
     alphas: int | list[float]
     eps: float
+    is_whole: bool = False
+    """Whether a search must try every alpha, even of a count."""
 
     @classmethod
-    def of(cls, alphas: Any, eps: object) -> AlphaGrid:
+    def of(cls, alphas: Any, eps: object, *, is_whole: bool = False) -> AlphaGrid:
         if is_integer(alphas):
             alphas = check_count("alphas", alphas)
         elif np.ndim(alphas) != 1 or len(alphas) == 0:
             raise ValueError(f"alphas must be a count or a sequence of values; got {alphas!r}.")
         else:
             alphas = sorted((check_alpha(item, "Each of alphas") for item in alphas), reverse=True)
-        return cls(alphas, check_positive("eps", eps, below=1))
+        return cls(alphas, check_positive("eps", eps, below=1), is_whole)
 
     @property
     def is_relative(self) -> bool:

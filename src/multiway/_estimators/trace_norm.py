@@ -46,9 +46,11 @@ class _PenaltySearch(_TraceNorm, CrossValidated):
     l1_ratio: float | Sequence[float] = 0.0
     ridge: float | Sequence[float] = 0.0
     eps: float = 1e-3
+    _tries_whole_grid = False
 
     def _solve(self, model: ConvexModel, observed: Observations) -> Fit:
-        return model.search(observed, AlphaGrid.of(self.alphas, self.eps), self._tuning())
+        grid = AlphaGrid.of(self.alphas, self.eps, is_whole=self._tries_whole_grid)
+        return model.search(observed, grid, self._tuning())
 
 
 @dataclass(eq=False, repr=False)
@@ -163,7 +165,9 @@ class TraceNormRegressorCV(IntervalRegressor, _PenaltySearch):
     ----------
     alphas : int or array-like, default=30
         A count, for a geometric grid from each norm's `alpha_max` to `eps * alpha_max`, or
-        the values.
+        the values. Of a count, only some are tried: a coarse pass stops once it is clearly past
+        the best alpha, and is refined there. Its folds are solved to 100 times `tol`, but at most
+        0.01. Values that are listed are all tried, at `tol`, as is the final fit in either case.
     norm : str, int or a sequence of them, default="scaled_latent"
         The norms to choose among, named as in `TraceNormRegressor`: `(0, 1, 2)` is mode-wise CV,
         and "auto" tries every distinct norm.
@@ -175,10 +179,11 @@ class TraceNormRegressorCV(IntervalRegressor, _PenaltySearch):
         A scikit-learn scorer. The default is minus the validation loss, in which several
         targets count alike. A scorer that takes no sample weights goes without, with a warning.
     n_jobs : int, optional
-        How many jobs share the folds, through joblib. A search starts in this process, and moves
-        to worker processes once they would save more than the second or two of their start. The
-        folds of one norm on large data go to threads instead. Scores agree with one job's within
-        `tol`. A backend chosen with `joblib.parallel_config` is used from the start.
+        How many jobs share the norms and folds, through joblib. A search starts in this process,
+        and moves to worker processes once they would save more than the second or two of their
+        start. The folds of one norm go to threads instead, if the data are large. Scores agree with
+        one job's within the folds' gap. A backend chosen with `joblib.parallel_config` is used from
+        the start.
     low_rank_outputs, mode_weights, tol, max_iter, solver
         As in `TraceNormRegressor`.
     cv, loss, delta, fit_intercept, device, verbose
@@ -189,7 +194,7 @@ class TraceNormRegressorCV(IntervalRegressor, _PenaltySearch):
     alpha_, norm_, l1_ratio_, ridge_
         The chosen candidate.
     cv_results_ : dict of columns
-        One row per candidate, as in `GridSearchCV`, with NaN for a split that was left out.
+        One row per candidate that was tried, as in `GridSearchCV`. A split left out has NaN.
         `max_relative_gap` is the worst duality gap among the folds.
     best_score_ : float
         The chosen candidate's mean score. Having been chosen, it is optimistic.

@@ -10,7 +10,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from multiway._base.types import Indices, Shape, Values
-from multiway._estimators.trace_norm import TraceNormClassifier
+from multiway._estimators.trace_norm import (
+    TraceNormClassifier,
+    TraceNormClassifierCV,
+    TraceNormRegressorCV,
+)
 from multiway._evaluation.baselines import FlatLogistic
 
 MODES = {"mode 0": 0, "mode 1": 1, "mode 2": 2}
@@ -38,6 +42,18 @@ COLOURS = {
     LOGISTIC: "#808080",
 }
 MODES_NOTE = "Modes count from 0: mode 0 is the paper's mode 1."
+
+
+class RegressorSearch(TraceNormRegressorCV):
+    """Tries every alpha, as the paper does."""
+
+    _tries_whole_grid = True
+
+
+class ClassifierSearch(TraceNormClassifierCV):
+    """Tries every alpha, as the paper does."""
+
+    _tries_whole_grid = True
 
 
 class Split(NamedTuple):

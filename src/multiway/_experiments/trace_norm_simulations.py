@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from sklearn.linear_model import RidgeCV
 
 from multiway._base.types import Shape
-from multiway._estimators.trace_norm import TraceNormRegressorCV
 from multiway._experiments import trace_norm_models as models
 from multiway._experiments.base import Options, Outcome, run_repeats
 from multiway.datasets import make_low_rank_regression
@@ -107,7 +106,7 @@ def _trial(
         random_state=np.random.default_rng(seed),
     )
     split = models.Split(np.arange(_N_TEST, len(y)), np.arange(0), np.arange(_N_TEST))
-    search = partial(TraceNormRegressorCV, n_alphas, eps=_EPS, cv=_N_FOLDS)
+    search = partial(models.RegressorSearch, n_alphas, eps=_EPS, cv=_N_FOLDS)
     # Figure 4 compares costs, so ridge gets its fastest tuning, which is in closed form.
     ridge = RidgeCV(np.geomspace(1e-2, 1e4, n_alphas))
     flat = models.score(ridge, X.reshape(len(X), -1), y, split)

@@ -16,7 +16,6 @@ from scipy.stats import t as student
 from sklearn.model_selection import PredefinedSplit, StratifiedShuffleSplit
 
 from multiway._base.types import Floats, Indices, Values
-from multiway._estimators.trace_norm import TraceNormClassifierCV
 from multiway._evaluation.baselines import FlatLogistic
 from multiway._experiments import trace_norm_models as models
 from multiway._experiments.base import Options, Outcome, run_repeats
@@ -102,7 +101,7 @@ def _score_split(
     X = TensorScaler(per_entry=per_entry).fit(X[split.train]).transform(X)
     predefined = PredefinedSplit([-1] * len(split.train) + [0] * len(split.validation))
     tuning: dict[str, Any] = {"cv": predefined, "scoring": _accuracy_then_likelihood}
-    search = partial(TraceNormClassifierCV, n_alphas, eps=_EPS, **tuning)
+    search = partial(models.ClassifierSearch, n_alphas, eps=_EPS, **tuning)
     scores = models.score_norms(search, X, y, split)
     if averaged:
         scores[models.AVERAGED] = models.score(search(norm=0), X.mean(axis=1), y, split)

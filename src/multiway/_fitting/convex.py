@@ -45,6 +45,9 @@ MAX_ITER = 5000
 # The default alpha, as a share of `alpha_max`.
 _DEFAULT_SHARE = 0.02
 _LEAST_TOL = 1e-13
+# A fold's fit is only scored, so on a grid of our own its gap may be this many times `tol`, but no
+# more than the second number.
+_LOOSER, _LOOSEST = 100, 1e-2
 _SOLVERS: dict[str, PathSolver] = {"auto": splitting.solve_path, "dual_admm": dual_admm.solve_path}
 
 
@@ -101,7 +104,11 @@ class ConvexModel(Model):
         paths = []
         for l1_ratio, ridge in itertools.product(*terms):
             paths += replace(self, l1_ratio=l1_ratio, ridge=ridge)._paths(data, grid)
-        return search(paths, [grid.values(path.alpha_max) for path in paths], folds, tuning)
+        grids, loose = [grid.values(path.alpha_max) for path in paths], []
+        if grid.is_relative and self.is_general and not grid.is_whole:
+            tol = max(self.tol, min(_LOOSER * self.tol, _LOOSEST))
+            loose = [ConvexPath(replace(path.model, tol=tol), data) for path in paths]
+        return search(paths, grids, folds, tuning, loose=loose)
 
     def _paths(self, data: TrainingData, grid: AlphaGrid) -> list[ConvexPath]:
         """Return a path for each distinct norm that is asked for."""

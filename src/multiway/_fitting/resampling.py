@@ -58,6 +58,8 @@ class Trial:
     predicted: Predicted | None = None
     z: Floats | None = None
     """The held-out linear predictor, if prediction intervals need it."""
+    alpha: float = np.nan
+    """Its place on a path."""
 
 
 class Sweep(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -14,9 +15,13 @@ from joblib import effective_n_jobs, parallel_config
 from scipy.stats import rankdata
 
 from multiway._algebra.arrays import to_numpy
+from multiway._base import memory
+from multiway._base.parallel import run_tasks
 from multiway._base.progress import Progress
 from multiway._base.types import Floats
 from multiway._base.warnings import AlphaGridWarning, warn
+from multiway._design.ridge import problem_bytes
+from multiway._fitting.descent import places_to_try
 from multiway._fitting.fit import Fit
 from multiway._fitting.folds import Folds
 from multiway._fitting.intervals import held_out_errors, judged_rows
@@ -85,10 +90,10 @@ class _PathSweep:
         return len(self.alphas)
 
     def trials(self, folds: Sequence[Fold]) -> Iterator[list[Trial]]:
-        for solution in self.path.solve(self.path.data.on_folds(folds), self.alphas):
-            yield list(self._scored(solution, folds))
+        for k, solution in enumerate(self.path.solve(self.path.data.on_folds(folds), self.alphas)):
+            yield list(self._scored(solution, self.alphas[k], folds))
 
-    def _scored(self, solution: Solution, folds: Sequence[Fold]) -> Iterator[Trial]:
+    def _scored(self, solution: Solution, alpha: float, folds: Sequence[Fold]) -> Iterator[Trial]:
         data = self.path.data
         shortfalls, converged = to_numpy(solution.shortfall), to_numpy(solution.converged)
         for k, fold in enumerate(folds):
@@ -96,25 +101,84 @@ class _PathSweep:
             z, kept = solution.z[k, ...], None
             if not data.observed.task.has_classes:
                 kept = to_numpy(z)[:, judged_rows(fold, data.n_outputs)]
-            yield Trial(self.scorer(z, fit, fold), shortfalls[k], converged[k], z=kept)
+            yield Trial(self.scorer(z, fit, fold), shortfalls[k], converged[k], z=kept, alpha=alpha)
+
+
+@dataclass(frozen=True)
+class _Descent(_PathSweep):
+    """Tries only the alphas that may be best, in its own order, and so needs all the folds.
+
+    Its last rows have no trials.
+    """
+
+    n_threads: int
+    """How many may share its folds."""
+    n_beside: int
+    """How many descents may run at once."""
+
+    def trials(self, folds: Sequence[Fold]) -> Iterator[list[Trial]]:
+        data, size = (
+            self.path.data,
+            self.path.batch_size(len(folds), self.n_threads * self.n_beside),
+        )
+        batches = [folds[start : start + size] for start in range(0, len(folds), size)]
+        # Without the memory to keep every batch's solution, each starts anew at each alpha.
+        held = len(folds) * self.n_beside * problem_bytes(data.observed.X.shape, data.n_outputs)
+        is_warm = len(batches) == 1 or memory.fits(2 * held, data.observed.X.free_bytes)
+        # Each batch reads its next alpha from this list.
+        alphas: list[float] = []
+        running: list[Iterator[list[Trial]]] = []
+        scores: dict[int, float] = {}
+        for place in places_to_try(self.alphas, scores):
+            if not (running and is_warm):
+                alphas = []
+                running = list(map(_PathSweep(self.path, alphas, self.scorer).trials, batches))
+            alphas.append(self.alphas[place])
+            tasks, n_jobs = [(batch,) for batch in running], min(self.n_threads, len(batches))
+            done = run_tasks(_advance, is_warm, tasks, n_jobs=n_jobs, portable=False)
+            row = [trial for trials in done for trial in trials]
+            defined = [trial.score for trial in row if not math.isnan(trial.score)]
+            scores[place] = float(np.mean(defined)) if defined else math.nan
+            yield row
+        yield from ([] for _ in range(len(self) - len(scores)))
+
+
+def _advance(is_warm: bool, batch: Iterator[list[Trial]]) -> list[Trial]:
+    """Return a batch's next trials. One that is not kept warm is run to its end, which frees it."""
+    if is_warm:
+        return next(batch)
+    (trials,) = batch
+    return trials
 
 
 def search(
-    paths: Sequence[Path], grids: Sequence[list[float]], folds: Folds, tuning: Tuning
+    paths: Sequence[Path],
+    grids: Sequence[list[float]],
+    folds: Folds,
+    tuning: Tuning,
+    *,
+    loose: Sequence[Path] = (),
 ) -> Fit:
-    """Score every path at each alpha of its grid, and fit the best. The grids are equally long."""
+    """Score every path at each alpha of its grid, and fit the best. The grids are equally long.
+
+    Given a `loose` version of each path, the folds solve that, and only at promising alphas.
+    """
     data, usable = paths[0].data, folds.usable
     scorer = Scorer(tuning.scoring, data, tuning.as_estimator)
-    sweeps = [_PathSweep(path, grid, scorer) for path, grid in zip(paths, grids, strict=True)]
-    params = [sweep.path.params | {"alpha": alpha} for sweep in sweeps for alpha in sweep.alphas]
     n_jobs = effective_n_jobs(tuning.n_jobs)
+    sweeps = [_PathSweep(path, grid, scorer) for path, grid in zip(paths, grids, strict=True)]
     size = paths[0].batch_size(len(usable), n_jobs)
+    if loose:
+        jobs = (n_jobs, 1) if len(paths) == 1 else (1, n_jobs)
+        sweeps = [_Descent(*pair, scorer, *jobs) for pair in zip(loose, grids, strict=True)]
+        size = len(usable)
     # One path's folds are split among jobs only if its products are large. Those release the GIL,
     # and threads start at once.
     suits_threads = len(paths) == 1 and size < paths[0].batch_size(len(usable), 1)
+    total = sum(map(len, grids)) * len(usable)
     with (
         parallel_config(prefer="threads") if suits_threads else nullcontext(),
-        Progress(len(params) * len(usable), "Folds", show=tuning.verbose) as progress,
+        Progress(None if loose else total, "Folds", show=tuning.verbose) as progress,
     ):
         rows = resample(
             sweeps,
@@ -126,21 +190,25 @@ def search(
             progress=progress,
         )
 
+    tried = [(k // len(grids[0]), row) for k, row in enumerate(rows) if row]
+    tried.sort(key=lambda pair: (pair[0], -pair[1][0].alpha))
+    params = [paths[index].params | {"alpha": row[0].alpha} for index, row in tried]
+    rows = [row for _, row in tried]
     scores = defined_scores(scores_of(rows), tuning.scoring)
     table = results_table(params, scores_of(rows), scores, folds)
     if paths[0].is_certified:
         table["max_relative_gap"] = np.array([max(t.shortfall for t in row) for row in rows])
     best = int(table["rank_test_score"].argmin())
-    chosen = sweeps[best // len(grids[0])]
-    fit = chosen.path.fit(params[best]["alpha"])
-    chosen.path.warn_unconverged([trial for row in rows for trial in row])
-    _warn_at_grid_end(fit, params[best]["alpha"], chosen.alphas)
+    index, alpha = tried[best][0], params[best]["alpha"]
+    fit = paths[index].fit(alpha)
+    sweeps[index].path.warn_unconverged([trial for row in rows for trial in row])
+    _warn_at_grid_end(fit, alpha, grids[index])
     validated = [judged_rows(fold, data.n_outputs) for fold in usable]
     z = [trial.z for trial in rows[best] if trial.z is not None]
     return fit.adding(
         cv_results=table,
         best_score=float(table["mean_test_score"][best]),
-        **chosen.path.params,
+        **paths[index].params,
         **held_out_errors(data, validated, z),
     )
 

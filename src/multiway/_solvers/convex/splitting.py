@@ -80,7 +80,7 @@ _OPTIMISM = 1.25
 def solve_path(
     problem: Problem, penalty: Penalty, alphas: Sequence[float], *, tol: float, max_iter: int
 ) -> Iterator[Solution]:
-    """Yield the certified solution at each of the decreasing alphas."""
+    """Yield the certified solution at each alpha, which is read only when its turn comes."""
     penalty = penalty.for_symmetric_samples(problem.mirror)
     dual_norms = penalty.dual_norms(problem.null.gradient, penalty.split(problem.null.gradient))
     alpha_max = namespace(dual_norms).max(dual_norms, axis=0)
@@ -111,7 +111,8 @@ def _predict(trail: list[tuple[float, Point]], alpha: float) -> Point:
     if len(trail) == 1:
         return trail[0][1]
     (earlier, before), (last, point) = trail
-    reach = min(1.0, math.log(last / alpha) / math.log(earlier / last)) if earlier > last else 0.0
+    reach = math.log(last / alpha) / math.log(earlier / last) if earlier != last else 0.0
+    reach = max(-1.0, min(1.0, reach))
 
     def primal(now: Array, then: Array) -> Array:
         return (1 + reach) * now - reach * then
