@@ -2,13 +2,15 @@
 
 import socket
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import multiway
-from multiway._base import parallel
-from multiway._workflow import hardware
+from multiway._base import parallel, threads
+from multiway._evaluation.held_out import FoldScorer
+from multiway._workflow import cores, hardware
 
 QUICK = "--folds 2 --inner-folds 2"
 FIT = f"fit x.npy y.csv {QUICK} --alphas 2 --eps 0.5"
@@ -104,3 +106,17 @@ def test_flat_model_moves_no_shard(run, scans, cluster, monkeypatch):
     # One sample shows that X does not hold the target.
     assert len(travelled) == 1
     assert _scores(found) == _scores(run.json(line))
+
+
+@pytest.mark.parametrize(("flag", "n_threads"), [("", 2), ("--jobs 1", 1)])
+def test_a_long_fit_shares_its_folds_among_the_cores(run, scans, flag, n_threads, monkeypatch):
+    names, trial = set(), FoldScorer._trial
+    line = f"fit x.npy y.csv --folds 2 --inner-folds 2 {flag}"
+    expected = run.json(line)["score"]["mean"]
+    monkeypatch.setattr(cores, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(
+        FoldScorer, "_trial", lambda *given: names.add(threading.get_ident()) or trial(*given)
+    )
+    with threads.limited(2):
+        assert run.json(line)["score"]["mean"] == expected
+    assert len(names) == n_threads

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import gc
 import shlex
 import sys
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for bad input."""
+    ends_process = arguments is None
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     escape_unwritable()
     try:
@@ -55,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (CycloptsError, ValueError, OSError, ImportError, MemoryError) as error:
         print(f"multiway: error: {legible(_explain(error))}", file=sys.stderr)
         return 2
+    finally:
+        if not ends_process:
+            gc.unfreeze()
     return 0
 
 

@@ -1,5 +1,6 @@
 """Each command's arguments and help. The work is imported only when a command runs."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -266,6 +267,8 @@ def _run(work: Callable[[], "Result[Record]"], report: Path | None, *, as_json: 
 
         # The figures go into a file, so no display is needed.
         matplotlib.use("agg")
+    # Searching the libraries' objects for garbage would take a tenth of a short run.
+    gc.freeze()
     console.run(
         work,
         lambda result: "\n\n".join([record_text(result.record), *console.wrote(result)]),

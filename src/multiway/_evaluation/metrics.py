@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +13,7 @@ from sklearn.metrics import get_scorer
 
 from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Indices, Values
+from multiway._base.warnings import recorded
 from multiway._evaluation.intervals import Scale
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.task import CLASSIFICATION, Task, are_unequal, stray_classes
@@ -202,7 +202,7 @@ def metric_of(scoring: Scoring) -> Metric | None:
 
 def _replayed(scorer: Any, predictions: Predictions) -> float:
     # A few samples, such as those of one group, may lack a class that the scorer needs.
-    with warnings.catch_warnings(action="ignore"):
+    with recorded():
         try:
             return float(scorer(_Replay(predictions), None, predictions.y))
         except ValueError:

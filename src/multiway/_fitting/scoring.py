@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -15,7 +14,7 @@ from sklearn.metrics import get_scorer
 from multiway._algebra.arrays import Array, asarray_like, to_numpy
 from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Values
-from multiway._base.warnings import warn
+from multiway._base.warnings import recorded, warn
 from multiway._data.covariates import Columns
 from multiway._fitting.fit import Fit
 from multiway._fitting.resampling import Fold
@@ -135,7 +134,7 @@ def _try_scorer(scorer: Callable[..., float], loss: type[Loss], y: Values, **ext
     task = TASKS[loss.task]
     classes, width = task.classes(y), task.n_outputs(y)
     z = np.linspace(1.1, 1.9, len(y) * width).reshape(len(y), width)
-    with warnings.catch_warnings(action="ignore"):
+    with recorded():
         scorer(Link(loss, classes), _squeezed(z), y, **extra)
 
 

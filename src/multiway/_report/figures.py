@@ -65,10 +65,12 @@ class Drawing:
         try:
             with plt.ioff():
                 figure: Any = self.draw().figure
+                png = base64.b64encode(_saved(figure, format="png", dpi=_DPI)).decode("ascii")
+                # Laying a figure out takes longer than drawing it, and is now done.
+                figure.set_layout_engine(None)
                 for kind, metadata in _UNDATED.items() if with_vectors else ():
                     with plt.rc_context(_VECTOR_STYLE):
                         vectors[kind] = _saved(figure, format=kind, metadata=metadata, dpi=300)
-                png = base64.b64encode(_saved(figure, format="png", dpi=_DPI)).decode("ascii")
         except (ValueError, ImportError, MemoryError) as error:
             warn(f"The report has no figure '{self.title}'. {error}")
             return None

@@ -29,6 +29,7 @@ from multiway._report.summary import headline
 from multiway._report.write_up import WriteUp
 from multiway._workflow import log, scoring, verbosity
 from multiway._workflow.choices import ModelChoice
+from multiway._workflow.cores import on_all_cores
 from multiway._workflow.options import FoldOptions, ModelOptions
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
 from multiway._workflow.overlap import remembered, without_people
@@ -134,7 +135,10 @@ def _fit_and_write(
     detector = _detector(complete, run.grouping)
     del complete
 
-    comparison = None if shuffles is None else scoring.score(run, choice, estimator, shuffles)
+    comparison = None
+    if shuffles is not None:
+        with on_all_cores(run, seconds) as with_jobs:
+            comparison = scoring.score(with_jobs, choice, estimator, shuffles)
     if comparison and data.covariates:
         summary = _with_effects(run, model, summary)
     tests = []

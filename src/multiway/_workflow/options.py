@@ -85,7 +85,8 @@ class FoldOptions:
     seed: NonNegativeInt = 0
     """Seeds the shuffle and the resampling."""
     jobs: int | None = None
-    """How many fits to run at once; -1 is one per core."""
+    """How many fits to run at once; -1 is one per core. By default, a long run of fit shares its
+    folds among the cores, as far as memory allows."""
 
 
 @dataclass(frozen=True, kw_only=True)
