@@ -52,7 +52,9 @@ benchmark: $(HAS)-benchmarks
 	$(BIN)/python -m benchmarks.gaps
 	$(BIN)/python -m benchmarks.intervals
 	$(BIN)/python -m benchmarks.outliers
+	$(BIN)/python -m benchmarks.epochs
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.ablation
 
 gpu: $(HAS)-test $(HAS)-gpu
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "PyTorch finds no CUDA GPU"'

@@ -1,4 +1,4 @@
-"""5 folds x 30 alphas and the final fit, against scikit-learn on the flattened samples."""
+"""A search of 30 alphas on 5 folds and the final fit, against scikit-learn on flat samples."""
 
 from functools import partial
 
@@ -33,7 +33,7 @@ def main():
         for label in options.norms:
             model = default(tol=TOL) if label == "default" else kind(30, norm=label, tol=TOL)
             seconds, _ = timed(partial(model.fit, problem.X, problem.y), repeats=3)
-            assert label == "default" or model.cv_results_["max_relative_gap"].max() <= 1.001 * TOL
+            assert label == "default" or model.dual_gap_ <= TOL * model.objective_
             row("", label, f"{seconds:.1f}", f"{baseline / seconds:.1f}", f"{seconds / pair:.0f}")
 
 

@@ -132,8 +132,8 @@ def serology():
     return _split(_shuffled(1), np.asarray(data.tensor)[kept], outcome[kept])
 
 
-def field(name):
-    """Three draws, each training on two thirds of the samples or groups, but on at most 200."""
+def field(name, n_draws=3):
+    """Some draws, each training on two thirds of the samples or groups, but on at most 200."""
     data = read(f"fields/{name}")
     y, groups = data["y"], data.get("groups")
     is_regression = y.dtype.kind == "f"
@@ -157,7 +157,7 @@ def field(name):
             train, test = some(everything[inside], 200), everything[~inside]
         return train, np.sort(rng.permutation(test)[:600])
 
-    return Task(data["X"].astype(float), y, list(map(draw, range(3))), groups, is_regression)
+    return Task(data["X"].astype(float), y, list(map(draw, range(n_draws))), groups, is_regression)
 
 
 FIELDS = {
