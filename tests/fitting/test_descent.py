@@ -26,7 +26,7 @@ def data():
     return make_low_rank_regression(80, shape=(6, 7), ranks=(2, 2), noise=1.0, random_state=0)[:2]
 
 
-@pytest.mark.parametrize("peak", range(1, 29))
+@pytest.mark.parametrize("peak", range(3, 29))
 def test_the_top_of_a_parabola_is_found_and_little_past_it_is_tried(peak):
     scores = tried(lambda place: -1 - 0.02 * (place - peak) ** 2)
     assert peak in scores
@@ -34,8 +34,8 @@ def test_the_top_of_a_parabola_is_found_and_little_past_it_is_tried(peak):
     assert len(scores) <= 12
 
 
-@pytest.mark.parametrize("start", [-1.0, -1.02, np.nan])
-def test_a_plateau_or_a_slight_dip_is_crossed(start):
+@pytest.mark.parametrize("start", [-1.0, -1.5, np.nan])
+def test_a_plateau_or_a_dip_before_any_signal_is_crossed(start):
     assert 29 in tried(lambda place: -1.0 if place == 0 else start if place < 20 else -1 / place)
 
 
@@ -69,3 +69,12 @@ def test_batches_of_folds_choose_as_all_at_once_do(is_memory_short, n_jobs, monk
     model = TraceNormRegressorCV(n_jobs=n_jobs).fit(X, y)
     assert model.alpha_ == pytest.approx(expected.alpha_, rel=0.4)
     assert model.best_score_ == pytest.approx(expected.best_score_, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_large_useless_channels_do_not_end_the_search(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 5, 6))
+    y = X[:, 0, 0] + X[:, 1, 1] + 0.5 * rng.normal(size=400)
+    X[:, 3:] *= 20
+    assert TraceNormRegressorCV().fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.7

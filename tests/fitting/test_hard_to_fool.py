@@ -100,3 +100,34 @@ def test_a_dozen_clear_samples_are_still_told_apart():
     model = TensorClassifier(cv=4).fit(X[:12], y[:12])
     assert model.score(X[12:], y[12:]) > 0.97
     assert confidence(model, X[12:]) > 0.7
+
+
+def test_a_site_that_lies_far_off_is_kept_if_it_is_a_covariate_or_half_of_the_groups():
+    X, y = linear(500, noise=0.3)
+    site = 1.0 * (np.arange(500) % 5 == 0)[:, None]
+    X += 20 * site[:, :, None]
+    model = TensorRegressor().fit(X[:200], y[:200], covariates=site[:200])
+    assert model.score(X[200:], y[200:], covariates=site[200:]) > 0.8
+    assert TensorRegressor().fit(X, y, groups=site[:, 0]).coef_.any()
+
+
+def test_bursts_in_one_class_are_signal():
+    X, y = linear(600)[0], np.arange(600) % 4 == 0
+    X[::12] += 15
+    assert TensorClassifier().fit(X[:240], y[:240]).predict(X[240::12]).all()
+
+
+def test_a_far_sample_is_found_among_targets_that_are_mostly_zero():
+    X, y = linear(100)
+    y = np.maximum(y - 2, 0)
+    X[y.argmax()] *= 1000
+    with pytest.warns(LeftOutSamplesWarning, match=f"sample {y.argmax()},"):
+        TensorRegressor().fit(X, y)
+
+
+@pytest.mark.parametrize(("n_patterns", "strength"), [(3, 0.5), (10, 3), (50, 3)])
+def test_strong_patterns_across_the_modes_do_not_hide_the_signal(n_patterns, strength):
+    (X, y), rng = linear(800, (18, 20)), np.random.default_rng(0)
+    amounts = strength * rng.normal(size=(800, n_patterns)) * np.geomspace(1, 0.3, n_patterns)
+    X += np.tensordot(amounts, rng.normal(size=(n_patterns, 18, 20)), 1)
+    assert TensorRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.5

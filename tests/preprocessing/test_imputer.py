@@ -260,3 +260,11 @@ def test_wild_values_spoil_no_other_sample(slip, n_samples):
     else:
         holed[0, 0, : 6 if slip == "code" else 1] = -9999 if slip == "code" else 300
     assert error() < 1.5 * clean
+
+
+def test_sparse_events_are_learnt():
+    rng = np.random.default_rng(0)
+    spikes = (rng.random((300, 8, 1)) < 0.05) * rng.uniform(1, 2, (300, 8, 1))
+    X = spikes * np.hanning(12)[1:-1] + 0.01 * rng.normal(size=(300, 8, 10))
+    gaps = rng.random(X.shape) < 0.1
+    assert np.std((TensorImputer().fit_transform(np.where(gaps, np.nan, X)) - X)[gaps]) < 0.02

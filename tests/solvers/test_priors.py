@@ -87,7 +87,7 @@ def test_widened_subspaces_reach_each_folds_optimum(shape):
     y = rng.normal(size=(2, 60)) + X.reshape(60, -1)[:, 3]
     design = mapped_design(StreamedDesign(wrap(X), weights), np.ones(shape), precise=True)
     steps = [maps.smoother(len(shape) - 1, shape[-1], 1.5)]
-    prior = subspace.Diagonalised(steps, design.rows(np.arange(60)), 60)
+    prior = subspace.Diagonalised(steps, subspace.Pilot.of(design.rows(np.arange(60))), 60)
     trained = [(np.arange(60) % 3 != k) / 40 for k in range(2)]
     columns = [Unpenalised(each[None, None], np.ones((1, 60))) for each in trained]
     folds = [subspace.Subspace(design, prior, each) for each in columns]

@@ -66,6 +66,7 @@ class TensorRegressor(IntervalRegressor, _Default):
         An integer gives unshuffled folds, stratified for classifiers. If `fit` gets `groups`,
         none is on both sides of a split, and there are at most as many folds as groups. A split
         whose training part lacks a class, or whose score is undefined, is left out with a warning.
+        Only the default model may also split a group, if that holds nearly all the samples.
     scoring : str or callable, optional
         A scikit-learn scorer; the default is minus the validation loss. Each member's weight is
         multiplied by its chance of having the best score, by a t-test over the folds, and a chance
@@ -78,7 +79,7 @@ class TensorRegressor(IntervalRegressor, _Default):
         A member with no closed form stops when a step would gain under this share of its
         objective.
     max_iter : int, default=100
-        The most Newton steps of such a member.
+        The most Newton steps of such a member, and the most pairs of passes over a large X.
     solver : {"auto"}, default="auto"
         There is only one.
     device : {"cpu", "cuda", "cuda:N"} or torch.device, optional
@@ -125,7 +126,7 @@ class TensorRegressor(IntervalRegressor, _Default):
           variance.
         - "n_iter": the iterations of its last step.
     cv_results_ : dict of columns
-        One row per candidate, at its best alpha, as in `GridSearchCV`. Its parameters are
+        One row per fitted member, at its best alpha, as in `GridSearchCV`. Its parameters are
         `prior`, `geometry`, `method`, `alpha` and `steps`, the number of reweightings.
     best_score_ : float
         The first member's mean score. Having been chosen, it is optimistic: report `evaluate`'s.

@@ -183,7 +183,7 @@ class TraceNormRegressorCV(IntervalRegressor, _PenaltySearch):
         and moves to worker processes once they would save more than the second or two of their
         start. The folds of one norm go to threads instead, if the data are large. Scores agree with
         one job's within the folds' gap. A backend chosen with `joblib.parallel_config` is used from
-        the start.
+        the start, but not for the folds of a count of alphas, which advance together.
     low_rank_outputs, mode_weights, tol, max_iter, solver
         As in `TraceNormRegressor`.
     cv, loss, delta, fit_intercept, device, verbose

@@ -9,8 +9,8 @@ import numpy as np
 
 # The coarse pass takes alphas at most this factor apart, if the grid has such.
 _COARSE = 2.7
-# It stops this many steps past the best alpha, once the score has fallen by this share. The margin
-# lets it cross the slight dip where large but useless components enter a model.
+# It stops this many steps past the best alpha, once the score has fallen by this share. The best
+# must beat the fit without X by as much, since large but useless components may precede a signal.
 _PATIENCE, _CLEARLY = 2, 0.03
 
 
@@ -21,12 +21,13 @@ def places_to_try(alphas: Sequence[float], scores: Mapping[int, float]) -> Itera
     scores around that one put the peak.
     """
     last = len(alphas) - 1
-    stride = max(1, int(math.log(_COARSE, alphas[0] / alphas[1]))) if last else 1
+    step = math.log(alphas[0] / alphas[-1]) / max(last, 1)
+    stride = max(1, int(math.log(_COARSE) / max(step, 1e-9)))
     for place in [*range(0, last, stride), last]:
         yield place
         best = _best(scores)
-        is_worse = scores[place] < scores[best] - _CLEARLY * abs(scores[best])
-        if is_worse and place >= best + _PATIENCE * stride:
+        clearly_less = scores[best] - _CLEARLY * abs(scores[best])
+        if max(scores[0], scores[place]) < clearly_less and place >= best + _PATIENCE * stride:
             break
     peak = _peak(scores)
     if peak not in scores:

@@ -40,6 +40,8 @@ _TOL, _MAX_STEPS = 1e-3, 500
 # A value is wild if it lies this many times an entry's usual range outside that range, which holds
 # all but a tenth of its values at each end. For normal values that is 32 standard deviations.
 _WILD = 12
+# No value is wild if more than this share of the samples have such, and more than two.
+_MOST_WILD = 0.03
 # The usual range is that of as many samples as `blocks.BATCH` holds, but within these bounds.
 _PILOT = (12, 200)
 
@@ -120,7 +122,8 @@ def _bounds(X: Samples, weights: Floats, pair: Pair | None) -> Floats:
     """Return the least and the greatest value of each entry that is not wild; NaN if unknown."""
     count = np.clip(blocks.BATCH // math.prod(X.shape[1:]), *_PILOT)
     rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(weights))[:count])
-    ordered = np.sort(_mirrored(X.take(rows)[:].astype(np.float64), pair), axis=0)
+    pilot = _mirrored(X.take(rows)[:].astype(np.float64), pair)
+    ordered = np.sort(pilot, axis=0)
     counts = np.count_nonzero(~np.isnan(ordered), axis=0)
     outside = np.where(counts > 3, np.ceil(counts / 10), 0).astype(int)
     low, high = np.take_along_axis(ordered, np.array([outside, counts - 1 - outside]), axis=0)
@@ -128,7 +131,11 @@ def _bounds(X: Samples, weights: Floats, pair: Pair | None) -> Floats:
     widths = np.nan_to_num(high - low)
     widths = np.maximum(widths, np.sqrt(_separable_variance(widths**2, 1.0 * (counts > 1))))
     widths = np.where(widths > 0, widths, widths.max() or np.inf)
-    return np.array([low - _WILD * widths, high + _WILD * widths])
+    bounds = np.array([low - _WILD * widths, high + _WILD * widths])
+    # What many samples have is no slip, but a kind of event, such as a spike.
+    has_wild = ((pilot < bounds[0]) | (pilot > bounds[1])).reshape(len(pilot), -1).any(axis=1)
+    are_rare = has_wild.sum() <= max(2, _MOST_WILD * len(pilot))
+    return bounds if are_rare else np.full_like(bounds, np.nan)
 
 
 def _tamed(block: Floats, bounds: Floats) -> Floats:

@@ -62,7 +62,7 @@ class ModelOptions:
     balanced: Switch = False
     """Weight the classes equally, so that rare ones are predicted too."""
     alphas: PositiveInt | None = None
-    """How many penalties to try: by default 15 for a trace norm, and 5 for CP and Tucker."""
+    """How many penalties the grid has: by default 15 for a trace norm, and 5 for factors."""
     eps: PositiveFloat | None = None
     """The smallest penalty over the largest. The default is 1e-3, or 1e-4 for regression."""
     tol: PositiveFloat = 1e-4

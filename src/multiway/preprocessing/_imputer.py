@@ -35,8 +35,9 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
     sample has. The masked entries of a masked array are gaps too; infinity is refused.
 
     There is nothing to tune, y is not used, and channels may be in different units. A wild value,
-    about 30 standard deviations out, is not learnt from, so it spoils no other sample. X on disk or
-    on a cluster is read in blocks.
+    about 30 standard deviations out, is not learnt from, so it spoils no other sample. Such values
+    count as real events if over 3% of the samples have them. X on disk or on a cluster is read in
+    blocks.
 
     Attributes
     ----------

@@ -114,7 +114,7 @@ class Exploration:
         self, features: Sequence[Features], method: Method, near: TunedMember
     ) -> TunedMember:
         fitter = self.centred.fitter
-        tuned = fitter.settled(fitter.tune(features, self.held, method, near), self.held)
+        tuned = fitter.settled(fitter.tune(features, self.held, method, near), self.held, near)
         self.progress.advance(len(features))
         return tuned
 

@@ -31,6 +31,7 @@ from multiway._solvers.priors.newton import RidgeFit
 from multiway._solvers.priors.reweighting import REWEIGHTINGS
 from multiway._solvers.priors.subspace import (
     Diagonalised,
+    Pilot,
     Subspace,
     distinct_outputs,
     proposed,
@@ -138,7 +139,11 @@ class CentredData:
         return [feature_maker(self.X, each)(fold) for each, fold in zip(learnt, folds, strict=True)]
 
     def _diagonalised(self, steps: Sequence[Step]) -> Diagonalised:
-        return Diagonalised(steps, self.covariances.pilot, self.X.shape[0])
+        return Diagonalised(steps, self._pilot, self.X.shape[0])
+
+    @cached_property
+    def _pilot(self) -> Pilot:
+        return Pilot.of(self.covariances.pilot)
 
     def _subspaces(
         self, priors: Sequence[Diagonalised], folds: Sequence[Unpenalised]

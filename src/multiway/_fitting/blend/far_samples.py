@@ -5,24 +5,29 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.stats import hypergeom
 
+from multiway._algebra.arrays import Flags
 from multiway._base.names import first_few
 from multiway._base.types import Floats, Indices
 from multiway._base.warnings import LeftOutSamplesWarning, warn
 from multiway._data import blocks, products
 from multiway._data.samples import Samples
+from multiway._fitting.grouping.sets import codes_of, count
 from multiway._fitting.observations import Observations
 from multiway._solvers.priors import constants
 
 # The median sample is that of so many, or as few as the first number if they are large.
 _FOR_MEDIAN = (5, 19)
+# Far samples belong to a class if they would so seldom gather in it by chance.
+_BY_CHANCE = 0.01
 
 
 def without_far_samples(observed: Observations) -> Observations:
     """Return the observations with no weight on far samples, and name these in a warning.
 
-    A sample is kept if its target accounts for its size: a class may be that large throughout, and
-    a large number may have a large cause.
+    Samples are kept if the study accounts for their size: a large number may have a large cause,
+    and a class or a site may be that far out.
     """
     given = observed.info.sample_weight
     weights = np.ones(len(observed.y)) if given is None else given.copy()
@@ -30,15 +35,14 @@ def without_far_samples(observed: Observations) -> Observations:
     sizes, y = _over_usual(_distances(observed.X, rows)), observed.y[rows]
     if not np.isfinite(sizes).all() or sizes.max() <= constants.FAR:
         return observed
-    if observed.task.has_classes:
-        expected = np.empty(len(y))
-        for label in np.unique(y):
-            expected[y == label] = np.quantile(sizes[y == label], 0.5, method="lower")
-    else:
-        targets = y.reshape(len(y), -1).T
-        expected = np.max([_over_usual(np.abs(each - np.median(each))) for each in targets], axis=0)
-    far = rows[sizes > constants.FAR * np.maximum(expected, 1.0)]
-    if not len(far):
+    is_far = sizes > constants.FAR
+    if not observed.task.has_classes:
+        for target in y.reshape(len(y), -1).T:
+            errors = np.abs(target - np.median(target))
+            # The mean stands in where most targets are equal, as counts of zero are.
+            is_far &= sizes * (np.quantile(errors, 0.75) or errors.mean()) >= constants.FAR * errors
+    far = rows[is_far]
+    if not len(far) or _are_explained(is_far, observed, rows):
         return observed
     named = first_few(far)
     which = f"sample {named}, which is" if len(far) == 1 else f"samples {named}, which are"
@@ -52,9 +56,28 @@ def without_far_samples(observed: Observations) -> Observations:
     return observed.with_info(sample_weight=weights)
 
 
+def _are_explained(is_far: Flags, observed: Observations, rows: Indices) -> bool:
+    """Tell whether far samples are a kind of their own: of one class, site or group of two."""
+    info = observed.info.take(rows)
+    columns = np.column_stack([np.ones(len(rows)), info.covariates.encoded])
+    left = is_far - columns @ np.linalg.lstsq(columns, is_far)[0]
+    if left.var() < is_far.var() / 2 and is_far.sum() > 1:
+        return True
+    groups = info.grouping.groups
+    # One group alone could not be tuned on as the user asked.
+    if groups is not None and count(groups[~is_far]) < 2:
+        return True
+    if not observed.task.has_classes:
+        return False
+    codes = codes_of(observed.y[rows])
+    counts, sizes = np.bincount(codes, is_far), np.bincount(codes)
+    chances = hypergeom.sf(counts - 1, len(codes), sizes, is_far.sum())
+    return bool(chances.min() * len(sizes) < _BY_CHANCE or np.any(counts == sizes))
+
+
 def _distances(X: Samples, rows: Indices) -> Floats:
-    count = np.clip(blocks.PANEL // 4 // math.prod(X.shape[1:]), *_FOR_MEDIAN)
-    few = X.take(np.sort(np.random.default_rng(0).permutation(rows)[:count])).loaded()
+    n_few = np.clip(blocks.PANEL // 4 // math.prod(X.shape[1:]), *_FOR_MEDIAN)
+    few = X.take(np.sort(np.random.default_rng(0).permutation(rows)[:n_few])).loaded()
     with np.errstate(over="ignore", invalid="ignore"):
         median = np.median(few.reshape(len(few), -1).astype(np.float64), axis=0)
         return np.sqrt(X.collect(products.squared_distances, median)[0][rows], dtype=np.float64)

@@ -62,8 +62,7 @@ class Fitter:
         if method is Method.NEWTON:
             features = [fold.explicit() for fold in features]
         stride = 2 if method is Method.NEWTON and self.target.task.has_classes else 1
-        least = max(self.least_alpha, features[0].least_alpha)
-        allowed = range(max(1, int(np.sum(least <= constants.ALPHAS))))
+        allowed = self._rungs(features[0])
         if only is not None:
             allowed = allowed[: 1 + _rung(only)][-1:]
         if near is None or (
@@ -96,14 +95,38 @@ class Fitter:
         loss = sum(losses[rung][output] for output, rung in enumerate(best))
         return TunedMember(features, chosen, method, constants.ALPHAS[best], gain, float(loss))
 
-    def settled(self, tuned: TunedMember, held: HeldOut) -> TunedMember:
-        """Widen any subspaces until they hold the optimum at the alpha that is best within them."""
+    def settled(
+        self, tuned: TunedMember, held: HeldOut, rival: TunedMember | None = None
+    ) -> TunedMember:
+        """Widen any subspaces until they hold the optimum at the alpha that is best within them.
+
+        Those that lack the signal prefer a large alpha, at which widening adds nothing. So least
+        squares also tries a small one: that of a `rival` that does better or, with none, the least.
+        """
+        if not isinstance(tuned.features[0], Subspace):
+            return tuned
+        tuned = self._at_best_alpha(tuned, held)
+        if tuned.method is Method.NEWTON or (rival is not None and tuned.loss <= rival.loss):
+            return tuned
+        least = constants.ALPHAS[[self._rungs(tuned.features[0])[-1]]]
+        alpha, rough = least if rival is None else rival.alpha, replace(self, tol=_ROUGH * self.tol)
+        if _rung(alpha) <= _rung(tuned.alpha) + 1:
+            return tuned
+        fits = [self._path(fold, tuned.method, alpha[None])[0] for fold in tuned.features]
+        features, _ = rough._widen(tuned.features, fits, tuned.method, alpha)
+        return self._at_best_alpha(self.tune(features, held, tuned.method), held)
+
+    def _at_best_alpha(self, tuned: TunedMember, held: HeldOut) -> TunedMember:
         rough, solved = replace(self, tol=_ROUGH * self.tol), set()
-        while isinstance(tuned.features[0], Subspace) and tuple(tuned.alpha) not in solved:
+        while tuple(tuned.alpha) not in solved:
             solved.add(tuple(tuned.alpha))
             features, _ = rough._widen(tuned.features, tuned.fits, tuned.method, tuned.alpha)
             tuned = self.tune(features, held, tuned.method, tuned)
         return tuned
+
+    def _rungs(self, features: Features) -> range:
+        least = max(self.least_alpha, features.least_alpha)
+        return range(max(1, int(np.sum(least <= constants.ALPHAS))))
 
     def solve(self, features: Features, method: Method, alpha: Floats) -> tuple[Features, RidgeFit]:
         """Fit at one alpha, or one for each output, and return the features of the fit with it."""

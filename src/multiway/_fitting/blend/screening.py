@@ -39,13 +39,13 @@ def screen(
         if geometry == plain:
             return (exact if misleads else proposed)[plain].loss
         tuned = propose(geometry, proposed[best])
-        return (fitter.settled(tuned, held) if misleads else tuned).loss
+        return (fitter.settled(tuned, held, exact[plain]) if misleads else tuned).loss
 
     climb = Climb(loss, centred.covariances, centred.mode_sets, held.n_clusters)
     count = 1 if misleads or centred.has_closed_form else constants.SHORTLIST
     for geometry in climb.ranked()[:count]:
         if geometry != plain:
-            exact[geometry] = fitter.settled(propose(geometry, None), held)
+            exact[geometry] = fitter.settled(propose(geometry, None), held, exact[plain])
     return min(exact, key=lambda each: climb.penalised(each, exact[each].loss)), exact
 
 

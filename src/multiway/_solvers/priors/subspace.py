@@ -6,6 +6,9 @@ and the entries nearly uncorrelated, so that ridge regression is nearly the *for
 enough to compare priors. Each further step adds the formula's correction of the current fit, as
 preconditioned conjugate gradients would. But within a subspace every alpha and every loss can be
 fitted without touching X, and one pair of passes over X widens the subspaces of all the folds.
+
+Strong patterns that are no products over the modes, such as artefacts, would stall those steps. So
+the first subspace holds them, and the formula is that of what they leave.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,22 +32,54 @@ from multiway._solvers.priors.features import Expansion, Matrix
 _FIRST_ALPHAS = 4
 # The principal axes come from this many samples, and the variances along them from so many others.
 _FOR_AXES, _FOR_VARIANCES = 24, 40
+# Patterns are sought in this many samples. They spoil the formula if the median component of the
+# standardised, rotated samples has under this share of the mean variance. A strong one has this
+# many times the variance of the median component.
+_FOR_PATTERNS, _SPOILT, _STRONG = 200, 0.3, 10
 # A direction is dropped if the others leave under this share of its squared length.
 _DEPENDENT = 1e-9
+
+
+class Pilot(NamedTuple):
+    """A few samples, split into the strong patterns that spoil the formula, and the rest."""
+
+    rest: Floats
+    patterns: Floats
+    """Principal components, each as large as it is in a typical sample. There may be none."""
+
+    @classmethod
+    def of(cls, samples: Floats) -> Pilot:
+        whole, few = cls(samples, samples[:0]), samples[-_FOR_PATTERNS:]
+        plain = Diagonalised((), whole, len(samples))
+        rotated = applied(plain.whole_map, few).reshape(len(few), -1)
+        spreads = np.sqrt(plain.variances + 1e-12).astype(few.dtype)
+        left = maps.principal_axes((rotated / spreads)[None], 0)[0][: min(rotated.shape)]
+        if np.median(left) >= _SPOILT * left.mean():
+            return whole
+        flat = few.reshape(rotated.shape).astype(np.float64)
+        squares, vectors = maps.principal_axes(flat[None], 0)
+        is_strong = squares > max(_STRONG * np.median(squares[: len(left)]), 1e-12 * squares[0])
+        strong = vectors[:, is_strong]
+        patterns = strong.T @ flat
+        rest = (flat - strong @ patterns).reshape(few.shape).astype(few.dtype)
+        return cls(rest, patterns.reshape(-1, *few.shape[1:]).astype(few.dtype) / len(few) ** 0.5)
 
 
 class Diagonalised:
     """A map of the samples, with the rotations after which their entries hardly correlate."""
 
-    def __init__(self, steps: Sequence[Step], pilot: Floats, n_samples: int) -> None:
-        few = applied(maps.merged(steps), pilot[::2][:_FOR_AXES])
-        modes = (mode for mode, size in enumerate(pilot.shape[1:]) if size > 1)
+    def __init__(self, steps: Sequence[Step], pilot: Pilot, n_samples: int) -> None:
+        few = applied(maps.merged(steps), pilot.rest[::2][:_FOR_AXES])
+        modes = (mode for mode, size in enumerate(few.shape[1:]) if size > 1)
         self.steps, self.rotations = steps, [_principal_rotation(few, mode) for mode in modes]
         self.whole_map = maps.merged([*steps, *self.rotations])
-        others = pilot[1::2][:_FOR_VARIANCES]
+        others = pilot.rest[1::2][:_FOR_VARIANCES]
         rotated = applied(self.whole_map, others).reshape(len(others), -1)
         squares = np.einsum("ij,ij->j", rotated, rotated).astype(np.float64) / len(others)
-        self.size = math.sqrt(squares.sum()) or 1.0
+        self.patterns = rotated[:0]
+        if len(pilot.patterns):
+            self.patterns = applied(self.whole_map, pilot.patterns).reshape(-1, len(squares))
+        self.size = math.sqrt(squares.sum() + np.vdot(self.patterns, self.patterns)) or 1.0
         self.variances = squares / self.size**2
         descending = np.sort(self.variances)[::-1]
         # What the samples are too few to learn acts on the rest as a further penalty.
@@ -129,13 +164,13 @@ def distinct_outputs(residuals: Floats) -> slice:
 
 def proposed(folds: Sequence[Subspace], sums: Sequence[Floats]) -> list[Subspace]:
     """Start from the formula at a few alphas, given the `residual_sums` of the fit without X."""
-    return _extended(
-        folds,
-        [
-            fold.prior.formula(fold.mapped(part), fold.prior.first_alphas[:, None, None])
-            for fold, part in zip(folds, sums, strict=True)
-        ],
-    )
+    if len(folds[0].prior.patterns):
+        folds = _extended(folds, [fold.prior.patterns for fold in folds])
+    first = [
+        fold.prior.formula(fold.mapped(part), fold.prior.first_alphas[:, None, None])
+        for fold, part in zip(folds, sums, strict=True)
+    ]
+    return _extended(folds, first)
 
 
 def widened(
