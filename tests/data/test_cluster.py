@@ -9,8 +9,9 @@ import pytest
 from sklearn.base import clone
 
 import multiway
+from multiway._data import blocks
 from tests.helpers import assert_close
-from tests.scale_cases import assert_same_fit, data
+from tests.scale_cases import assert_same_default_model, assert_same_fit, data
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -129,3 +130,8 @@ def test_masked_entries_are_refused(on_workers, request):
     with pytest.raises(ValueError, match="y contains a masked value, first in sample 17"):
         model.fit(X, masked[:, 1, 2])
     assert model.fit(masked[:17], y[:17]).score(X[:17], y[:17]) > 0.9
+
+
+def test_the_default_model_widens_its_subspaces_on_a_sharded_array(client, monkeypatch):
+    monkeypatch.setattr(blocks, "PANEL", 100_000)
+    assert_same_default_model(lambda X: da.from_array(X, chunks=(170, -1, -1)))

@@ -21,6 +21,7 @@ from multiway.datasets import make_low_rank_regression
 from multiway.metrics import cosine_similarity
 from tests import oracle
 from tests.helpers import assert_close
+from tests.scale_cases import assert_same_default_model
 
 
 def mixed(n_samples):
@@ -359,3 +360,12 @@ def test_with_few_groups_a_member_is_tuned_within_them_and_ranks_are_kept(gram_s
     assert 1 / 2000 < member["alphas"][0][0] < 1 / 10
     assert model.rank_limits_ == (6, 6)
     assert cosine_similarity(model.coef_, coef) > 0.8
+
+
+def test_samples_on_disk_give_the_model_of_those_in_memory(tmp_path, monkeypatch):
+    def on_disk(X):
+        np.save(tmp_path / "x.npy", X)
+        return np.load(tmp_path / "x.npy", mmap_mode="r")
+
+    monkeypatch.setattr(blocks, "PANEL", 100_000)
+    assert_same_default_model(on_disk)
