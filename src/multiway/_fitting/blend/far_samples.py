@@ -13,7 +13,7 @@ from multiway._base.types import Floats, Indices
 from multiway._base.warnings import LeftOutSamplesWarning, warn
 from multiway._data import blocks, products
 from multiway._data.samples import Samples
-from multiway._fitting.grouping.sets import codes_of, count
+from multiway._fitting.grouping.sets import codes_of
 from multiway._fitting.observations import Observations
 from multiway._solvers.priors import constants
 
@@ -64,9 +64,11 @@ def _are_explained(is_far: Flags, observed: Observations, rows: Indices) -> bool
     if left.var() < is_far.var() / 2 and is_far.sum() > 1:
         return True
     groups = info.grouping.groups
-    # One group alone could not be tuned on as the user asked.
-    if groups is not None and count(groups[~is_far]) < 2:
-        return True
+    if groups is not None:
+        codes = codes_of(groups)
+        # One group alone, or with the remains of another, could not be tuned on as the user asked.
+        if np.sum(2 * np.bincount(codes, is_far) < np.bincount(codes)) < 2:
+            return True
     if not observed.task.has_classes:
         return False
     codes = codes_of(observed.y[rows])
