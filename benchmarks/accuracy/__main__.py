@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import gmean
 
-from benchmarks.accuracy.models import OURS, PEERS, Outcome
+from benchmarks.accuracy.models import NONLINEAR_PEERS, OURS, PEERS, Outcome
 from benchmarks.accuracy.tasks import DESIGN, FIELDS, UNSEEN
 from benchmarks.harness import header, on_both_thread_settings, parser, row
 
-TASKS, MODELS = FIELDS | DESIGN | UNSEEN, OURS | PEERS
+TASKS, MODELS = FIELDS | DESIGN | UNSEEN, OURS | PEERS | NONLINEAR_PEERS
 SETS = {"fields": FIELDS, "the 24 tasks": DESIGN | UNSEEN, "the 8 unseen ones": UNSEEN}
 # Their log-losses and times are listed.
 DETAILED = ("default", "flat")

@@ -1,6 +1,10 @@
 """The contenders. Each tunes itself on the training part, with the same inner folds."""
 
+import os
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +13,10 @@ from pyriemann.tangentspace import TangentSpace
 from sklearn.base import BaseEstimator
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC, SVR
 from tensorly.regression import CPRegressor
 
 import multiway
@@ -19,6 +25,8 @@ from multiway._evaluation.baselines import FlatLogistic, FlatRidge, FlatSVM
 from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
 from multiway._fitting.task import CLASSIFICATION, REGRESSION
+
+AEON_PYTHON = Path(os.environ.get("AEON_VENV", "build/aeon"), "bin", "python")
 
 
 class Outcome(NamedTuple):
@@ -73,6 +81,37 @@ def flat(task, *data):
 
 def svm(task, *data):
     return None if task.is_regression else _self_tuned(FlatSVM(), task, *data)
+
+
+def trees(task, X, train, test):
+    kind, count = (ExtraTreesRegressor, 100) if task.is_regression else (ExtraTreesClassifier, 300)
+    X = X.reshape(len(X), -1)
+    return Outcome(kind(count, random_state=0).fit(X[train], task.y[train]).predict(X[test]))
+
+
+def rbf_svm(task, X, train, test):
+    X = X.reshape(len(X), -1)
+    X = (X - X[train].mean(axis=0)) / np.where(X[train].std(axis=0), X[train].std(axis=0), 1)
+    # Coordinates in the span of all the samples keep their distances, and are much shorter.
+    width, X = 1 / X.shape[1], np.linalg.qr(X.T, mode="r").T
+    grid = {"C": np.logspace(-1, 3, 5), "gamma": width * np.logspace(-2, 0.5, 6)}
+    if not task.is_regression:
+        return _searched(SVC(), grid, task, X, train, test)
+    spread = task.y[train].std()
+    grid["C"] *= spread
+    return _searched(SVR(epsilon=0.1 * spread), grid, task, X, train, test, on_indicators=True)
+
+
+def minirocket(task, X, train, test):
+    if not AEON_PYTHON.exists() or max(X.shape[1:]) < 9:
+        return None
+    script = Path(__file__).parents[1] / "peers" / "minirocket.py"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "task.npz")
+        np.savez(path, X=X, y=task.y, train=train, test=test, is_regression=task.is_regression)
+        # -P keeps the script's folder, with the other peers' adapters, off the import path.
+        subprocess.run([AEON_PYTHON, "-P", script, path], check=True)
+        return Outcome(np.load(path)["predicted"])
 
 
 def pls(task, X, train, test):
@@ -151,6 +190,7 @@ def riemann(task, X, train, test):
 
 OURS = {
     "default": ours("Tensor{}"),
+    "stack": ours("TensorStack{}"),
     "scaled latent": ours("TraceNorm{}CV", norm="scaled_latent"),
 }
 PEERS = {
@@ -161,3 +201,4 @@ PEERS = {
     "CSP + LDA": csp,
     "pyRiemann": riemann,
 }
+NONLINEAR_PEERS = {"extra trees": trees, "RBF SVM": rbf_svm, "MiniRocket": minirocket}

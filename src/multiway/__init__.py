@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from multiway._evaluation.evaluate import evaluate
     from multiway._evaluation.measures import Measure, score_predictions
     from multiway._evaluation.results import Comparison, Evaluation
+    from multiway._stack.estimators import TensorStackClassifier, TensorStackRegressor
     from multiway._workflow.reporting import report
     from multiway.io._model_files.saving import load, save
 
@@ -49,6 +50,8 @@ __all__ = [
     "MultiwayWarning",
     "TensorClassifier",
     "TensorRegressor",
+    "TensorStackClassifier",
+    "TensorStackRegressor",
     "TraceNormClassifier",
     "TraceNormClassifierCV",
     "TraceNormPath",
@@ -92,6 +95,7 @@ _HOMES = {
     "_evaluation.evaluate": ["evaluate"],
     "_evaluation.results": ["Comparison", "Evaluation"],
     "_evaluation.measures": ["Measure", "score_predictions"],
+    "_stack.estimators": ["TensorStackClassifier", "TensorStackRegressor"],
     "_workflow.reporting": ["report"],
     "io._model_files.saving": ["load", "save"],
 }

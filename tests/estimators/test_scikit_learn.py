@@ -32,6 +32,8 @@ QUICK = {"alphas": 2, "eps": 0.03, "cv": 2, "tol": 0.01}
         multiway.TraceNormClassifier(),
         multiway.TensorRegressor(cv=2),
         multiway.TensorClassifier(cv=2),
+        multiway.TensorStackRegressor(cv=2),
+        multiway.TensorStackClassifier(cv=2),
         multiway.TraceNormRegressorCV(norm="latent", **QUICK),
         multiway.TraceNormClassifierCV(norm="latent", **QUICK),
         multiway.CPRegressor(),

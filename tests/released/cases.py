@@ -77,6 +77,18 @@ MODELS_V5 = MODELS_V4 | {
     ),
 }
 
+# Format 6 adds the stack, with its views and blocks, and tests between any two models.
+MODELS_V6 = MODELS_V5 | {
+    "stack": (
+        "recording_raw.fif --window 0 1 --views linear,kernel,shapes,covariance,spectrum",
+        "new_raw.fif --probabilities",
+    ),
+    "blocks": (
+        "x.npy labels.csv --target dose --covariates age --block ragged=ragged.npy",
+        "new.npy new.csv --block ragged=new_ragged.npy --interval 0.8",
+    ),
+}
+
 # The models in each folder. There is a folder for each version of the format.
 FOLDERS = {
     "models": MODELS,
@@ -84,6 +96,7 @@ FOLDERS = {
     "models_v3": MODELS_V3,
     "models_v4": MODELS_V4,
     "models_v5": MODELS_V5,
+    "models_v6": MODELS_V6,
 }
 
 

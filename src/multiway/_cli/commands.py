@@ -204,9 +204,9 @@ def compare(
     Parameters
     ----------
     models
-        Some of default, scaled_latent, latent, scaled_overlapped, overlapped, mode_0 and so on,
-        mode_wise, cp, tucker, flat, pca, pls, npls, lda, svm, averaged, covariates and chance. The
-        default is all that apply.
+        Some of default, stack, scaled_latent, latent, scaled_overlapped, overlapped, mode_0 and so
+        on, mode_wise, cp, tucker, flat, pca, pls, npls, lda, svm, averaged, covariates and chance.
+        The default is all that apply.
     average_mode
         Add a model of the samples averaged over this mode, counting from 0.
     """

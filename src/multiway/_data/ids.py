@@ -42,7 +42,7 @@ def names_ids(title: str) -> bool:
 
 def holds_ids(title: str, cells: Values) -> bool:
     """Tell by its title that a column holds ids. Without one, it may only number the rows."""
-    return names_ids(title) and not (_is_untitled(title) and _counts_rows(spelt(cells)))
+    return names_ids(title) and not (_is_untitled(title) and counts_rows(spelt(cells)))
 
 
 def _is_untitled(title: str) -> bool:
@@ -210,13 +210,13 @@ class _Link:
         """Whether a side may only number its rows, as pandas and R do unasked."""
         if self.has_one_title:
             return False
-        return _counts_rows(self.ids) or (_is_untitled(self.column) and _counts_rows(self.cells))
+        return counts_rows(self.ids) or (_is_untitled(self.column) and counts_rows(self.cells))
 
     def is_sure(self) -> bool:
         """Tell whether the two must agree, or agree so well that they can be nothing else."""
         is_titled = names_ids(self.title) and names_ids(self.column)
         if self.has_one_title and names_people(self.title):
-            return self.shared > 0 or not (_counts_rows(self.ids) or _counts_rows(self.cells))
+            return self.shared > 0 or not (counts_rows(self.ids) or counts_rows(self.cells))
         if self.are_words:
             titles = self.title, self.column
             has_no_other_title = self.has_one_title or any(map(_is_untitled, titles))
@@ -291,5 +291,5 @@ def _are_words(ids: Sequence[str]) -> bool:
     return not all(re.fullmatch(r"[-+\d.:eT ]*|.*\d days.*", each) for each in ids)
 
 
-def _counts_rows(ids: Sequence[str]) -> bool:
+def counts_rows(ids: Sequence[str]) -> bool:
     return any(ids == list(map(str, range(start, start + len(ids)))) for start in (0, 1))

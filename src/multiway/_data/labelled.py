@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,14 @@ EPOCH_LENGTH = "epoch length"
 """The column that epochs of a continuous recording carry beside "onset". Both are in seconds."""
 
 
+class Block(NamedTuple):
+    """One of several kinds of measurement of the same samples."""
+
+    name: str
+    shape: Shape
+    axes: Axes | None
+
+
 @dataclass(frozen=True, eq=False)
 class Labelling:
     """What is known of samples beside their values. It is false if nothing is."""
@@ -36,9 +44,13 @@ class Labelling:
     """Columns with a value for each sample, such as its subject."""
     is_far: bool = False
     """Whether a step has warned that they are far from those of the fit. Later steps do not."""
+    blocks: tuple[Block, ...] = ()
+    """If there are any, each sample is a vector that holds their entries, one after another."""
+    sfreq: float | None = None
+    """The sampling rate in Hz, if a file gives it without labelling any mode with times."""
 
     def __bool__(self) -> bool:
-        return self.axes is not None or bool(self.metadata) or self.is_far
+        return self.axes is not None or any([self.metadata, self.is_far, self.blocks, self.sfreq])
 
     def take(self, rows: Any) -> Labelling:
         return replace(

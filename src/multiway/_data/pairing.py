@@ -11,6 +11,7 @@ import numpy as np
 
 from multiway._data.ids import Side, pair_by_id
 from multiway._data.labelled import is_from, sample_columns
+from multiway._data.multiblock import join_blocks
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -23,10 +24,13 @@ def pairs_by_id(function: Callable[_Parameters, _Result]) -> Callable[_Parameter
 
     @wraps(function)
     def paired(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        if not any(map(_may_have_ids, (*arguments, *keywords.values()))):
+        has_dict = any(isinstance(each, Mapping) for each in (*arguments, keywords.get("X")))
+        if not (has_dict or any(map(_may_have_ids, (*arguments, *keywords.values())))):
             return function(*arguments, **keywords)
         call = signature.bind(*arguments, **keywords)
         given = call.arguments
+        if isinstance(given.get("X"), Mapping) and not is_from(given["X"], "xarray"):
+            given["X"] = _joined(given)
         sides = (Side(name, sample_columns(given.get(name))) for name in ("X", *_COLUMNS))
         samples = next((side for side in sides if side.columns), None)
         for name in _COLUMNS:
@@ -35,6 +39,20 @@ def pairs_by_id(function: Callable[_Parameters, _Result]) -> Callable[_Parameter
         return function(*call.args, **call.kwargs)
 
     return paired
+
+
+def _joined(given: Mapping[str, Any]) -> Any:
+    """Join the blocks of X. If none has all the samples, only ids can tell their order."""
+    X = join_blocks(given["X"])
+    if len(X) > max(map(len, given["X"].values())):
+        for name in _COLUMNS:
+            column = given.get(name)
+            if not (column is None or isinstance(column, str) or _may_have_ids(column)):
+                raise ValueError(
+                    f"No block of X has all the {len(X)} samples, so they have no one order. Give "
+                    f"{name} with their ids, as a pandas Series or a DataArray."
+                )
+    return X
 
 
 def _may_have_ids(values: object) -> bool:

@@ -34,6 +34,11 @@ def wrap(X: object, *, estimator: object = None, finite: bool = True) -> Samples
     getting a result that is not finite. X in memory is checked now, if it must be `finite`.
     """
     X, labelling = split_labels(X)
+    if estimator is not None and (labelling.blocks or isinstance(X, dict)):
+        raise ValueError(
+            f"X is a dict of blocks, which {type(estimator).__name__} cannot take. Use "
+            "TensorStackClassifier or TensorStackRegressor, with no steps before it."
+        )
     if isinstance(X, Samples):
         return X
     unread = in_place(X)
@@ -50,7 +55,7 @@ def wrap(X: object, *, estimator: object = None, finite: bool = True) -> Samples
     if 0 in array.shape:
         raise ValueError(f"X has shape {array.shape}: its samples have no entries.")
     samples = ArraySamples(array if array.dtype.kind in "biuf" else array.astype(np.float64))
-    if finite:
+    if finite and not labelling.blocks:
         samples.require_finite()
     return samples.labelled(labelling)
 

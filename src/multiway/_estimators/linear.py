@@ -156,17 +156,23 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         model = model_of(self)
-        samples = wrap_for_fit(self, X)
-        observed = Observations.read(samples, y, self._task, **rest)
-        fit = self._on_host()._solve(model, observed.for_tuning(groups, getattr(self, "cv", None)))
-        record_peaks(self, samples)
+        observed = Observations.read(self._wrapped(X), y, self._task, **rest)
+        observed = observed.for_tuning(groups, getattr(self, "cv", None))
         names = None if self._task.has_classes else _target_names(y)
         if names is not None:
             self.target_names_ = names
-        _keep(self, fit)
+        self._learn(model, observed)
         if self.verbose:
             print(self._summary(), file=sys.stderr)
         return self
+
+    def _wrapped(self, X: object) -> Samples:
+        return wrap_for_fit(self, X)
+
+    def _learn(self, model: Any, observed: Observations) -> None:
+        fit = self._on_host()._solve(model, observed)
+        record_peaks(self, observed.X)
+        keep_fit(self, fit)
 
     def _summary(self) -> str:
         """Return the line with which a verbose fit ends."""
@@ -196,7 +202,8 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         return z
 
     def _link(self) -> Link:
-        return Link(LOSSES[self.loss], getattr(self, "classes_", None))
+        classes, weights = getattr(self, "classes_", None), getattr(self, "class_weight", None)
+        return Link(LOSSES[self.loss], classes, weights)
 
 
 def _target_names(y: object) -> Values | None:
@@ -297,13 +304,10 @@ class IntervalRegressor(LinearRegressor):
         """
         check_intervals(self)
         predicted = self.predict(X, covariates=covariates, unseen=unseen)
-        count = len(self.held_out_errors_)
-        n_groups = min(getattr(self, "n_held_out_groups_", count), count)
-        # Where it is not known how much the groups differ, each counts as a single sample.
-        share = getattr(self, "held_out_group_share_", 1.0)
-        n_distinct = getattr(self, "n_held_out_distinct_", n_groups)
-        errors = HeldOutErrors(self.held_out_errors_, n_groups, share, n_distinct)
-        return interval(predicted, errors, level, self._link().loss)
+        return self._bounds(X, predicted, level)
+
+    def _bounds(self, X: object, predicted: Floats, level: float) -> tuple[Floats, Floats]:
+        return interval(predicted, HeldOutErrors.of(vars(self)), level, self._link().loss)
 
 
 def check_intervals(model: object) -> None:
@@ -426,12 +430,12 @@ def chosen_model(estimator: LinearModel, random_state: object = None) -> Model:
 
 def with_fit(estimator: _Model, fit: Fit) -> _Model:
     """Return a copy of a fitted estimator that keeps a refit in place of its own fit."""
-    return _keep(copy.copy(estimator), fit)
+    return keep_fit(copy.copy(estimator), fit)
 
 
 def _as_estimator(kind: Any, loss: str, fit: Fit, covariates: Columns) -> object:
     """Return an estimator of this class with which a scorer can predict as the fit does."""
-    return for_scorers(_keep(kind(loss=loss), fit), covariates or None)
+    return for_scorers(keep_fit(kind(loss=loss), fit), covariates or None)
 
 
 def observations_for(
@@ -450,7 +454,8 @@ def observations_for(
     return replace(read.with_info(covariates=known), target_shape=target_shape).grouped(groups)
 
 
-def _keep(estimator: _Model, fit: Fit) -> _Model:
+def keep_fit(estimator: _Model, fit: Fit) -> _Model:
+    """Give an estimator the attributes of a fit."""
     vars(estimator).update(fit.attributes())
     estimator.covariate_names_ = tuple(encoded_names(fit.covariate_levels))
     estimator.n_features_in_ = fit.sample_shape[0]

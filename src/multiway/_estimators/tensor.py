@@ -21,7 +21,7 @@ class _Retuned(Blend):
     tuning: Tuning
 
     def fit(self, observed: Observations) -> Fit:
-        return search_blend(self, observed, self.tuning)
+        return search_blend(self, observed, self.tuning).fit
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,7 +31,7 @@ class _Default(CrossValidated):
     max_iter: int = 100
 
     def _solve(self, model: Blend, observed: Observations) -> Fit:
-        return search_blend(model, observed, self._tuning())
+        return search_blend(model, observed, self._tuning()).fit
 
     def _chosen_model(self, random_state: object) -> Model:
         model = super()._chosen_model(random_state)

@@ -21,6 +21,7 @@ from multiway._base.scikit import BaseEstimator, ClassifierMixin, RegressorMixin
 from multiway._base.types import Floats, Values
 from multiway._data import blocks, products
 from multiway._data.covariates import Basis, Covariates
+from multiway._data.multiblock import split_blocks
 from multiway._data.samples import Samples
 from multiway._data.wrapping import in_place, on_one_scale, wrap
 from multiway._design.mapped import HeldDesign
@@ -238,11 +239,22 @@ def flat_view(X: Samples) -> Samples:
     Types of channel get their own scales, as in the tensor models.
     A ridge-penalised model of some of them is that of those samples, so one set serves all folds.
     """
+    scaled = _blocks_on_one_scale if X.labelling.blocks else on_one_scale
     if X.in_memory and len(X) ** 2 > X.size:
-        return on_one_scale(X)
+        return scaled(X)
     if X not in _COORDINATES:
-        _COORDINATES[X] = wrap(_coordinates(on_one_scale(X)))
+        _COORDINATES[X] = wrap(_coordinates(scaled(X)))
     return _COORDINATES[X]
+
+
+def _blocks_on_one_scale(X: Samples) -> Samples:
+    """Give the gaps their entry's mean, and each block the same total variance."""
+    parts = []
+    for block in split_blocks(np.asanyarray(X.unwrapped())).values():
+        values = np.ma.masked_invalid(_flatten(block))
+        centred = (values - values.mean(axis=0)).filled(0.0)
+        parts.append(centred / (np.linalg.norm(centred) or 1.0))
+    return wrap(np.hstack(parts))
 
 
 def _coordinates(X: Samples) -> Floats:

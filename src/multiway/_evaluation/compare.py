@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,17 +16,20 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device
 from multiway._data.columns import to_host
 from multiway._data.device import check_device, device_name
+from multiway._data.multiblock import LONE
 from multiway._data.pairing import pairs_by_id
 from multiway._evaluation.contenders import choose_contenders
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway._evaluation.held_out import Contender, HeldOutPredictions
-from multiway._evaluation.judge import Judge, p_values_against_first
+from multiway._evaluation.judge import Judge, p_values_against
 from multiway._evaluation.metrics import metric_of
 from multiway._evaluation.p_values import with_p_values
 from multiway._evaluation.results import Comparison, Evaluation
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.targets import ClassWeight
 from multiway._fitting.task import infer_task
+from multiway._stack.estimators import contains
+from multiway._stack.members import LINEAR
 
 
 @memory.explains_device_shortage
@@ -57,7 +62,8 @@ def compare(
     ----------
     X : array-like of shape (n_samples, n_0, ..., n_{K-1})
         Or whatever `preprocessing` takes, such as a list of clips. A memory map, or a Zarr, HDF5 or
-        Dask array, is read in place, and no fold is copied.
+        Dask array, is read in place, and no fold is copied. A dict of blocks goes to the stack,
+        and joined to the flat models, with gaps at the mean and each block scaled to one variance.
     y : array-like of shape (n_samples,), or (n_samples, ...) for several targets
     groups : array-like of shape (n_samples,), optional
         As in `evaluate`. No group is on both sides of an outer or an inner split.
@@ -65,9 +71,9 @@ def compare(
         Unpenalised terms for every model but "chance"; text columns are categorical. A category
         that a training part lacks gets an average of the others' effects.
     models : sequence or dict, optional
-        Names among "default", "scaled_latent", "latent", "scaled_overlapped", "overlapped",
-        "mode_0" and so on, "mode_wise", "cp", "tucker", "flat", "pca", "pls" and "npls"
-        (regression), "lda" and "svm" (classification), "averaged" (with `average_mode`),
+        Names among "default", "stack", "scaled_latent", "latent", "scaled_overlapped",
+        "overlapped", "mode_0" and so on, "mode_wise", "cp", "tucker", "flat", "pca", "pls" and
+        "npls" (regression), "lda" and "svm" (classification), "averaged" (with `average_mode`),
         "covariates" (those alone) and "chance"; or `(name, estimator)` pairs. Without it, every
         name that applies.
     task : {"classification", "regression"}, optional
@@ -80,7 +86,7 @@ def compare(
     cv : int or splitter, default=5
         The folds that score, as in the CV estimators.
     inner_cv : int or splitter, optional
-        The folds within those that tune. By default 5 for "default", and 3 for the others.
+        The folds within those that tune. By default 5 for "default" and "stack", else 3.
     scoring : str or callable, optional
         For scoring and tuning. By default, models are tuned by their loss, and scored as in
         `evaluate`.
@@ -155,8 +161,9 @@ def compare(
     )
     validation = validation if scoring else validation.with_default_for(contenders.values())
     # Names that are the same model on these samples share its fits.
-    distinct = {contender.key: contender for contender in reversed(contenders.values())}
-    by_key = dict(zip(distinct, validation.run(list(distinct.values()), "Comparing"), strict=True))
+    by_key = _run(
+        validation, {contender.key: contender for contender in reversed(contenders.values())}
+    )
     held = {name: by_key[contender.key] for name, contender in contenders.items()}
     if metric_of(validation.scoring) is None:
         held, notes = _on_common_folds(held)
@@ -165,16 +172,34 @@ def compare(
     judges = {name: Judge(validation, contender) for name, contender in contenders.items()}
     evaluations = {name: judge.evaluation(held[name]) for name, judge in judges.items()}
     ranked = sorted(evaluations, key=lambda name: -evaluations[name].score)
+    scores = [evaluations[name].score for name in ranked]
+    contributions = [judges[name].contributions(held[name]) for name in ranked]
     return Comparison(
         evaluations={name: evaluations[name] for name in ranked},
-        p_values=p_values_against_first(
-            validation,
-            [evaluations[name].score for name in ranked],
-            [judges[name].contributions(held[name]) for name in ranked],
+        paired_p_values=np.array(
+            [p_values_against(k, validation, scores, contributions) for k in range(len(ranked))]
         ),
         left_out=left_out,
         _with_permutations=partial(_permute, validation.without_samples(), contenders, held),
     )
+
+
+def _run(
+    validation: CrossValidation, contenders: dict[Hashable, Contender]
+) -> dict[Hashable, HeldOutPredictions]:
+    """Fit the models. A default model that is a stack's linear view is fitted only as that."""
+    stacks = {
+        key: other
+        for key, other in itertools.product(contenders, contenders)
+        if contains(contenders[other].estimator, contenders[key].estimator)
+        and metric_of(validation.scoring)
+        and not validation.observed.X.labelling.blocks
+    }
+    fitted = {key: contender for key, contender in contenders.items() if key not in stacks}
+    held = dict(zip(fitted, validation.run(list(fitted.values()), "Comparing"), strict=True))
+    for key, stack in stacks.items():
+        held[key] = held[stack].of_views(validation.observed)[LONE, LINEAR]
+    return held
 
 
 def _on_common_folds(

@@ -41,6 +41,7 @@ from multiway._fitting.scoring import check_scoring
 from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
 from multiway._objective.named_losses import LOSSES
 from multiway._objective.named_norms import NORMS, build_penalty, fingerprint, penalised_modes
+from multiway._stack.estimators import TensorStackClassifier, TensorStackRegressor
 
 # TensorLy passes over X several times for each component, and more often with several targets.
 _LARGEST_NPLS = 2**22
@@ -48,12 +49,13 @@ _NPLS_IS_SLOW = (
     "npls is left out: it loads X, and is slow on so many entries or targets. Name it to fit it."
 )
 INNER_FOLDS = 3
-"""How many folds tune every model but the default one, which has its own number."""
+"""How many folds tune every model but the default one and the stack."""
 _NORM_GRID = {"alphas": 15, "cv": INNER_FOLDS}
 _FACTOR_GRID = {"ranks": (1, 2, 4), "alphas": 5, "tol": 1e-4, "cv": INNER_FOLDS}
 # Each family's estimator for each task, and the settings with which they are compared.
 _FAMILIES: dict[str, tuple[dict[Task, Any], dict[str, Any]]] = {
     "default": ({CLASSIFICATION: TensorClassifier, REGRESSION: TensorRegressor}, {}),
+    "stack": ({CLASSIFICATION: TensorStackClassifier, REGRESSION: TensorStackRegressor}, {}),
     "trace-norm": (
         {CLASSIFICATION: TraceNormClassifierCV, REGRESSION: TraceNormRegressorCV},
         _NORM_GRID,
@@ -103,6 +105,8 @@ def choose_contenders(
     }
     if not suits_flat_models(observed.X):
         reasons |= {name: NO_FLAT_MODELS for name in known if known[name].view is flat_view}
+    if not observed.X.in_memory:
+        reasons["stack"] = "stack is left out: its views load X. Name it to fit it."
     npls_size = samples.size * observed.task.n_outputs(observed.y)
     if "npls" in known and not (observed.X.in_memory and npls_size <= _LARGEST_NPLS):
         reasons.setdefault("npls", _NPLS_IS_SLOW)
@@ -161,8 +165,10 @@ def _tensor_models(
         )
         return Contender(model("trace-norm", norm=norms), key)
 
+    if samples.labelling.blocks:
+        return {"stack": Contender(model("stack"), "stack")}
     modes = penalised_modes(shape, None)
-    known = {"default": Contender(model("default"), "default")}
+    known = {family: Contender(model(family), family) for family in ("default", "stack")}
     known |= {norm: convex(norm) for norm in NORMS}
     known |= {f"mode_{mode}": convex(mode) for mode in modes} | {"mode_wise": convex(*modes)}
     known |= {family: Contender(model(family), family) for family in ("cp", "tucker")}

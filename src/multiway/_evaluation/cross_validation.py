@@ -263,8 +263,8 @@ def read_samples(X: Any, preprocessing: object) -> tuple[Samples, Any]:
 
 
 def check_finite(samples: Samples, preprocessing: object, models: Iterable[object]) -> None:
-    """Refuse NaN, unless the preprocessing or a model takes it."""
-    if not any(map(_allows_nan, [preprocessing, *models])):
+    """Refuse NaN, unless it is in blocks, or the preprocessing or a model takes it."""
+    if not (samples.labelling.blocks or any(map(_allows_nan, [preprocessing, *models]))):
         samples.require_finite()
 
 

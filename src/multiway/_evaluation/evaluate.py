@@ -51,7 +51,7 @@ def evaluate(
     estimator : estimator or Pipeline
         Any classifier or regressor. It is not changed.
     X : array-like of shape (n_samples, n_0, ..., n_{K-1})
-        Or whatever the pipeline takes.
+        Or whatever the pipeline takes, or a stack's dict of blocks.
     y : array-like of shape (n_samples,) or (n_samples, ...)
     groups : array-like of shape (n_samples,) or "none", optional
         People or runs. Folds keep each whole, and the interval counts each as one piece of

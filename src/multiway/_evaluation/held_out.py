@@ -14,9 +14,10 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 
-from multiway._base.types import Floats, Indices, Shape, Values
+from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import MultiwayWarning, recorded
 from multiway._data.covariates import Basis
+from multiway._data.multiblock import LONE
 from multiway._data.samples import Samples
 from multiway._data.wrapping import in_memory, wrap
 from multiway._estimators.linear import LinearModel
@@ -33,6 +34,8 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Predicted, Trial
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.task import Task, stray_classes
+from multiway._stack.estimators import Stack, predictors
+from multiway._stack.members import LINEAR
 
 
 @dataclass(frozen=True)
@@ -85,36 +88,89 @@ class FoldScorer:
         y = self.observed.y if fold.y is None else fold.y
         view = self.contender.view
         whole = replace(self.observed, X=view(X) if view else X, y=y)
-        test, study = whole.take(fold.validation), _targets_of_study(whole, fold)
+        if self.contender.is_chance:
+            return self._of_chance(whole, fold)
+        train, test = whole.take(fold.train), whole.take(fold.validation)
         with recorded() as caught:
             start = time.perf_counter()
-            if self.contender.is_chance:
-                models, ranks = _constant_models(whole.task, study), None
-            else:
-                train = whole.take(fold.train)
-                fitted, on_train, ranks = self._fit(train, test)
-                models = [fitted]
+            model, train_columns, test_columns = self._fit(train, test)
             seconds = time.perf_counter() - start
-            X_test = self._as_input(test.X)
-            trained_on = study if self.contender.is_chance else y[fold.train]
-            said = [_predicted(model, X_test, test, y, trained_on) for model in models]
-            is_moved = fold.is_levelled and not (whole.task.has_classes or self.contender.is_chance)
-            if is_moved and said[0] is not None:
-                fits = np.reshape(on_train.predict(self._as_input(train.X)), train.y.shape)
-                said = [Predicted(towards_mean(said[0].values, train.y, fits, study), None, None)]
+            # Only a fold that is levelled needs predictions of its training part.
+            parts = [(test, test_columns), (train, train_columns)][: 1 + _is_moved(whole, fold)]
+            if isinstance(model, Stack) and metric_of(self.scoring):
+                trial = self._of_stack(model, whole, fold, parts)
+            else:
+                uses = [
+                    (for_scorers(model, columns, part.info.grouping.given), self._as_input(part.X))
+                    for part, columns in parts
+                ]
+                trial = self._scored(whole, fold, uses)
+        return replace(trial, seconds=seconds, ranks=fitted_ranks(model), warnings=caught)
+
+    def _of_chance(self, whole: Observations, fold: Fold) -> Trial:
+        study, X = _targets_of_study(whole, fold), np.zeros((len(fold.validation), 1))
+        with recorded():
+            models = _constant_models(whole.task, study)
+            trials = [self._scored(whole, fold, [(model, X)], study) for model in models]
+        return replace(trials[0], score=statistics.fmean(trial.score for trial in trials))
+
+    def _of_stack(
+        self,
+        stack: Stack,
+        whole: Observations,
+        fold: Fold,
+        parts: Sequence[tuple[Observations, object]],
+    ) -> Trial:
+        """Score a stack and each of its views, which are computed only once."""
+        link = stack._link()
+        on_test, *on_train = (
+            predictors(stack, part.X.unwrapped(), columns) for part, columns in parts
+        )
+        views = {}
+        for key, (z, has) in on_test.items():
+            if has.any():
+                own = replace(fold, validation=fold.validation[has])
+                uses = [(link, z[has])]
+                for train_z, train_has in (each[key] for each in on_train):
+                    own = replace(own, train=fold.train[train_has])
+                    uses.append((link, train_z[train_has]))
+                views[key] = own.validation, self._scored(whole, own, uses)
+        _, trial = views.pop(None)
+        if (LONE, LINEAR) in views:
+            (rows, linear), (seconds, caught) = views[LONE, LINEAR], stack._linear_run
+            ranks = fitted_ranks(stack.estimators_[LONE, LINEAR])
+            views[LONE, LINEAR] = (
+                rows,
+                replace(linear, seconds=seconds, ranks=ranks, warnings=caught),
+            )
+        return replace(trial, views={key: view for key, view in views.items() if key})
+
+    def _scored(
+        self,
+        whole: Observations,
+        fold: Fold,
+        uses: Sequence[tuple[Any, object]],
+        trained_on: Values | None = None,
+    ) -> Trial:
+        """`uses` has a model and its X for the validation part, and for any levelled training."""
+        (model, X), y, rows = uses[0], whole.y, fold.validation
+        trained_on = y[fold.train] if trained_on is None else trained_on
+        said = _predicted(model, X, whole, rows, trained_on)
+        if len(uses) > 1 and said is not None:
+            fits = np.reshape(uses[1][0].predict(uses[1][1]), trained_on.shape)
+            moved = towards_mean(said.values, trained_on, fits, _targets_of_study(whole, fold))
+            said = Predicted(moved, None, None)
         metric = metric_of(self.scoring)
         # Scorers warn of what one fold cannot define, but all the folds are scored together.
         with recorded():
             if metric is None:
-                scorer = check_scoring(models[0], self.scoring)
-                scores = [float(scorer(model, X_test, test.y)) for model in models]
+                score = check_scoring(model, self.scoring)(model, X, y[rows])
             else:
-                scores = [float(metric(_paired(whole, fold.validation, p))) for p in said if p]
-        score = statistics.fmean(scores or [np.nan])
-        return Trial(score, seconds=seconds, ranks=ranks, warnings=caught, predicted=said[0])
+                score = metric(_paired(whole, rows, said)) if said else np.nan
+        return Trial(float(score), predicted=said)
 
-    def _fit(self, train: Observations, test: Observations) -> tuple[Any, Any, Shape | None]:
-        """Return the model as scorers can use it on the test and training parts, and its ranks."""
+    def _fit(self, train: Observations, test: Observations) -> tuple[Any, object, object]:
+        """Return the fitted model, and the covariates that it takes for each of the two parts."""
         model = clone(self.contender.estimator)
         last, y = unwrap(model)[1], train.y
         if train.target_shape and isinstance(last, LinearModel):
@@ -129,9 +185,7 @@ class FoldScorer:
                 test_columns = basis.transform(test.info.covariates.with_every_category(covariates))
         X = self._as_input(train.X)
         fit_model(model, X, y, grouping=train.info.grouping, covariates=train_columns)
-        on_train = for_scorers(model, train_columns, train.info.grouping.given)
-        on_test = for_scorers(model, test_columns, test.info.grouping.given)
-        return on_test, on_train, fitted_ranks(model)
+        return model, train_columns, test_columns
 
     def _as_input(self, X: Samples) -> object:
         return (X if reads_in_place(self.contender.estimator) else in_memory(X)).unwrapped()
@@ -163,6 +217,14 @@ class HeldOutPredictions:
         rows = np.concatenate([fold.validation for fold in splits])
         folds = np.repeat(np.arange(len(splits)), [len(fold.validation) for fold in splits])
         return cls(splits, trials, rows, folds, _paired(observed, rows, Predicted(*joined)))
+
+    def of_views(self, observed: Observations) -> dict[tuple[str, str], HeldOutPredictions]:
+        """Return what each view of a stack said alone, on the folds that had it."""
+        views: dict[tuple[str, str], list[tuple[Fold, Trial]]] = {}
+        for fold, trial in zip(self.splits, self.trials, strict=True):
+            for key, (rows, alone) in trial.views.items():
+                views.setdefault(key, []).append((replace(fold, validation=rows), alone))
+        return {key: self.of(observed, *zip(*pairs, strict=True)) for key, pairs in views.items()}
 
     @property
     def scores(self) -> Floats:
@@ -197,16 +259,16 @@ def _paired(observed: Observations, rows: Indices, predicted: Predicted) -> Pred
 
 
 def _predicted(
-    model: Any, X: object, test: Observations, y: Values, trained_on: Values
+    model: Any, X: object, whole: Observations, rows: Indices, trained_on: Values
 ) -> Predicted | None:
     """Return a model's predictions, with a column for each class of y even if it saw fewer."""
     if not hasattr(model, "predict"):
         return None
-    values = np.asarray(model.predict(X))
-    if values.size != test.y.size:
+    values, y = np.asarray(model.predict(X)), whole.y
+    if values.size != y[rows].size:
         return None
-    values = values.reshape(test.y.shape)
-    if not test.task.has_classes or not hasattr(model, "classes_"):
+    values = values.reshape(y[rows].shape)
+    if not whole.task.has_classes or not hasattr(model, "classes_"):
         return Predicted(values, None, None)
     is_known = np.asarray(model.classes_)[:, None] == np.unique(y)
     chances = model.predict_proba(X) if hasattr(model, "predict_proba") else None
@@ -228,6 +290,11 @@ def _for_each_class(decisions: Floats, is_known: Values) -> Floats | None:
     if decisions.ndim == 1:
         decisions = np.column_stack([-decisions, decisions])[:, -n_known:]
     return np.where(is_known.any(axis=0), decisions @ is_known, decisions.min())
+
+
+def _is_moved(observed: Observations, fold: Fold) -> bool:
+    """Tell whether a fold's predictions are moved towards the mean of all the samples."""
+    return fold.is_levelled and not observed.task.has_classes
 
 
 def _targets_of_study(observed: Observations, fold: Fold) -> Values:

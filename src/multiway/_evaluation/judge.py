@@ -85,6 +85,10 @@ class Judge:
             scoring=name,
             measures=measures,
             by_group=by_group,
+            by_view={
+                key: GroupScore(self.score(alone, self.metric), len(np.unique(alone.rows)))
+                for key, alone in held.of_views(observed).items()
+            },
             fold_scores=held.scores,
             seconds=np.array([trial.seconds for trial in held.trials]),
             ranks=tuple(map(statistics.median_low, ranks)) or None,
@@ -219,20 +223,23 @@ class Judge:
         return notes
 
 
-def p_values_against_first(
-    validation: CrossValidation, scores: Sequence[float], contributions: Sequence[Floats]
+def p_values_against(
+    place: int,
+    validation: CrossValidation,
+    scores: Sequence[float],
+    contributions: Sequence[Floats],
 ) -> Floats:
-    """Test each model's score against the first one's, by a paired t-test of their contributions.
+    """Test each model's score against that in a place, by a paired t-test of their contributions.
 
     Folds share training samples, for which Nadeau and Bengio (2003) enlarge the variance. Subjects
     with models of their own share none.
     """
     parts = np.array(contributions)
-    differences = (parts[0] - parts)[:, ~np.isnan(parts).any(axis=0)]
+    differences = (parts[place] - parts)[:, ~np.isnan(parts).any(axis=0)]
     n_parts = differences.shape[1]
     if n_parts < 2:
         return np.full(len(scores), np.nan)
-    gaps = np.abs(scores[0] - np.array(scores))
+    gaps = np.abs(scores[place] - np.array(scores))
     variance = differences.var(axis=1, ddof=1)
     # Small parts often differ by just the same count of samples, which is no sign of certainty.
     # They get the least variance that such a count can have.

@@ -44,6 +44,9 @@ class Evaluation:
         "accuracy", "balanced_accuracy" and "roc_auc"; or "r2", "rmse" and "bias" for each target.
     by_group : dict of (score, n_samples)
         For each group or, with `within`, for each subject.
+    by_view : dict of (score, n_samples)
+        For a stack: each `(block, view)` alone, on the samples that have the block. With several
+        blocks, the view "all" is a block's views together. Empty for a scoring function.
     fold_scores, seconds : ndarray of shape (n_folds,)
         Each fold's own score, or NaN if it has none, and the time that its tuning and fit took.
     ranks : tuple of int or None
@@ -92,6 +95,7 @@ class Evaluation:
     scoring: str
     measures: dict[str, Measure]
     by_group: dict[Any, GroupScore]
+    by_view: dict[tuple[str, str], GroupScore] = field(default_factory=dict)
     fold_scores: Floats
     seconds: Floats
     ranks: Shape | None
@@ -158,6 +162,8 @@ class Comparison:
         Of each score against the best one: a two-sided paired t-test over the folds, corrected for
         the overlap of the training sets (Nadeau and Bengio 2003), or with `within` one over the
         subjects. NaN with a single fold.
+    paired_p_values : ndarray of shape (n_models, n_models)
+        The same test for every pair.
     scores, seconds : ndarray of shape (n_models, n_folds)
         Each fold's own score, or NaN if it has none, and the time that its tuning and fit took.
     ranks : tuple
@@ -176,7 +182,7 @@ class Comparison:
     """
 
     evaluations: dict[str, Evaluation]
-    p_values: Floats
+    paired_p_values: Floats
     left_out: tuple[str, ...] = ()
     _with_permutations: Callable[..., Evaluation]
     """Takes a model's name, X, and the options of a permutation test."""
@@ -185,6 +191,11 @@ class Comparison:
     def models(self) -> tuple[str, ...]:
         """The models' names."""
         return tuple(self.evaluations)
+
+    @property
+    def p_values(self) -> Floats:
+        """The test of each score against the best one."""
+        return np.asarray(self.paired_p_values[0])
 
     @property
     def best(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -35,6 +35,15 @@ class HeldOutErrors(NamedTuple):
     """The share of each output's errors that a group's samples have in common."""
     n_distinct: float
     """How many unrelated samples X is worth. Groups whose own samples are alike count once."""
+
+    @classmethod
+    def of(cls, fitted: Mapping[str, Any]) -> HeldOutErrors:
+        """Read the attributes that an estimator has from `held_out_errors`."""
+        sizes = fitted["held_out_errors_"]
+        n_groups = min(fitted.get("n_held_out_groups_", len(sizes)), len(sizes))
+        # Where it is not known how much the groups differ, each counts as a single sample.
+        share = fitted.get("held_out_group_share_", 1.0)
+        return cls(sizes, n_groups, share, fitted.get("n_held_out_distinct_", n_groups))
 
 
 def judged_rows(fold: Fold, n_outputs: int) -> Indices:

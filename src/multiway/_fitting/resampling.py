@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -60,6 +60,8 @@ class Trial:
     """The held-out linear predictor, if prediction intervals need it."""
     alpha: float = np.nan
     """Its place on a path."""
+    views: Mapping[tuple[str, str], tuple[Indices, Trial]] = field(default_factory=dict)
+    """For a stack: the validation samples that each view has, and its trial on them alone."""
 
 
 class Sweep(Protocol):

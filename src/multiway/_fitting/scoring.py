@@ -34,11 +34,15 @@ class Link:
 
     loss: type[Loss]
     classes_: Values | None
+    class_weight: object = None
+
+    def get_params(self) -> dict[str, object]:
+        return {"class_weight": self.class_weight}
 
     def predict(self, z: Floats) -> Values:
         if self.classes_ is None:
             return self.loss.inverse_link(z)
-        return np.asarray(self.classes_[_class_scores(z).argmax(axis=1)])
+        return np.asarray(self.classes_[class_scores(z).argmax(axis=1)])
 
     @available_if(lambda self: self.classes_ is not None)
     def decision_function(self, z: Floats) -> Floats:
@@ -46,7 +50,7 @@ class Link:
 
     @available_if(lambda self: self.loss.gives_probabilities)
     def predict_log_proba(self, z: Floats) -> Floats:
-        return np.asarray(log_softmax(_class_scores(z), axis=1))
+        return np.asarray(log_softmax(class_scores(z), axis=1))
 
     @available_if(lambda self: self.loss.gives_probabilities)
     def predict_proba(self, z: Floats) -> Floats:
@@ -87,7 +91,7 @@ class Scorer:
             shifted = np.transpose(to_numpy(z) + data.shift @ data.columns)[rows]
             link = Link(data.term.loss, data.classes)
             try:
-                return float(self._scorer(link, _squeezed(shifted), data.observed.y[rows], **extra))
+                return float(self._scorer(link, squeezed(shifted), data.observed.y[rows], **extra))
             except ValueError as error:
                 error.args = (f"The scoring failed on held-out predictions. {error} {_REMEDY}",)
                 raise
@@ -135,7 +139,7 @@ def _try_scorer(scorer: Callable[..., float], loss: type[Loss], y: Values, **ext
     classes, width = task.classes(y), task.n_outputs(y)
     z = np.linspace(1.1, 1.9, len(y) * width).reshape(len(y), width)
     with recorded():
-        scorer(Link(loss, classes), _squeezed(z), y, **extra)
+        scorer(Link(loss, classes), squeezed(z), y, **extra)
 
 
 def _relative(spreads: Floats) -> Floats:
@@ -146,9 +150,11 @@ def _relative(spreads: Floats) -> Floats:
     return np.where(varies, spreads / np.sqrt(np.mean(spreads[varies] ** 2)), 1.0)
 
 
-def _squeezed(z: Floats) -> Floats:
+def squeezed(z: Floats) -> Floats:
+    """Drop the axis of a single output, as estimators do."""
     return z if z.shape[1] > 1 else z[:, 0]
 
 
-def _class_scores(z: Floats) -> Floats:
+def class_scores(z: Floats) -> Floats:
+    """Give the first of two classes a score too."""
     return np.column_stack([np.zeros_like(z), z]) if z.ndim == 1 else z

@@ -41,9 +41,10 @@ class TrainingData:
 
     def __init__(self, observed: Observations, term: DataTerm, design: DesignFactory) -> None:
         weights = term.weights(observed)
-        self._given, self._rows = observed, np.flatnonzero(weights)
-        if len(self._rows) < len(weights):
-            observed, weights = observed.take(self._rows), weights[self._rows]
+        self.given, self.rows = observed, np.flatnonzero(weights)
+        """All the samples, and those of them that have weight."""
+        if len(self.rows) < len(weights):
+            observed, weights = observed.take(self.rows), weights[self.rows]
         self.observed, self.term, self.classes = observed, term, observed.task.classes(observed.y)
         self.weights = weights
         """Sample weights times class weights, summing to one."""
@@ -61,7 +62,7 @@ class TrainingData:
                 on_one_scale(observed.X, self.type_scales), centring, loss.n_outputs
             )
         if not to_numpy(self.design.squared_norms).max() < _LARGEST_SQUARE:
-            self._given.X.require_finite()
+            self.given.X.require_finite()
             raise ValueError(
                 "X has entries too large to square in float64; divide it by a constant."
             )
@@ -79,6 +80,11 @@ class TrainingData:
         return np.asarray(np.sqrt(residual**2 @ self.weights[:, None]))
 
     @property
+    def entry_scales(self) -> Floats:
+        """What each entry of a sample is divided by, for the type of its channel."""
+        return entry_scales(self.type_scales, self.design.sample_shape)
+
+    @property
     def has_several_units(self) -> bool:
         """Whether there are several targets, whose loss depends on the unit of each."""
         return self.n_outputs > 1 and self.term.loss.is_shift_invariant
@@ -91,7 +97,7 @@ class TrainingData:
         return bool(self.whole.smooth.null.drift[0] > 0.1)
 
     def folds(self, cv: object) -> Folds:
-        return make_folds(cv, self._given, self._rows)
+        return make_folds(cv, self.given, self.rows)
 
     def on_folds(self, folds: Sequence[Fold]) -> Problem:
         """Return a batch with one problem for each fold."""
@@ -179,5 +185,5 @@ class TrainingData:
         """Copy one problem's tensor, without the output axis if there is one output."""
         each = to_numpy(tensor).reshape(-1, *self.design.sample_shape)
         if self.type_scales:
-            each = each / entry_scales(self.type_scales, self.design.sample_shape)
+            each = each / self.entry_scales
         return np.array(each if len(each) > 1 else each[0], dtype=np.float64, order="C")

@@ -19,10 +19,13 @@ from multiway._report.record import (
     FactorSummary,
     MaskSize,
     ModelSummary,
+    StackSummary,
     Step,
     TraceNormSummary,
+    ViewSummary,
     plain,
 )
+from multiway._stack.estimators import Stack, member_name, readable, strongest_view, telling_views
 from multiway.inspection._model import final_estimator, model_axes
 from multiway.io import Epocher
 from multiway.io._eeg.channels import ELECTRIC
@@ -39,8 +42,8 @@ from multiway.preprocessing import (
 
 def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
     """Describe a model, whose modes have these `names` or else those of their axes."""
-    steps, estimator = unwrap(model)[0], final_estimator(model)
-    axes = model_axes(model)
+    (steps, last), shown = unwrap(model), readable(model)
+    estimator, axes = final_estimator(shown), model_axes(shown)
     if len(names) not in (0, len(axes)):
         raise ValueError(f"mode_names has {len(names)} names, but the model has {len(axes)} modes.")
     names = list(names) or mode_names(axes)
@@ -63,7 +66,7 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
         "sample_shape",
     ]
     common: dict[str, Any] = {name: chosen(name) for name in copied} | {
-        "estimator": type(estimator).__name__,
+        "estimator": type(last).__name__,
         "mode_names": names,
         "modes": list(map(_mode_text, axes, estimator.sample_shape_)),
         "epochs": epochs[0] if epochs else None,
@@ -76,6 +79,8 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
         "n_coefficients": estimator.coef_.size,
         "covariates": _effects(estimator),
     }
+    if isinstance(last, Stack):
+        return _of_stack(last, common)
     if hasattr(estimator, "blend_"):
         blend = chosen("blend")
         description = (
@@ -88,6 +93,21 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
     common |= {name: chosen(name) for name in ("norm", "l1_ratio", "ridge", "dual_gap")}
     relative_gap = estimator.dual_gap_ / (estimator.objective_ or 1.0)
     return TraceNormSummary(**common, family="trace-norm", relative_gap=relative_gap)
+
+
+def _of_stack(stack: Stack, common: dict[str, Any]) -> StackSummary:
+    views = {
+        key: ViewSummary(block=key[0], view=key[1], weight=weight, signal=stack.signals_.get(key))
+        for key, weight in stack.weights_.items()
+    }
+    return StackSummary(
+        **common,
+        family="stack",
+        views=list(views.values()),
+        shown=views[strongest_view(stack)],
+        telling=[views[key] for key in telling_views(stack)],
+        left_out=[f"{member_name(stack, key)}, as {why}" for key, why in stack.left_out_.items()],
+    )
 
 
 def is_of_ridges(blend: list[dict[str, Any]]) -> bool:

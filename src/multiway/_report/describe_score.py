@@ -14,7 +14,7 @@ from multiway._evaluation.results import (
     warning_notes,
 )
 from multiway._fitting.task import are_unequal
-from multiway._report.record import DominantError, GroupRow, Origins, Score
+from multiway._report.record import DominantError, GroupRow, Origins, Score, ViewScore
 
 # Among fewer samples, one often makes most of the error by chance.
 _FEW_SAMPLES = 20
@@ -46,6 +46,10 @@ def of_evaluation(evaluation: Evaluation, origins: Origins) -> Score:
             GroupRow(group=group, score=value, n_samples=count)
             for group, (value, count) in evaluation.by_group.items()
         ],
+        by_view=[
+            ViewScore(block=block, view=view, score=value, n_samples=count)
+            for (block, view), (value, count) in evaluation.by_view.items()
+        ],
         cautions=list(evaluation.notes),
     )
     if evaluation.classes is None:
@@ -61,9 +65,13 @@ def of_comparison(
     """Describe one of the models, with the others beside it."""
     others = {name: other for name, other in comparison.evaluations.items() if name != model}
     score = of_evaluation(comparison.evaluations[model], origins)
+    p_values = comparison.paired_p_values[comparison.models.index(model)].tolist()
     return replace(
         score,
         model=model,
+        against={
+            name: p for name, p in zip(comparison.models, p_values, strict=True) if name != model
+        },
         paired_over="subjects" if score.within_subjects and len(score.by_group) > 1 else "folds",
         models=model_scores(comparison),
         notes=[*comparison.left_out, *warning_notes(others)],

@@ -24,7 +24,7 @@ _HEADER = ["file", "about", "sha256"]
 _TENSORS = ("coefficients", "pattern", "significance")
 _TABLES = (
     *("scores", "comparison", "fold_scores", "group_scores", "predictions", "confusion"),
-    *("factors", "significance_by_mode", "covariates", "unusual_samples", *_TENSORS),
+    *("factors", "significance_by_mode", "covariates", "unusual_samples", "views", *_TENSORS),
 )
 _NAMES = (PAGE, METHODS, *(f"{n}.csv" for n in _TABLES), *(f"{n}.npz" for n in _TENSORS))
 

@@ -14,6 +14,7 @@ from multiway._report.record import (
     ModelSummary,
     Record,
     Score,
+    StackSummary,
     TraceNormSummary,
 )
 
@@ -46,6 +47,14 @@ _RIDGES = (
     "ridge regressions with a prior covariance along each mode. A higher-order singular value "
     "decomposition cut their ranks to the least that predicted as well."
 )
+_VIEWS = {
+    "linear": "the samples themselves, under multiway's default model",
+    "shapes": "the share of each channel's smoothed values, slopes and bends above five quantiles",
+    "covariance": "the channels' covariance in bands of frequencies, in the tangent space at its "
+    "arithmetic mean, after shrinking by 0.1 towards that",
+    "spectrum": "the log power spectrum of each sample's differenced and whitened channels",
+    "kernel": "the similarity to training samples in the other views' most relevant entries",
+}
 _LEVELLED = {
     "classes": "Because the folds differed in their class shares, training samples were left out "
     "at random until all training parts had the same shares.",
@@ -116,6 +125,8 @@ class Methods:
             members = _RIDGES if is_of_ridges(model.blend) else "trace-norm fits."
             yield f"We fitted multiway's default model, {kind} are a weighted average of {members}"
             yield f"The settings that tuning chose on all the samples were: {model.description}."
+        elif isinstance(model, StackSummary):
+            yield from _stack(model)
         elif isinstance(model, TraceNormSummary):
             norm = summary.norm_text(model) + self._cite("Wimalawarne et al. 2016")
             weight = f"with a weight of {model.alpha:.3g}"
@@ -131,7 +142,8 @@ class Methods:
         if model.class_weight:
             weights = "equal total" if model.class_weight == "balanced" else "given"
             yield f"The classes had {weights} weights."
-        yield f"The coefficients had rank {summary.ranks_text(model)}."
+        of = f" of {model.name_of(model.shown)}" if isinstance(model, StackSummary) else ""
+        yield f"The coefficients{of} had rank {summary.ranks_text(model)}."
         if model.covariates:
             names = listed(dict.fromkeys(term.name for term in model.covariates))
             yield f"The model was adjusted for {names}, without a penalty."
@@ -226,6 +238,24 @@ class Methods:
             if name in self._record.versions
         ]
         yield f"We used multiway {self._record.version}{f', with {listed(used)}' if used else ''}."
+
+
+def _stack(model: StackSummary) -> Iterator[str]:
+    views = dict.fromkeys(view.view for view in model.views)
+    blocks = listed(dict.fromkeys(view.block for view in model.views))
+    of = f"each of the blocks {blocks}" if model.has_blocks else "the samples"
+    yield (
+        f"We fitted multiway's stack, with the {model.loss} loss: a tuned ridge-penalised model of "
+        f"each view of {of}, weighted by its predictions on the tuning folds."
+    )
+    yield from (f"The {view} view was {_VIEWS[view]}." for view in views)
+    if model.has_blocks:
+        yield (
+            "Missing values within a block were imputed from a covariance along each mode, and a "
+            "sample that lacked a block was predicted from the others."
+        )
+    weights = listed(f"{view.weight:.2f} for {model.name_of(view)}" for view in model.views)
+    yield f"On all the samples, the weights were {weights}."
 
 
 def _result(score: Score) -> str:

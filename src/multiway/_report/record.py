@@ -119,6 +119,16 @@ class GroupRow:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ViewScore:
+    """What one view of a stack scores alone, or all those of a block."""
+
+    block: str
+    view: str
+    score: float
+    n_samples: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Score:
     """One model's held-out score, as in `Evaluation`, and the models that it was compared with."""
 
@@ -139,14 +149,17 @@ class Score:
     is_levelled: bool = False
     within_subjects: bool = False
     by_group: list[GroupRow] = field(default_factory=list)
+    by_view: list[ViewScore] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     dominant_errors: list[DominantError] = field(default_factory=list)
     commonest_prediction: float | None = None
     """How often the commonest class is predicted, if the others hardly ever are."""
     models: list[ModelScore] = field(default_factory=list)
     """The best first."""
+    against: dict[str, float] = field(default_factory=dict)
+    """The p-value of this model's difference from each of the others."""
     paired_over: str = "folds"
-    """What the test of each model against the best takes as its units, or else "subjects"."""
+    """What the tests between models take as their units, or else "subjects"."""
     notes: list[str] = field(default_factory=list)
     """About the other models."""
     n_candidates: int = 0
@@ -228,6 +241,33 @@ class ModelSummary:
 class DefaultModelSummary(ModelSummary):
     description: str
     blend: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewSummary:
+    block: str
+    view: str
+    weight: float
+    signal: str | None
+    """Where it is, in words, if the view can be read and predicts better than no X."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackSummary(ModelSummary):
+    """The fields about modes, ranks and covariates are those of the `shown` view."""
+
+    views: list[ViewSummary]
+    shown: ViewSummary
+    telling: list[ViewSummary]
+    """Those whose signal is worth naming."""
+    left_out: list[str]
+
+    @property
+    def has_blocks(self) -> bool:
+        return len({view.block for view in self.views}) > 1
+
+    def name_of(self, view: ViewSummary) -> str:
+        return f"the {view.view} view" + f" of {view.block}" * self.has_blocks
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis
+from multiway._data.where import label_text, run_text, runs_of
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.formatting import LEVEL
 from multiway._evaluation.shuffling import ignores_labels
@@ -68,7 +69,8 @@ def _finding(test: Significance, mode_names: list[str]) -> Finding:
     passed = test.tested & (np.asarray(test.p_values) <= LEVEL)
     most = _MOST_ENTRIES if passed.ndim > 1 else _MOST_SLICES
     if passed.ndim == 1 and (test.axes[0].is_numeric or test.axes[0].labels is None):
-        which = _stretches(test.axes[0], passed)
+        runs = runs_of(passed)[: most + 1]
+        which = [run_text(test.axes[0], *run) + _unit(test.axes[0]) for run in runs]
     else:
         order = np.argsort(-np.abs(np.asarray(test.statistic)[passed]), kind="stable")
         places = np.argwhere(passed)[order[: most + 1]]
@@ -86,20 +88,9 @@ def _finding(test: Significance, mode_names: list[str]) -> Finding:
     )
 
 
-def _label(axis: Axis, index: int, *, with_unit: bool = True) -> str:
-    if axis.labels is None or not axis.is_numeric:
-        return str(index if axis.labels is None else axis.labels[index])
-    # One digit more than tells the closest labels apart.
-    gaps = np.diff(np.unique(axis.labels))
-    digits = 1 - math.floor(math.log10(gaps.min())) if len(gaps) else 6
-    unit = f" {axis.unit}" if axis.unit and with_unit else ""
-    return f"{round(float(axis.labels[index]), max(digits, 0)):z.10g}{unit}"
+def _label(axis: Axis, index: int) -> str:
+    return label_text(axis, index) + _unit(axis)
 
 
-def _stretches(axis: Axis, passed: Any) -> list[str]:
-    """Name each run of neighbours by its ends."""
-    bounds = np.flatnonzero(np.diff(passed, prepend=False, append=False)).reshape(-1, 2)
-    return [
-        f"{_label(axis, start, with_unit=False)} to " * (stop - start > 1) + _label(axis, stop - 1)
-        for start, stop in bounds[: _MOST_SLICES + 1].tolist()
-    ]
+def _unit(axis: Axis) -> str:
+    return f" {axis.unit}" if axis.unit and axis.is_numeric else ""

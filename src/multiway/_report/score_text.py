@@ -69,7 +69,20 @@ def verdict(score: Score, targets: Sequence[str]) -> str:
         return _among_all(score)
     low = score.interval[0]
     sentences = [_of_test(score), _of_interval(score, low, targets), *_of_baselines(score, low)]
-    return " ".join(filter(None, sentences))
+    return " ".join(filter(None, [*sentences, _of_stack(score)]))
+
+
+def _of_stack(score: Score) -> str:
+    stack = score.row("stack")
+    if stack is None or stack.interval is None or not stack.value > score.value:
+        return ""
+    is_apart = score.interval is not None and stack.interval[0] > score.interval[1]
+    if not (is_apart or score.against.get("stack", 1.0) < LEVEL):
+        return ""
+    return (
+        f"The stack, which also finds what is not linear in X, is clearly better, at "
+        f"{value_text(stack.value, score.metric)}: fit it with --model stack."
+    )
 
 
 def _of_test(score: Score) -> str:
@@ -112,22 +125,19 @@ def _of_targets(rows: list[MeasureRow]) -> str:
 
 
 def _of_baselines(score: Score, low: float) -> list[str]:
-    model = score.row(score.model)
     differing: dict[str, list[str]] = {}
     level = []
     for name, title in BASELINES.items():
         baseline = score.row(name)
-        if model is None or baseline is None or baseline is model:
+        if baseline is None or name == score.model:
             continue
-        # Each model is tested against the best, so other pairs have no test.
-        is_tested = score.models[0] in (model, baseline)
-        if is_tested and not (model.tied and baseline.tied):
-            side = "better" if score.models[0] is model else "worse"
+        if score.against.get(name, 1.0) < LEVEL:
+            side = "better" if score.value > baseline.value else "worse"
             differing.setdefault(f"The model is clearly {side} than", []).append(title)
         elif baseline.interval is not None and low > baseline.interval[1]:
             # A test of a few folds can miss what all the samples show.
             differing.setdefault("The model's interval lies wholly above that of", []).append(title)
-        elif is_tested and (name != "covariates" or score.p_value is None):
+        elif name in score.against and (name != "covariates" or score.p_value is None):
             # Shuffles are the better test of whether X adds to the covariates.
             level.append(title)
     sentences = [f"{start} {listed(titles)}." for start, titles in differing.items()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -9,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from multiway._base.names import first_few, listed
-from multiway._evaluation.formatting import LEVEL, Grid, number
+from multiway._evaluation.formatting import LEVEL, Grid, number, value_text
 from multiway._objective.named_losses import LOSSES
 from multiway._report.record import (
     DataSummary,
@@ -19,9 +20,13 @@ from multiway._report.record import (
     Finding,
     Folds,
     ModelSummary,
+    Score,
+    StackSummary,
     TraceNormSummary,
     UnusualSample,
 )
+from multiway._stack.estimators import ALL_VIEWS
+from multiway._stack.members import KERNEL
 
 Facts: TypeAlias = list[tuple[str, str]]
 """Names with their values. An empty name continues the one before."""
@@ -97,6 +102,9 @@ def model_facts(model: ModelSummary, *, with_epochs: bool) -> Facts:
     facts += [("step", step.text) for step in model.steps]
     family = norm_text(model) if isinstance(model, TraceNormSummary) else model.family
     facts.append(("model", f"{family} ({model.estimator}), {model.loss} loss"))
+    if isinstance(model, StackSummary):
+        facts += under_one_name("left out", model.left_out)
+        facts.append(("shown", f"{model.name_of(model.shown)}, in what follows and in any figures"))
     modes = [f"{name}: {text}" for name, text in zip(model.mode_names, model.modes, strict=True)]
     facts += under_one_name("modes", modes)
     if model.target_shape:
@@ -120,6 +128,38 @@ def model_facts(model: ModelSummary, *, with_epochs: bool) -> Facts:
     if model.seconds is not None:
         facts.append(("time", f"{model.seconds:.1f} s to tune and fit"))
     return facts
+
+
+def view_grid(model: StackSummary, score: Score | None) -> Grid:
+    """Return the weight and the held-out score of each view, and of each of several blocks."""
+    weights = {(view.block, view.view): view.weight for view in model.views}
+    alone = {(row.block, row.view): row for row in score.by_view} if score else {}
+    grid = [["block", "view", "weight", f"{score.name if score else ''} alone", "samples"]]
+    for block in dict.fromkeys(view.block for view in model.views):
+        own = {key[1]: weight for key, weight in weights.items() if key[0] == block}
+        total = {ALL_VIEWS: sum(own.values())} if model.has_blocks else {}
+        for view, weight in (total | dict(sorted(own.items(), key=lambda item: -item[1]))).items():
+            row = alone.get((block, view))
+            cells = (
+                [value_text(row.score, score.metric), str(row.n_samples)]
+                if score and row
+                else ["", ""]
+            )
+            grid.append([block, view, f"{weight:.2f}", *cells])
+    columns = [model.has_blocks, True, True, bool(alone), bool(alone) and model.has_blocks]
+    return [list(itertools.compress(row, columns)) for row in grid]
+
+
+def view_caption(model: StackSummary) -> str:
+    sentences = [
+        f"By {model.name_of(view)}, the signal is in {view.signal}." for view in model.telling
+    ]
+    if any(view.view == KERNEL for view in model.views):
+        sentences.append(
+            "The kernel compares a sample with training samples, so a saved model holds some of "
+            "their values; --views can leave it out."
+        )
+    return " ".join(sentences)
 
 
 def norm_text(model: TraceNormSummary) -> str:
@@ -191,7 +231,8 @@ def effect_scale(model: ModelSummary) -> str:
     scale = LOSSES["logistic" if classes and model.has_effect_intervals else model.loss].predictor
     if classes:
         scale = f"{scale} of {classes[1]}" if len(classes) == 2 else "each class's score"
-    return f"The change in {scale}, with X held fixed."
+    fixed = model.name_of(model.shown) if isinstance(model, StackSummary) else "X"
+    return f"The change in {scale}, with {fixed} held fixed."
 
 
 def effect_caption(model: ModelSummary) -> str:
@@ -221,7 +262,7 @@ def unusual_caption(count: int, n_samples: int, most: int) -> str:
     shown = f"; these are the first {most}" if count > most else ""
     return (
         f"{count} of {n_samples} samples {'is' if count == 1 else 'are'} unlike the others{shown}. "
-        "About 1 in 100 ordinary ones is flagged too. All were kept in the fit."
+        "About 1 in 100 ordinary ones is flagged too."
     )
 
 

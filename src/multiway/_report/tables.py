@@ -14,7 +14,7 @@ from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.formatting import MeasureRow, measure_rows
 from multiway._evaluation.results import Evaluation
 from multiway._report import summary
-from multiway._report.record import Record, Score, plain
+from multiway._report.record import Record, Score, StackSummary, plain
 from multiway.inspection import Significance, mode_spectra
 from multiway.inspection._export import Entries, entries_of
 from multiway.inspection._model import model_axes
@@ -37,6 +37,20 @@ def of_record(record: Record) -> Iterator[Table]:
     """Yield the tables that need neither the model nor its predictions."""
     if record.score:
         yield from _of_score(record.score, record.target_names)
+    if isinstance(record.model, StackSummary):
+        alone = {(row.block, row.view): row for row in record.score.by_view} if record.score else {}
+        rows = [
+            {"score": None, "n_samples": None}
+            | plain(alone.get((view.block, view.view), {}))
+            | plain(view)
+            for view in record.model.views
+        ]
+        keys = ["block", "view", "weight", "score", "n_samples", "signal"]
+        about = (
+            "Each view's weight, and its held-out score alone. The tables of entries are of "
+            f"{record.model.name_of(record.model.shown)}."
+        )
+        yield Table("views", about, _columns(rows, keys))
     if record.model and record.model.covariates:
         effects = [
             plain(term) | {"output": output, "coefficient": term.effect}

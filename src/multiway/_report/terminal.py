@@ -17,7 +17,7 @@ from multiway._evaluation.formatting import (
     value_text,
 )
 from multiway._report import score_text, summary
-from multiway._report.record import PredictionScore, Record, Score
+from multiway._report.record import PredictionScore, Record, Score, StackSummary
 
 _MOST_VALUES, _MOST_ROWS, _WIDTH = 8, 12, 96
 
@@ -26,6 +26,9 @@ def record_text(record: Record) -> str:
     """Return whichever sections the record has, the answer first."""
     data, model = record.data, record.model
     sections = {} if record.score is None else _score_sections(record, record.score)
+    if isinstance(model, StackSummary):
+        views = _grid(summary.view_grid(model, record.score))
+        sections["Views"] = [*views, *_wrapped(summary.view_caption(model))]
     if record.significance:
         facts = []
         for name, count, which in summary.significance_grid(record.significance)[1:]:

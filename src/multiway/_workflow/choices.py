@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -13,6 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from multiway._base.names import first_few, split_names
 from multiway._base.warnings import warn
+from multiway._data.multiblock import blocks_of
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.contenders import tuned_model
 from multiway._fitting.task import TASKS
@@ -65,6 +67,14 @@ class Preprocessing:
 
     def build(self, data: Dataset) -> Pipeline | None:
         options = self.options
+        if blocks_of(data.X):
+            # The stack fills the gaps of each block itself.
+            if replace(options, impute=False) != PreprocessingOptions():
+                raise ValueError(
+                    "The flags of preprocessing are for a single X, and cannot go with --block. "
+                    "The stack scales each block, and finds the covariances of epochs, by itself."
+                )
+            return None
         steps: list[BaseEstimator] = [TensorImputer()] if options.impute else []
         if self._spectral_flag:
             steps.append(self._spectral_step(data))
@@ -105,7 +115,7 @@ class Preprocessing:
 class ModelChoice:
     """A checked estimator that tunes itself, which is built once the labels have told the task."""
 
-    def __init__(self, options: ModelOptions) -> None:
+    def __init__(self, options: ModelOptions, *, has_blocks: bool = False) -> None:
         self.options = options
         ranks = tuple(_sizes("--rank", rank, "2 or 3x3x2") for rank in split_names(options.rank))
         norms = [
@@ -118,7 +128,11 @@ class ModelChoice:
             "low_rank_outputs": options.low_rank_outputs or None,
         }
         flags = [name.replace("_", "-") for name, value in penalty.items() if value is not None]
-        self.family: str = options.model or ("trace-norm" if flags else "default")
+        of_stack = "--block" if has_blocks else "--views" if options.views else None
+        implied = "stack" if of_stack else "trace-norm" if flags else "default"
+        self.family: str = options.model or implied
+        if of_stack and self.family != "stack":
+            raise ValueError(f"{of_stack} is for --model stack, not for --model {self.family}.")
         if flags and self.family != "trace-norm":
             raise ValueError(f"--{flags[0]} is for trace norms, not for --model {self.family}.")
         if ranks and self.family not in ("cp", "tucker"):
@@ -137,7 +151,10 @@ class ModelChoice:
         self.task = None if options.loss is None else LOSSES[options.loss].task
         """The task that the loss implies."""
         self.class_weight = "balanced" if options.balanced else None
-        self._parameters: dict[str, Any] = penalty | {"ranks": ranks or None}
+        self._parameters: dict[str, Any] = penalty | {
+            "ranks": ranks or None,
+            "views": split_names(options.views) or None,
+        }
 
     def build(self, data: Dataset, folds: FoldOptions, device: str | None) -> BaseEstimator:
         """Return the estimator, which is by default the one that `compare` fits."""
@@ -157,7 +174,7 @@ class ModelChoice:
         names = ("alphas", "eps", "loss", "delta", "tol", "max_iter")
         given = self._parameters | {name: getattr(options, name) for name in names}
         for name in ("alphas", "eps"):
-            if self.family == "default" and given.pop(name):
+            if self.family in ("default", "stack") and given.pop(name):
                 warn(f"--{name} has no effect on the default model, which has its own grid.")
         return tuned_model(
             self.family,

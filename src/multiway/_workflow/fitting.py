@@ -19,6 +19,7 @@ from multiway._base import memory
 from multiway._base.warnings import noted, warn
 from multiway._data.axes import Axis
 from multiway._data.labelled import Labelling, labelled
+from multiway._data.multiblock import blocks_of
 from multiway._estimators.pipelines import unwrap
 from multiway._fitting.grouping.decision import Grouping
 from multiway._fitting.grouping.sets import codes_of, crossed
@@ -34,6 +35,7 @@ from multiway._workflow.options import FoldOptions, ModelOptions
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
 from multiway._workflow.overlap import remembered, without_people
 from multiway._workflow.scoring import Shuffles
+from multiway._workflow.shown import Shown
 from multiway._workflow.study import Run, Study, opened
 from multiway.inspection import OutlierDetector, covariate_effects
 from multiway.io._study.dataset import Dataset, describe_labels
@@ -54,10 +56,12 @@ def fit(
     shuffles: Shuffles = _UNTESTED,
 ) -> Result[Record]:
     """Tune and fit on all the samples, score the same on held-out folds, and write the outputs."""
-    source, choice = study.source, ModelChoice(model)
+    source, choice = study.source, ModelChoice(model, has_blocks=bool(study.source.block))
     if not score and (shuffles.count or source.within):
         flag = "--permutations" if shuffles.count else "--within"
         raise ValueError(f"{flag} is about the score, so it cannot go with --no-score.")
+    if choice.family == "stack":
+        outputs.check_stack()
     files = outputs.check(source.paths)
     if choice.task and not (source.task or source.classes):
         study = replace(study, source=replace(source, task=choice.task))
@@ -132,19 +136,20 @@ def _fit_and_write(
     model, complete = _fit(run, clone(estimator), outputs)
     seconds = time.perf_counter() - start
     summary = replace(describe_model.of_model(model), seconds=seconds)
-    detector = _detector(complete, run.grouping)
+    detector = None if blocks_of(data.X) else _detector(complete, run.grouping)
     del complete
 
     comparison = None
     if shuffles is not None:
         with on_all_cores(run, seconds) as with_jobs:
-            comparison = scoring.score(with_jobs, choice, estimator, shuffles)
+            comparison = scoring.score(with_jobs, choice, estimator, summary.sample_shape, shuffles)
+    shown = partial(Shown.of, model, data.X, data.y, covariates=data.covariates)
     if comparison and data.covariates:
-        summary = _with_effects(run, model, summary)
+        groups = run.grouping if data.within is None else replace(run.grouping, groups=data.within)
+        summary = _with_effects(shown(groups=groups), summary)
     tests = []
     if outputs.results or (shuffles and shuffles.count):
-        design = {"groups": _strata(run), "covariates": data.covariates}
-        tests = relevance.find(model, data.X, data.y, random_state=run.folds.seed, **design)
+        tests = shown(groups=_strata(run)).tests(run.folds.seed)
 
     record = run.record(
         estimator.cv,
@@ -157,13 +162,14 @@ def _fit_and_write(
     metadata = {"run": plain(without_folders(without_people(record))), "reading": data.reading}
     metadata |= {"outliers": detector} if detector else {}
     metadata |= remembered(data) if outputs.model else {}
+    drawn = shown(groups=run.grouping)
     write_up = WriteUp(
         record=record,
-        model=model,
-        X=data.X,
-        covariates=data.covariates,
+        model=drawn.model,
+        X=drawn.X,
+        covariates=drawn.covariates,
         origins=data.origins,
-        stability=_stability(run, model, outputs.n_resamples),
+        stability=_stability(run, drawn, outputs.n_resamples),
         comparison=comparison,
         evaluation=comparison.evaluation(choice.family) if comparison else None,
         tests=tests,
@@ -213,14 +219,10 @@ def _detector(X: Any, grouping: Grouping) -> OutlierDetector | None:
         return None
 
 
-def _with_effects(run: Run, model: BaseEstimator, summary: ModelSummary) -> ModelSummary:
-    data = run.data
+def _with_effects(shown: Shown, summary: ModelSummary) -> ModelSummary:
     log.info("Estimating the covariates' effects")
-    groups: Any = run.grouping if data.within is None else replace(run.grouping, groups=data.within)
     try:
-        effects = covariate_effects(
-            model, data.X, data.y, covariates=data.covariates, groups=groups
-        )
+        effects = covariate_effects(shown.model, shown.X, shown.y, **shown.design)
     except (ValueError, MemoryError) as error:
         warn(f"The covariates' effects have no intervals. {error}")
         return summary
@@ -236,17 +238,17 @@ def _strata(run: Run) -> Any:
     return replace(run.grouping, groups=strata)
 
 
-def _stability(run: Run, model: BaseEstimator, n_resamples: int) -> partial[Any] | None:
+def _stability(run: Run, shown: Shown, n_resamples: int) -> partial[Any] | None:
     """Return the resampling that the report will run, if it was asked for."""
     if not n_resamples:
         return None
     return partial(
         multiway.inspection.stability,
-        model,
-        run.data.X,
-        run.data.y,
+        shown.model,
+        shown.X,
+        shown.y,
         n_resamples=n_resamples,
         random_state=run.folds.seed,
         n_jobs=run.folds.jobs,
-        **run.design,
+        **shown.design,
     )

@@ -43,8 +43,11 @@ class PreprocessingOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
-    model: Literal["default", "trace-norm", "cp", "tucker"] | None = None
-    """Without it: the default model, or trace-norm if an option of a trace norm is given."""
+    model: Literal["default", "stack", "trace-norm", "cp", "tucker"] | None = None
+    """Without it: the default model, or the one whose options are given. The stack also finds
+    rhythms, coupling and shapes, and takes --block."""
+    views: Names = None
+    """For the stack: some of linear, kernel, shapes, covariance and spectrum; by default all."""
     norm: Names = None
     """scaled_latent (default), latent, scaled_overlapped, overlapped, a mode, several, or auto."""
     rank: Names = None
@@ -76,7 +79,7 @@ class FoldOptions:
     folds: FoldCount = 5
     """How many folds give the score."""
     inner_folds: FoldCount | None = None
-    """How many folds of the training part tune a model: 5 for the default model, 3 for others."""
+    """How many folds of the training part tune a model: 5 for default and stack, 3 for others."""
     scoring: str | None = None
     """A scikit-learn scorer to tune and score by, such as accuracy or roc_auc. The default is r2
     or accuracy; for unequal classes, roc_auc for two and balanced_accuracy for more."""

@@ -83,6 +83,13 @@ class Outputs:
             raise ValueError("--stability is for a figure; add --report or --results.")
         return [*paths.items(), *earlier]
 
+    def check_stack(self) -> None:
+        if self.coefficients is not None:
+            raise ValueError(
+                "--coefficients: a stack has no one tensor of coefficients. --results has those of "
+                "its strongest view."
+            )
+
     def check_model(self, model: BaseEstimator, reading: Mapping[str, Any]) -> None:
         """Refuse NIfTI that would not lie on the voxels."""
         as_image = self.coefficients is not None and suffix(self.coefficients) in _NIFTI

@@ -11,6 +11,7 @@ from multiway._base.names import name_key, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.ids import names_people
+from multiway._data.multiblock import LONE, blocks_of, split_blocks
 from multiway._report.record import DataSummary, Record
 from multiway._workflow.saved import SavedModel
 from multiway._workflow.true_labels import Truth
@@ -28,6 +29,7 @@ def remembered(data: Dataset) -> dict[str, Any]:
     """Return what a model file's metadata needs for `without_seen` and `count_known_groups`."""
     columns, names = _lasting_groups(data)
     X: Any = data.X
+    X = split_blocks(X)[LONE] if blocks_of(X) else X
     detector = OverlapDetector().fit(X, groups=names)
     return {"overlap": data.attach(detector), "overlap_columns": columns}
 

@@ -15,6 +15,8 @@ from multiway._base.names import first_few, split_names
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import noted, warn
 from multiway._data.covariates import Columns
+from multiway._data.labelled import Block
+from multiway._data.multiblock import LONE
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import check_intervals
 from multiway._estimators.pipelines import reads_in_place, unwrap
@@ -33,6 +35,7 @@ from multiway._workflow.true_labels import prediction_score, true_labels
 from multiway.inspection import OutlierDetector
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._eeg.epocher import Epocher
+from multiway.io._study.blocks import block_files
 from multiway.io._study.columns import complete_rows, read_names
 from multiway.io._study.dataset import PLACES, ids_of
 from multiway.io._study.source import Source
@@ -79,12 +82,17 @@ def predict(
     steps, estimator = unwrap(model)
     with noted() as warned, unread([("--out", out)] if out else []):
         asked.check(model, detector, path)
+        blocks = _fitted_blocks(estimator, source, path)
         source, samples, table, covariates = _read(model, reading, source, path)
         for sentence in samples.how:
             log.info(sentence)
         loaders = (type(step).__name__ for step in steps if not reads_in_place(step))
         samples = place(samples, loaded_for=next(loaders, None))
         X = as_read = untouched = as_input(model, samples, table)
+        if blocks:
+            X, sentences = source.joined(samples, table, blocks)
+            for sentence in sentences:
+                log.info(sentence)
         options = {"covariates": covariates, "unseen": asked.unseen}
         try:
             for step in steps:
@@ -133,6 +141,22 @@ def predict(
             )
     record = PredictionRecord(columns=columns, score=score, warnings=warned)
     return write_all(record, (out, partial(write_table, columns)))
+
+
+def _fitted_blocks(estimator: BaseEstimator, source: Source, path: Path) -> dict[str, Block]:
+    """Return the blocks of a stack that has several, and refuse any other in the source."""
+    imputers, given = getattr(estimator, "imputers_", {}), block_files(source.block)
+    needed = [name for name in imputers if name != LONE]
+    if imputers and LONE not in imputers:
+        raise ValueError(
+            f"{path} has no block {LONE} for the first file; give it a dict in Python."
+        )
+    if given.keys() - needed:
+        known = f"it has {first_few(needed)}" if needed else "it was fitted without any"
+        raise ValueError(
+            f"--block: {path} has no block {first_few(given.keys() - needed)}; {known}."
+        )
+    return {name: Block(name, step.sample_shape_, step.axes_) for name, step in imputers.items()}
 
 
 def _warn_of_empty(imputer: TensorImputer, X: object, samples: LoadedSamples) -> None:

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from multiway._base.names import split_names
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
+from multiway._data.multiblock import join_blocks
 from multiway._data.pairing import pairs_by_id
 from multiway._evaluation.contenders import BASELINES
 from multiway._evaluation.results import Comparison, Evaluation
@@ -24,6 +25,7 @@ from multiway._report.record import DataSummary, Record, Spectrum, from_plain
 from multiway._report.write_up import WriteUp
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
 from multiway._workflow.saved import SavedModel
+from multiway._workflow.shown import Shown
 from multiway.inspection import Stability, covariate_effects, mode_spectra
 from multiway.inspection._model import features
 from multiway.io._study.dataset import Dataset
@@ -110,26 +112,27 @@ def report(
         groups = X.groups if groups is None else groups
         if covariates is None and summary.covariates:
             covariates = X.covariates
+    samples = join_blocks(samples) if isinstance(samples, dict) else samples
+    shown = Shown.of(model, samples, y, groups=groups, covariates=covariates)
     if samples is not None:
         # Samples that do not suit the model are an error, not a missing figure.
-        features(model, samples, groups)
-    design: dict[str, Any] = {"groups": groups, "covariates": covariates}
+        features(shown.model, shown.X, shown.groups)
     if y is not None and summary.covariates:
-        effects = covariate_effects(model, samples, y, **design)
+        effects = covariate_effects(shown.model, shown.X, shown.y, **shown.design)
         summary = describe_model.with_intervals(summary, effects)
 
     write_up = WriteUp(
         record=replace(record, model=summary),
-        model=model,
-        X=samples,
+        model=shown.model,
+        X=shown.X,
         stability=None if stability is None else lambda: stability,
         has_folder=results is not None,
-        **design,
+        **shown.design,
     )
     if evaluation is not None:
         write_up = _with_score(write_up, evaluation, X if isinstance(X, Dataset) else None)
     if results is not None and y is not None:
-        tests = relevance.find(model, samples, y, **design)
+        tests = shown.tests()
         record = replace(
             write_up.record, significance=relevance.findings(tests, summary.mode_names)
         )
@@ -170,19 +173,22 @@ def inspect(path: Path, outputs: Outputs) -> Result[Record]:
     """Return the record that a model file keeps, with the spectra, and repeat its warnings."""
     outputs.check([path])
     saved = SavedModel.open(path)
-    outputs.check_model(saved.model, saved.reading)
+    model = Shown.of(saved.model).model
+    if model is not saved.model:
+        outputs.check_stack()
+    outputs.check_model(model, saved.reading)
     assert saved.record.model is not None
     spectra = [
         Spectrum(
             mode=each.mode, name=name, rank=each.rank, values=each.values[: each.rank].tolist()
         )
-        for each, name in zip(mode_spectra(saved.model), saved.record.model.mode_names, strict=True)
+        for each, name in zip(mode_spectra(model), saved.record.model.mode_names, strict=True)
     ]
     record = replace(saved.record, spectra=spectra)
     for line in record.warnings:
         warn(line)
     return write_all(
         record,
-        (outputs.coefficients, partial(write_coefficients, saved.model, saved.reading)),
-        (outputs.report, WriteUp(record=record, model=saved.model).write_page),
+        (outputs.coefficients, partial(write_coefficients, model, saved.reading)),
+        (outputs.report, WriteUp(record=record, model=model).write_page),
     )

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.names import name_key, split_names
 from multiway._data.axes import Axes, is_channel, label_key
+from multiway._data.multiblock import LONE
 from multiway._estimators.pipelines import unwrap
 from multiway._workflow.choices import find_step
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
@@ -30,6 +31,7 @@ def read_like(
     """Read samples of the shape that the model was fitted on, or another that it can take."""
     steps, estimator = unwrap(model)
     first = next((step for step in steps if not isinstance(step, Epocher)), estimator)
+    first = getattr(first, "imputers_", {}).get(LONE, first)
     shape = reading.get("sample_shape") or getattr(first, "sample_shape_", None)
     axes, epocher = getattr(first, "axes_", None), find_step(model, Epocher)
     sfreq = reading.get("sfreq") or rate_of(axes)

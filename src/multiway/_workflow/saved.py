@@ -10,6 +10,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from multiway._base.names import split_names
+from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap
 from multiway._report import describe_model
 from multiway._report.record import Effect, Record, from_plain
@@ -34,7 +35,7 @@ class SavedModel:
     @classmethod
     def open(cls, path: Path, mode_names: Sequence[str] = ()) -> SavedModel:
         model, metadata = load(path), read_metadata(path)
-        if not hasattr(unwrap(model)[1], "coef_"):
+        if not isinstance(unwrap(model)[1], LinearModel):
             raise ValueError(
                 f"{path} holds no fitted estimator; save one, or a pipeline ending in one."
             )

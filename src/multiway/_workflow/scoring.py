@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from multiway._base.types import Shape
 from multiway._base.warnings import warn
+from multiway._data.multiblock import blocks_of
 from multiway._evaluation.baselines import NO_FLAT_MODELS, suits_flat_models
 from multiway._evaluation.compare import compare
 from multiway._evaluation.results import Comparison
+from multiway._stack.estimators import default_of, stack_of
+from multiway._stack.members import entries_of_views
 from multiway._workflow import log, verbosity
 from multiway._workflow.choices import ModelChoice
 from multiway._workflow.study import Run
+
+# The wait for a fold without the stack, in the time that one entry of one sample's view takes.
+_FIXED_WAIT, _WAIT_PER_ENTRY = 2.5e6, 1.5
 
 
 @dataclass(frozen=True)
@@ -29,11 +38,18 @@ class Shuffles:
 
 
 def score(
-    run: Run, choice: ModelChoice, estimator: BaseEstimator, shuffles: Shuffles
+    run: Run,
+    choice: ModelChoice,
+    estimator: BaseEstimator,
+    shape: Sequence[int],
+    shuffles: Shuffles,
 ) -> Comparison | None:
-    """Score and test the model. What cannot be done is a warning, so that the rest is not lost."""
+    """Score and test a model of samples of this shape.
+
+    What cannot be done is a warning, so that the rest is not lost.
+    """
     try:
-        comparison = _beside_baselines(run, choice, estimator)
+        comparison = _beside_baselines(run, choice, estimator, tuple(shape))
     except MemoryError as error:
         warn(f"The model is fitted but has no score, for lack of memory. {error}")
         return None
@@ -59,7 +75,7 @@ def score(
     return replace(comparison, evaluations=comparison.evaluations | {choice.family: tested})
 
 
-def _beside_baselines(run: Run, choice: ModelChoice, estimator: BaseEstimator) -> Comparison:
+def _beside_baselines(run: Run, choice: ModelChoice, estimator: Any, shape: Shape) -> Comparison:
     """Score the estimator and the baselines, which weight the classes as it does."""
     log.info("Scoring on held-out folds, tuning anew within each")
     baselines = ["covariates", "chance"] if run.data.covariates else ["chance"]
@@ -68,7 +84,28 @@ def _beside_baselines(run: Run, choice: ModelChoice, estimator: BaseEstimator) -
     else:
         warn(NO_FLAT_MODELS)
     models = [(choice.family, estimator), *baselines]
-    return compare_on(run, models=models, class_weight=choice.class_weight)
+    left_out = []
+    if choice.family == "stack" and not blocks_of(run.data.X):
+        models.append(("default", default_of(estimator)))
+    elif choice.family == "default" and estimator.loss != "hinge":
+        obstacle = _obstacle_to_stack(run, shape)
+        if obstacle:
+            left_out.append(f"The stack is not scored, since {obstacle}. --model stack fits it.")
+        else:
+            models.append(("stack", stack_of(estimator)))
+    comparison = compare_on(run, models=models, class_weight=choice.class_weight)
+    return replace(comparison, left_out=(*comparison.left_out, *left_out))
+
+
+def _obstacle_to_stack(run: Run, shape: Shape) -> str | None:
+    """Judge the wait by the sizes, and not by a clock, so that a run always has the same rows."""
+    if run.data.description.get("in_place"):
+        return "its views would load X"
+    n_samples, n_entries = len(run.data.y), math.prod(shape)
+    wait = _FIXED_WAIT + _WAIT_PER_ENTRY * n_samples * n_entries
+    if n_samples * (n_entries / 2 + entries_of_views(shape)) > 2 * wait:
+        return "it would more than triple the wait"
+    return None
 
 
 def compare_on(run: Run, **options: Any) -> Comparison:

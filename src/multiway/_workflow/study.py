@@ -98,8 +98,9 @@ def opened(study: Study, outputs: Named) -> Iterator[Run]:
     with noted() as warned, connected(hardware.device, hardware.scheduler) as client:
 
         def prepare(samples: LoadedSamples) -> LoadedSamples:
-            samples = place(samples, client, loaded_for=preprocessing.needs_memory)
-            if not options.frames:
+            loaded_for = "--block" if source.block else preprocessing.needs_memory
+            samples = place(samples, client, loaded_for=loaded_for)
+            if not (options.frames or source.block):
                 samples = _checked_samples(samples, source.x, has_gaps=options.impute)
             return samples
 
@@ -109,7 +110,7 @@ def opened(study: Study, outputs: Named) -> Iterator[Run]:
                 source, shuffle_seed=seed, recentre=options.recentre, for_fit=True, prepare=prepare
             )
         _check_labels(data, folds.scoring)
-        if options.impute and not isinstance(data.X, list):
+        if options.impute and not (source.block or isinstance(data.X, list)):
             warn_of_empty(data.X, data.reading.get("mask"), data.origins)
         # Workers that do not hold a share of X are given whole fits.
         spread = client is not None and not data.description["in_place"]

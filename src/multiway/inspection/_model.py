@@ -11,6 +11,7 @@ from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
+from multiway._stack.estimators import Stack
 from multiway.io._eeg.epocher import Epocher
 from multiway.preprocessing import Mask, TensorImputer, TensorScaler
 from multiway.preprocessing._transformer import TensorTransformer
@@ -19,6 +20,11 @@ from multiway.preprocessing._transformer import TensorTransformer
 def final_estimator(model: object) -> LinearModel:
     """Return the fitted estimator that a model is, or ends in."""
     last = unwrap(model)[1]
+    if isinstance(last, Stack):
+        raise TypeError(
+            "A stack has a tensor for each view. Give one of its estimators_, such as "
+            "model.estimators_['X', 'linear'], and that block of X."
+        )
     if not isinstance(last, LinearModel):
         hint = " Pass its best_estimator_." if hasattr(last, "best_estimator_") else ""
         raise TypeError(

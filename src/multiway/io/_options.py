@@ -26,6 +26,8 @@ class LayoutOptions:
     """The part of a study to read, such as subject=01,02,task=p300."""
     axes: Texts = None
     """Each mode's name, with any labels and unit: emission=EmAx:nm,time=0..2.5:s,channel."""
+    block: Texts = None
+    """NAME=FILE or NAME=FILE:VARIABLE: more measurements of the samples, for --model stack."""
     in_place: bool | None = None
     """Read X from its file in blocks, or load it. By default, in place from 512 MiB."""
 

@@ -34,6 +34,15 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Brief:
+    """Asks for a short search, with no geometry but one of `SCALINGS`."""
+
+    scaling: str
+    rival_saving: float
+    """The share of a constant's loss that another model saves on the same folds."""
+
+
+@dataclass(frozen=True)
 class Exploration:
     """Screens the geometries, and then reweights the best one and the plain one."""
 
@@ -45,6 +54,19 @@ class Exploration:
         tasks = [(*start, index == 0) for index, start in enumerate(self._starts().items())]
         branches = run_tasks(Exploration._branch, self, tasks, n_jobs=n_jobs, portable=False)
         return [self._candidate(*step) for branch in branches for step in branch]
+
+    def brief(self, brief: Brief) -> list[Candidate]:
+        """Return a member in one geometry and, if it is in reach of the rival, its reweighting."""
+        held, fitter = self.held, self.centred.fitter
+        geometry = Geometry.plain(len(self.centred.covariances.shape), brief.scaling)
+        features = self.centred.features(geometry, held.training)
+        flat = fitter.settled(fitter.tune(features, held, Method.LEAST_SQUARES), held)
+        steps = [(Member(geometry), flat)]
+        if 1 - flat.loss / (held.null_loss or 1.0) >= constants.IN_REACH * brief.rival_saving:
+            steps.append(next(self._reweightings(geometry, flat, "sparse_low_rank")))
+        if Method.LEAST_SQUARES not in held.target.methods:
+            steps = [self._by_newton(*step) for step in steps]
+        return [self._candidate(*step) for step in steps]
 
     def hedges(self, blocks: HeldOut, scaling: str) -> list[Candidate]:
         """Return a plain and a smoothed member, whose alphas are tuned on blocks of all groups.

@@ -13,7 +13,7 @@ not copied: the coefficients are mapped instead. A mode longer than 256 is white
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -23,7 +23,7 @@ from multiway._base import memory
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import NoSignalWarning, warn
-from multiway._fitting.blend.candidates import Candidate, Exploration
+from multiway._fitting.blend.candidates import Brief, Candidate, Exploration
 from multiway._fitting.blend.centred import CentredData
 from multiway._fitting.blend.far_samples import without_far_samples
 from multiway._fitting.blend.folds import block_folds, tuning_folds
@@ -41,16 +41,39 @@ from multiway._solvers.priors import constants
 from multiway._solvers.priors.features import stacked_tensors
 
 
-def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
-    """Make every choice of the default model, and fit it."""
-    centred = CentredData(without_far_samples(observed), model)
+@dataclass(frozen=True)
+class Searched:
+    """A fit, and what its folds found."""
+
+    fit: Fit
+    centred: CentredData
+    held: HeldOut
+    z: Floats
+    """The held-out predictions, as in `Target` with a gain of 1."""
+    fold_coefs: Floats
+    """`(folds, outputs, *sample_shape)`, of the samples as `centred.X` has them."""
+
+    @property
+    def loss_share(self) -> float:
+        """The share of a constant's loss that is left on held-out samples."""
+        held = self.held
+        z = np.stack([self.z, np.zeros_like(self.z)])
+        left, null = np.sum(held.judge(held.target.methods[0], z, 1.0)[1] @ held.weights, axis=1)
+        return float(left / (null or 1.0))
+
+
+def search_blend(
+    model: Blend, observed: Observations, tuning: Tuning, brief: Brief | None = None
+) -> Searched:
+    """Make every choice of the default model, and fit it. A `brief` search keeps far samples."""
+    centred = CentredData(observed if brief else without_far_samples(observed), model)
     scorer = Scorer(tuning.scoring, centred.data, tuning.as_estimator)
     folds = tuning_folds(centred.data, tuning.cv)
     held = _held_out(centred, folds.usable)
     with Progress(None, "Folds", show=tuning.verbose) as progress:
         exploration, hedges = Exploration(centred, held, progress), []
-        tuned = exploration.candidates(tuning.n_jobs)
-        if _has_few_groups(centred, held):
+        tuned = exploration.brief(brief) if brief else exploration.candidates(tuning.n_jobs)
+        if not brief and _has_few_groups(centred, held):
             blocks = _held_out(centred, block_folds(centred.data.observed))
             hedges = exploration.hedges(blocks, tuned[0].member.geometry.scaling)
     candidates = [*tuned, *hedges]
@@ -66,9 +89,11 @@ def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
         shares = [constants.HEDGE / len(hedges)] * len(hedges)
         weights = np.r_[(1 - constants.HEDGE) * weights, shares]
     kept = [index for index in np.argsort(-means, kind="stable") if weights[index]]
-    weighted = [(float(weights[k]), candidates[k]) for k in kept]
+    parts = [(weights[k] * candidates[k].member.gain, candidates[k]) for k in kept]
+    coefs = np.sum([float(share) * stacked_tensors(part.coefs) for share, part in parts], axis=0)
+    offsets = np.sum([share * part.offsets for share, part in parts], axis=0)
     # Folds that cannot tune alpha cannot show that a cut costs nothing either.
-    ranks, gain, z = _cut(weighted, centred, held, may_cut=not hedges)
+    ranks, gain, z = _cut(coefs, offsets, centred, held, may_cut=not hedges)
     members = [candidate.member for candidate in candidates]
     rows = [
         replace(members[k], gain=gain * members[k].gain).as_row()
@@ -80,7 +105,8 @@ def search_blend(model: Blend, observed: Observations, tuning: Tuning) -> Fit:
     table = results_table(params, by_fold, scores, folds)
     validated = [fold.validation for fold in held.folds]
     errors = held_out_errors(centred.data, validated, [held.target.units * z])
-    return fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)
+    fit = fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)
+    return Searched(fit, centred, held, gain * z, coefs)
 
 
 def _has_few_groups(centred: CentredData, held: HeldOut) -> bool:
@@ -141,7 +167,8 @@ def _weights(
 
 
 def _cut(
-    members: Sequence[tuple[float, Candidate]],
+    coefs: Floats,
+    offsets: Floats,
     centred: CentredData,
     held: HeldOut,
     *,
@@ -149,9 +176,6 @@ def _cut(
 ) -> tuple[Shape, float, Floats]:
     """Return the smallest ranks that cost nothing, the gain that makes up for the cut, and `z`."""
     target, method = held.target, held.target.methods[0]
-    shares = [(weight * candidate.member.gain, candidate) for weight, candidate in members]
-    coefs = np.sum([share * stacked_tensors(part.coefs) for share, part in shares], axis=0)
-    offsets = np.sum([share * part.offsets for share, part in shares], axis=0)
     cuts = [Truncation(coef, centred.covariances) for coef in coefs]
 
     def judge(by_fold: Sequence[Floats]) -> tuple[float, Floats, Floats]:

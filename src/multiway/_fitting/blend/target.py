@@ -173,7 +173,7 @@ class HeldOut:
         self.target, self.folds, weights = target, folds, whole.weights[0, 0]
         trained = (fold.weights(weights) for fold in folds)
         self.training = [Unpenalised(w[None, None] / w.sum(), whole.columns) for w in trained]
-        rows = np.concatenate([fold.validation for fold in folds])
+        self.rows = rows = np.concatenate([fold.validation for fold in folds])
         self.weights = weights[rows] / weights[rows].sum()
         self._truth = target.of_samples(rows)
         self._clusters = np.unique(clusters[rows], return_inverse=True)[1]

@@ -23,7 +23,7 @@ from multiway._estimators.pipelines import IntervalPipeline, Prefixed, chained
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _DESCRIBED = ("cv", "scoring", "device")
 _PIPELINES = {Pipeline: "pipeline", IntervalPipeline: "pipeline", Prefixed: "masked_estimator"}
-_SESSION_STATE = ("_metadata_request", "_skl_callbacks", "_parent_callback_ctx")
+_SESSION_STATE = ("_metadata_request", "_skl_callbacks", "_parent_callback_ctx", "_linear_run")
 
 
 class UnknownName(ValueError):
@@ -32,8 +32,8 @@ class UnknownName(ValueError):
 
 def public_class(name: str) -> Any:
     """Return the class that a file may call `name`, or None."""
-    for home in ("multiway", "multiway.preprocessing", "multiway.io", "multiway.inspection"):
-        module = importlib.import_module(home)
+    for home in ("", ".preprocessing", ".io", ".inspection", "._stack"):
+        module = importlib.import_module(f"multiway{home}")
         item = getattr(module, name) if name in module.__all__ else None
         if isinstance(item, type) and issubclass(item, BaseEstimator):
             return item

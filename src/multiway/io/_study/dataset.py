@@ -20,6 +20,7 @@ from multiway._data.copies import check_target_is_apart
 from multiway._data.covariates import Columns, find_levels
 from multiway._data.ids import names_people, sample_ids
 from multiway._data.labelled import Labelling, labelled
+from multiway._data.multiblock import blocks_of, split_blocks
 from multiway._data.samples import Samples
 from multiway._estimators.pipelines import prefixed
 from multiway._fitting.grouping.columns import GroupColumn, UnusedColumns
@@ -48,7 +49,7 @@ class Dataset:
     X : ndarray of shape (n_samples, n_0, ...)
         It carries its axes to whatever is fitted to it, and is zero outside the mask. If it is read
         in place, a view that the estimators read in blocks and `np.asarray` loads. A list if the
-        samples differ in shape.
+        samples differ in shape. With `block`, a dict of arrays, in which the first file is "X".
     y : ndarray of shape (n_samples,) or (n_samples, n_targets)
     groups : ndarray of shape (n_samples,), or None
         The column that was named, or else the one that was found.
@@ -78,7 +79,7 @@ class Dataset:
         As in `Mask`, which `attach` gives it to.
     """
 
-    X: Values | Samples | list[Values]
+    X: Values | Samples | list[Values] | dict[str, Values]
     y: Values
     groups: Values | None = None
     within: Values | None = None
@@ -148,6 +149,9 @@ def read_dataset(
         The part of a study to read, such as `"subject=01,02,task=p300"`.
     axes : sequence of str, optional
         For each mode NAME, NAME=VECTOR or NAME=START..STOP, each with an optional :UNIT.
+    block : str, sequence of str or dict, optional
+        Further measurements for a stack: "NAME=FILE", "NAME=FILE:VARIABLE", or files by name. They
+        are paired by id, or else by position, and are NaN for the samples that lack them.
     events, window, segments, channels, filter, resample, reference, baseline, reject : optional
         For recordings, as in `Epocher`.
     bads, projectors : optional
@@ -226,7 +230,9 @@ def read_dataset(
     if unknown:
         raise TypeError(f"read_dataset() got an unexpected keyword argument {min(unknown)!r}")
     source = Source(x=Path(X), labels=None if labels is None else Path(labels), **options)
-    return load_dataset(source, shuffle_seed=seed if shuffle else None, recentre=recentre)
+    data = load_dataset(source, shuffle_seed=seed if shuffle else None, recentre=recentre)
+    samples: Any = data.X
+    return replace(data, X=split_blocks(samples)) if source.block else data
 
 
 def _show_options(function: Any) -> None:
@@ -264,7 +270,7 @@ def load_dataset(
     if samples.is_study:
         columns.check_one_task(source, table, needed)
     present = columns.complete_rows(source, table, needed)
-    n_read, table = len(table), take(table, present)
+    as_read, table = table, take(table, present)
     task, y = columns.read_targets(source, table, targets, named=is_events)
     groups = columns.read_groups(source, table, targets)
     covariates = columns.read_covariates(source, table, targets)
@@ -279,7 +285,7 @@ def load_dataset(
     if shuffle_seed is not None:
         rows = np.random.default_rng(shuffle_seed).permutation(rows)
         how.append(f"The samples are shuffled with seed {shuffle_seed}.")
-    if not np.array_equal(present[rows], np.arange(n_read)):
+    if not np.array_equal(present[rows], np.arange(len(as_read))):
         X = [X[row] for row in present[rows]] if samples.shape is None else X[present[rows]]
         y, groups = y[rows], None if groups is None else groups[rows]
         covariates = {name: column[rows] for name, column in covariates.items()}
@@ -331,8 +337,18 @@ def load_dataset(
         "missing": split_names(source.missing),
         "not_missing": split_names(source.not_missing),
     }
+    X = carrying(replace(samples, X=X, metadata=others), table, recentre)
+    if source.block:
+        joined, sentences = source.joined(samples, as_read)
+        X = labelled(joined[present[rows]], Labelling(None, others, blocks=blocks_of(joined)))
+        how += sentences
+        for name, block in list(split_blocks(X).items())[1:]:
+            filled = np.nan_to_num(np.asarray(block))
+            check_target_is_apart(
+                Path(name), filled, getattr(block, "axes", None), y, titles, refuse_copy=for_fit
+            )
     return Dataset(
-        X=carrying(replace(samples, X=X, metadata=others), table, recentre),
+        X=X,
         y=y,
         groups=None if named is None else named.labels,
         columns=others,
@@ -392,7 +408,8 @@ def _origins(
 def carrying(samples: LoadedSamples, table: Table | None, recentre: str | None) -> Any:
     """Return X with its axes, its metadata, and the column that tells which share a centre."""
     centres = {recentre: columns.read_centres(table, recentre)} if recentre and table else {}
-    labelling, X = Labelling(samples.axes, {**samples.metadata, **centres}), samples.X
+    X, sfreq = samples.X, None if rate_of(samples.axes) else samples.sfreq
+    labelling = Labelling(samples.axes, {**samples.metadata, **centres}, sfreq=sfreq)
     if samples.shape is None:
         return X
     return X.labelled(labelling) if isinstance(X, Samples) else labelled(X, labelling)

@@ -11,11 +11,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from multiway._base.names import Names, first_few, split_names
+from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes
 from multiway._data.covariates import Columns
 from multiway._data.ids import Pairing, Side, holds_ids, names_ids, names_people, pair_by_id, spelt
+from multiway._data.labelled import Block
 from multiway._fitting.grouping.decision import says_none
 from multiway.io._arrays.choosing import Hints
 from multiway.io._arrays.folders import find_entries
@@ -25,6 +29,7 @@ from multiway.io._formats.files import is_folder, suffix, without_suffix
 from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
+from multiway.io._study.blocks import block_files, with_blocks
 from multiway.io._study.members import is_pattern
 from multiway.io._tables.reading import holds_vectors, read_labels
 from multiway.io._tables.table import (
@@ -66,7 +71,32 @@ class Source(Options):
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.x, self.labels, self.mask) if isinstance(path, Path)]
+        blocks = [file.path for file in block_files(self.block).values()]
+        return [
+            path for path in (self.x, self.labels, self.mask, *blocks) if isinstance(path, Path)
+        ]
+
+    def joined(
+        self,
+        samples: LoadedSamples,
+        table: Table | None,
+        fitted: Mapping[str, Block] | None = None,
+    ) -> tuple[Values, list[str]]:
+        """Return all the samples that were read with their further blocks, and say how."""
+        if samples.epocher is not None or samples.mask is not None:
+            raise ValueError(
+                "--block needs X as an array, with no mask and no recordings to cut. Save what "
+                "multiway.io.read_dataset gives of them, and fit that."
+            )
+        columns = dict(samples.ids) | ({} if table is None else all_cells(table))
+        if table is not None and self.id_columns(table):
+            columns = {"id": cells(table, self.id_columns(table)[0])}
+        elif samples.names is not None:
+            columns["file"] = np.array([without_suffix(Path(name).name) for name in samples.names])
+        known = Side(str(self.x), columns)
+        return with_blocks(
+            samples, known, self.block, by_position=says_none(self.id), fitted=fitted or {}
+        )
 
     @property
     def is_folder(self) -> bool:

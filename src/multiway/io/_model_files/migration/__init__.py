@@ -1,6 +1,6 @@
 """Bringing the contents of an older model file up to date, so that no other code knows its age.
 
-Each module here is one step, which sees formats 1 and 2 and leaves alone what needs no change.
+Each step leaves alone what needs no change.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from multiway.io._model_files.archive import Archive
 from multiway.io._model_files.migration import blends, reading, record
 from multiway.io._model_files.values import Decoder
 
-# Later versions have only added to what a file may hold.
+# Later versions have only added to what a model may hold.
 _LAST_TO_UPGRADE = 2
 
 
@@ -29,7 +29,9 @@ def current_model(archive: Archive) -> Any:
 def current_metadata(archive: Archive) -> dict[str, Any]:
     metadata = dict(_section(archive, "metadata"))
     if archive.header["version"] <= _LAST_TO_UPGRADE and is_of_fit(metadata):
-        return record.upgraded(reading.upgraded(metadata))
+        metadata = record.upgraded(reading.upgraded(metadata))
+    if archive.header["version"] < 6 and is_of_fit(metadata):
+        metadata = record.with_paired_tests(metadata)
     return metadata
 
 

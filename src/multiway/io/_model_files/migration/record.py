@@ -1,4 +1,4 @@
-"""How formats 1 and 2 recorded the run of `multiway fit`."""
+"""How earlier formats recorded the run of `multiway fit`."""
 
 from __future__ import annotations
 
@@ -40,3 +40,15 @@ def _score(saved: dict[str, Any], name: str) -> dict[str, Any]:
         "models": [row | {"model": key} for key, row in rows.items()],
         "notes": [_FOLD_ORDER, *(note.replace(saved["model"], name) for note in saved["notes"])],
     }
+
+
+def with_paired_tests(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Add the model's tests against the others. Up to format 5, each was only against the best."""
+    score = metadata["run"].get("score")
+    if not (score and score["models"]):
+        return metadata
+    p_values = {row["model"]: row["p_value"] for row in score["models"]}
+    best = next(iter(p_values))
+    own = p_values.pop(score["model"])
+    against = p_values if best == score["model"] else {best: own}
+    return metadata | {"run": metadata["run"] | {"score": score | {"against": against}}}
