@@ -32,7 +32,7 @@ lint: $(HAS)-lint
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports --no-cache
 
-benchmark: $(HAS)-benchmarks
+benchmark: $(HAS)-benchmarks build/aeon
 	$(BIN)/python -m benchmarks.threads
 	$(BIN)/python -m benchmarks.threads --busy
 	$(BIN)/python -m benchmarks.path
@@ -54,7 +54,13 @@ benchmark: $(HAS)-benchmarks
 	$(BIN)/python -m benchmarks.outliers
 	$(BIN)/python -m benchmarks.epochs
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.stack
 	$(BIN)/python -m benchmarks.ablation
+
+# aeon, a peer, needs an older NumPy than the rest.
+build/aeon:
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet 'aeon>=1.6'
 
 gpu: $(HAS)-test $(HAS)-gpu
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "PyTorch finds no CUDA GPU"'

@@ -14,7 +14,7 @@ from benchmarks.harness import header, on_both_thread_settings, parser, row
 TASKS, MODELS = FIELDS | DESIGN | UNSEEN, OURS | PEERS | NONLINEAR_PEERS
 SETS = {"fields": FIELDS, "the 24 tasks": DESIGN | UNSEEN, "the 8 unseen ones": UNSEEN}
 # Their log-losses and times are listed.
-DETAILED = ("default", "flat")
+DETAILED = ("default", "stack", "flat")
 
 
 def outcome(task, name, label, folder):
@@ -61,9 +61,25 @@ def summarise(title, scores, seconds):
             f"{np.median(gains):+.1f}, worst {gains.min():+.1f}; level with or above the best "
             f"peer on {np.sum(np.array(best) <= 1e-9)} of {len(scores)}"
         )
+    if all({"default", "stack"} <= own.keys() for own in scores):
+        summarise_stack(title, scores, seconds)
     if all({"default", "flat"} <= times.keys() for times in seconds):
         ratios = [times["flat"] / times["default"] for times in seconds]
         print(f"{title}: {gmean(ratios):.1f} times as fast as flat, least {min(ratios):.1f}")
+
+
+def summarise_stack(title, scores, seconds):
+    gains = np.array([own["stack"] - own["default"] for own in scores])
+    ratios = [times["stack"] / times["default"] for times in seconds]
+    print(
+        f"{title}, stack: over default, mean {gains.mean():+.1f}, worst {gains.min():+.1f}; "
+        f"{gmean(ratios):.1f} times its time, at most {max(ratios):.1f}"
+    )
+    for label in ("default", "stack"):
+        leads = [
+            max(own.get(peer, -np.inf) for peer in NONLINEAR_PEERS) - own[label] for own in scores
+        ]
+        print(f"{title}, {label}: over 2 behind a nonlinear peer on {np.sum(np.array(leads) > 2)}")
 
 
 def main():
@@ -77,7 +93,11 @@ def main():
     scores, seconds = {}, {}
     for name in options.problems:
         task = TASKS[name]()
-        found = {label: outcome(task, name, label, options.folder) for label in options.models}
+        # These are slow on the larger tasks.
+        labels = [
+            label for label in options.models if name in FIELDS or label not in NONLINEAR_PEERS
+        ]
+        found = {label: outcome(task, name, label, options.folder) for label in labels}
         found = {label: each for label, each in found.items() if each is not None}
         own = {label: points(task, each.predicted) for label, each in found.items()}
         scores[name] = {label: each.mean() for label, each in own.items()}

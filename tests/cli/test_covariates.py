@@ -25,7 +25,7 @@ def test_from_fit_to_predict(run, write_table, write_again):
     assert record["data"]["covariates"] == {"age": None, "site": ["1", "2", "3"]}
     effects = [term["effect"] for term in record["model"]["covariates"]]
     assert effects == pytest.approx([0.1, 2, 0], abs=0.01)
-    assert [row["model"] for row in record["score"]["models"]][2:] == ["covariates", "chance"]
+    assert [row["model"] for row in record["score"]["models"]][3:] == ["covariates", "chance"]
     assert "site, 2 against 1" in run("inspect m.npz")
     write_again(X)
     assert run.json("predict m.npz again.npy people.csv")["score"]["value"] > 0.999

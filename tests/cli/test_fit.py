@@ -28,7 +28,8 @@ def test_fit_states_its_reading_and_scores_as_compare_does(run, study):
     assert not {"alpha", "norm", "objective", "dual_gap", "relative_gap"} & set(record["model"])
     expected = multiway.compare(X, side, groups=visits, models={"own": model}, cv=2, verbose=0)
     assert record["score"]["value"] == expected.evaluation().score > 0.9
-    assert {row["model"] for row in record["score"]["models"]} == {"default", "flat", "chance"}
+    rows = {row["model"] for row in record["score"]["models"]}
+    assert rows == {"default", "stack", "flat", "chance"}
     np.testing.assert_allclose(load("model.npz").coef_, model.coef_, atol=1e-8)
 
 

@@ -37,7 +37,7 @@ def test_the_whole_table(capsys):
     assert "Comparing" in capsys.readouterr().err
     named = "scaled_latent latent scaled_overlapped overlapped mode_0 mode_1 mode_2 mode_wise"
     others = "default cp tucker flat pca lda svm averaged chance"
-    assert set(result.models) == {*named.split(), *others.split()}
+    assert set(result.models) == {"stack", *named.split(), *others.split()}
     frame = result.to_frame()
     assert frame["score"].is_monotonic_decreasing
     assert frame.loc[result.best, "tied"]

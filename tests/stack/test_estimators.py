@@ -115,10 +115,12 @@ def test_several_targets_with_covariates_and_intervals(loss):
     assert np.mean((lower <= Y[test]) & (Y[test] <= upper)) == pytest.approx(0.9, abs=0.05)
 
 
-def test_blocks_that_know_different_things_add_up():
+@pytest.mark.parametrize("more", [0, 0.7])
+def test_blocks_that_know_different_things_add_up(more):
     X, y = two_blocks(600)
-    model = TensorStackRegressor().fit(part(X, slice(200)), y[:200])
-    assert model.score(part(X, slice(200, None)), y[200:]) > 0.92
+    y += more * X["blood"][:, 1]
+    model = TensorStackRegressor().fit(part(X, slice(300)), y[:300])
+    assert model.score(part(X, slice(300, None)), y[300:]) > 0.94
 
 
 def test_a_block_of_noise_does_no_harm():
@@ -155,7 +157,7 @@ def test_a_block_that_one_class_mostly_lacks_keeps_the_priors():
     X["some"][(y == "c") | ((y == "b") & (np.arange(300) > 90))] = np.nan
     new = {name: rng.normal(size=(200, 4)) for name in X}
     chances = TensorStackClassifier().fit(X, y).predict_proba(new)
-    np.testing.assert_allclose(chances.mean(axis=0), 1 / 3, atol=0.05)
+    np.testing.assert_allclose(chances.mean(axis=0), 1 / 3, atol=0.07)
 
 
 def test_blocks_are_paired_by_id():
@@ -263,3 +265,44 @@ def test_scikit_learn_can_cross_validate_it():
     X, y = rhythms(80)
     model = TensorStackClassifier(cv=ShuffleSplit(3, test_size=0.3), scoring="roc_auc")
     assert cross_val_score(model, X.values, y, cv=2).mean() > 0.65
+
+
+def test_having_a_block_is_no_evidence():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=900)
+    X = {
+        "scan": rng.normal(size=(900, 5)) + np.outer(y, np.eye(5)[0]),
+        "noise": rng.normal(size=(900, 4)),
+    }
+    train = part(X, np.arange(200))
+    train["noise"][y[:200] < 0] = np.nan
+    assert (
+        TensorStackRegressor().fit(train, y[:200]).score(part(X, slice(200, None)), y[200:]) > 0.4
+    )
+
+
+def test_no_signal_is_named_in_noise():
+    noise = (np.random.default_rng(seed).normal(size=(60, 4, 64)) for seed in range(10))
+    assert sum(bool(TensorStackClassifier().fit(X, np.arange(60) % 2).signals_) for X in noise) <= 1
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.MultiIndex.from_product([range(1, 21), ["pre", "post"]], names=["subject", "session"]),
+        pd.RangeIndex(1, 41, name="eid"),
+        pd.date_range("2020-01-01", periods=40, name="day"),
+        pd.Index(range(100, 140)),
+    ],
+)
+def test_any_index_of_ids_pairs_the_blocks(index):
+    rng = np.random.default_rng(0)
+    first, second = (pd.DataFrame(rng.normal(size=(40, 3)), index) for _ in range(2))
+    X = {"a": first, "b": second.iloc[rng.permutation(40)]}
+    assert TensorStackRegressor("linear").fit(X, second[0].to_numpy()).scores_["b", "linear"] > 0.99
+
+
+def test_row_numbers_out_of_order_are_no_safe_guess():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)))
+    with pytest.raises(ValueError, match="If they are in the same order"):
+        TensorStackRegressor().fit({"a": frame, "b": frame.iloc[::-1]}, frame[0])

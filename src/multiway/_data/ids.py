@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ def names_ids(title: str) -> bool:
 
 def holds_ids(title: str, cells: Values) -> bool:
     """Tell by its title that a column holds ids. Without one, it may only number the rows."""
-    return names_ids(title) and not (_is_untitled(title) and counts_rows(spelt(cells)))
+    return names_ids(title) and not (_is_untitled(title) and _counts_rows(spelt(cells)))
 
 
 def _is_untitled(title: str) -> bool:
@@ -64,7 +64,7 @@ def spelt(ids: Iterable[Any]) -> list[str]:
 
 def beginnings(name: str) -> list[str]:
     """Return sub-01, sub-01_run-2 and so on, any of which a table may give for a file."""
-    return list(accumulate(name.split("_"), "{}_{}".format))
+    return list(itertools.accumulate(name.split("_"), "{}_{}".format))
 
 
 def find_ids(
@@ -166,6 +166,56 @@ def pair_by_id(
     return Pairing(np.array([rows_by_id[each][0] for each in ours]), tuple(titles))
 
 
+def rows_in_block(samples: Side, block: Side, remedy: str) -> Pairing | None:
+    """Find each sample's row in a block of measurements, or -1. None pairs them by position.
+
+    Unlike a table, a block may lack samples. All the columns that both have must agree, so a block
+    with only subjects serves each of their sessions, and one with sessions only those.
+    """
+    pairs = itertools.product(samples.columns.items(), block.columns.items())
+    links = [_Link.of(*ours, *theirs) for ours, theirs in pairs if _may_pair(ours[0], *theirs)]
+    links = [link for link in links if link.shared and not link.only_counts_rows]
+    links.sort(key=lambda link: (link.is_namesake, link.has_one_title, *_merit(link)), reverse=True)
+    if not links:
+        _refuse_unpaired_ids(samples, block, remedy)
+        return None
+    links = links[:1] + [link for link in links[1:] if link.is_namesake and names_ids(link.title)]
+    titles = tuple(link.title for link in links)
+    ours = list(zip(*(link.ids for link in links), strict=True))
+    theirs = list(zip(*(link.cells for link in links), strict=True))
+    if ours == theirs:
+        return Pairing(np.arange(len(ours)), titles)
+    rows = {key: row for row, key in enumerate(theirs)}
+    repeated = ("/".join(key) for row, key in enumerate(theirs) if rows[key] != row)
+    if len(rows) < len(theirs):
+        raise ValueError(
+            f"{block.name} has several rows for {first_few(dict.fromkeys(repeated))}. Give it and "
+            f"{samples.name} a column that tells those apart, such as session."
+        )
+    return Pairing(np.array([rows.get(key, -1) for key in ours]), titles)
+
+
+def _may_pair(title: str, column: str, cells: Values) -> bool:
+    if name_key(title) == name_key(column):
+        return names_ids(title) or _are_distinct(spelt(cells))
+    return names_ids(title) and _may_be_ids(column, cells)
+
+
+def _refuse_unpaired_ids(samples: Side, block: Side, remedy: str) -> None:
+    """Position is no safe guess if both sides have ids, or if the block's are out of order."""
+    ours, theirs = (
+        [spelt(cells) for title, cells in side.columns.items() if holds_ids(title, cells)]
+        for side in (samples, block)
+    )
+    for ids in theirs:
+        numbers = [list(map(int, _NUMBER.findall(each))) for each in ids]
+        if ours or not (ids == sorted(ids) or (any(numbers) and numbers == sorted(numbers))):
+            raise ValueError(
+                f"{block.name} has ids such as {ids[0]}, and {samples.name} has none of them. Give "
+                f"both the same ids, under one name. If they are in the same order, {remedy}."
+            )
+
+
 @dataclass(frozen=True)
 class _Link:
     """A column of the samples and one of the table, which may hold the same ids."""
@@ -206,17 +256,27 @@ class _Link:
         return are_people or (len(titles) == 1 and not _is_untitled(self.title))
 
     @property
+    def is_namesake(self) -> bool:
+        return name_key(self.title) == name_key(self.column)
+
+    @property
+    def only_counts_rows(self) -> bool:
+        """Whether a side has no title and numbers its rows, which would fit any other numbers."""
+        sides = (self.title, self.ids), (self.column, self.cells)
+        return any(_is_untitled(title) and _counts_rows(ids) for title, ids in sides)
+
+    @property
     def is_counted(self) -> bool:
         """Whether a side may only number its rows, as pandas and R do unasked."""
         if self.has_one_title:
             return False
-        return counts_rows(self.ids) or (_is_untitled(self.column) and counts_rows(self.cells))
+        return _counts_rows(self.ids) or (_is_untitled(self.column) and _counts_rows(self.cells))
 
     def is_sure(self) -> bool:
         """Tell whether the two must agree, or agree so well that they can be nothing else."""
         is_titled = names_ids(self.title) and names_ids(self.column)
         if self.has_one_title and names_people(self.title):
-            return self.shared > 0 or not (counts_rows(self.ids) or counts_rows(self.cells))
+            return self.shared > 0 or not (_counts_rows(self.ids) or _counts_rows(self.cells))
         if self.are_words:
             titles = self.title, self.column
             has_no_other_title = self.has_one_title or any(map(_is_untitled, titles))
@@ -291,5 +351,5 @@ def _are_words(ids: Sequence[str]) -> bool:
     return not all(re.fullmatch(r"[-+\d.:eT ]*|.*\d days.*", each) for each in ids)
 
 
-def counts_rows(ids: Sequence[str]) -> bool:
+def _counts_rows(ids: Sequence[str]) -> bool:
     return any(ids == list(map(str, range(start, start + len(ids)))) for start in (0, 1))

@@ -13,14 +13,27 @@ from typing import Any
 import numpy as np
 
 from multiway._algebra.arrays import to_numpy
-from multiway._base.names import first_few
 from multiway._base.types import Indices, Values
+from multiway._base.warnings import warn
 from multiway._data.columns import to_host
-from multiway._data.ids import INDEX, counts_rows, find_ids, sample_ids, spelt
-from multiway._data.labelled import Block, Labelling, labelled, split_labels
+from multiway._data.ids import Side, rows_in_block, spelt
+from multiway._data.labelled import (
+    Block,
+    Labelling,
+    is_from,
+    labelled,
+    sample_columns,
+    split_labels,
+)
 
 LONE = "X"
 """The name of the block that an ordinary X is."""
+_BY_POSITION = "give arrays, as from to_numpy()"
+
+
+def is_dict_of_blocks(X: object) -> bool:
+    # One of SciPy's sparse arrays is a dict too.
+    return isinstance(X, dict) and not hasattr(X, "shape")
 
 
 def join_blocks(blocks: Mapping[Any, Any]) -> Values:
@@ -31,48 +44,47 @@ def join_blocks(blocks: Mapping[Any, Any]) -> Values:
     if not blocks or not all(isinstance(name, str) and name for name in blocks):
         raise ValueError(f"X as a dict needs blocks with names as text; got {list(blocks)}.")
     parts = {name: _read(name, block) for name, block in blocks.items()}
-    ids = {name: _ids(labelling.metadata) for name, (_, labelling) in parts.items()}
+    ids = {name: _ids(blocks[name], labelling) for name, (_, labelling) in parts.items()}
     lead = max(parts, key=lambda name: (bool(ids[name]), len(parts[name][0])))
-    count, (title, samples) = len(parts[lead][0]), ids[lead] or (INDEX, [])
-    rows = {}
+    count, columns, rows = len(parts[lead][0]), dict(ids[lead]), {}
     for name, (values, _) in parts.items():
-        block_ids = ids[name]
-        if block_ids:
-            rows[name] = rows_by_id(samples, block_ids[1], f"The block {name!r}")
-            extra = np.setdiff1d(np.arange(len(values)), rows[name])
-            rows[name] = np.r_[rows[name], extra]
-            samples = [*samples, *(block_ids[1][row] for row in extra)]
-        elif len(values) == count:
-            rows[name] = np.arange(count)
-        else:
+        sides = Side(f"the block {lead!r}", columns), Side(f"The block {name!r}", ids[name])
+        pairing = None if name == lead or not ids[name] else rows_in_block(*sides, _BY_POSITION)
+        if pairing is None and len(values) != count:
             raise ValueError(
                 f"The block {name!r} has {len(values)} samples, but {lead!r} has {count}. Give "
                 "each block ids, in an index or a coordinate, or NaN for the samples that lack it."
             )
-    metadata: dict[str, Values] = {title: np.array(samples)} if len(samples) > count else {}
+        rows[name] = np.arange(count) if pairing is None else pairing.rows
+        extra = np.setdiff1d(np.arange(len(values)), rows[name])
+        if pairing is not None and len(extra):
+            rows[name], theirs = np.r_[rows[name], extra], ids[name]
+            # Ids that go by different titles are the block's first column.
+            added = {
+                title: theirs.get(title, next(iter(theirs.values()))) for title in pairing.titles
+            }
+            columns = {
+                title: np.array([*spelt(columns[title]), *spelt(cells[extra])])
+                for title, cells in added.items()
+            }
+    total = max(map(len, rows.values()))
+    _warn_of_order(rows, lead, is_extended=total > count)
+    metadata: dict[str, Values] = columns if total > count else {}
     for name, (_, labelling) in parts.items():
-        if len(rows[name]) >= len(samples) and rows[name].min() >= 0:
+        if len(rows[name]) == total and rows[name].min() >= 0:
             metadata = {**labelling.take(rows[name]).metadata, **metadata}
     return side_by_side(parts, rows, metadata)
 
 
-def rows_by_id(samples: list[str], ids: list[str], whose: str) -> Indices:
-    """Return each sample's row in a block with these ids, or -1. Samples may share a row."""
-    if samples == ids:
-        return np.arange(len(ids))
-    places = find_ids(samples, [[each] for each in ids])
-    repeated = [sample for sample, rows in zip(samples, places, strict=True) if len(rows) > 1]
-    if repeated:
-        raise ValueError(
-            f"{whose} has several rows for {first_few(dict.fromkeys(repeated))}. Give each sample "
-            "an id of its own, or all the blocks the same order."
+def _warn_of_order(rows: Mapping[str, Indices], lead: str, *, is_extended: bool) -> None:
+    """Say in which order the samples are, unless it is that of the first block."""
+    name, first = next(iter(rows.items()))
+    if is_extended or np.any(np.diff(first[first >= 0]) < 0):
+        rest = ", and then those that it lacks" if is_extended else f", and not of {name!r}"
+        warn(
+            f"The samples are in the order of the block {lead!r}{rest}. So are the predictions, "
+            "and so must be any column without ids. To set the order, put first a block with all."
         )
-    if not any(places):
-        raise ValueError(
-            f"{whose} has ids such as {ids[0]}, and none of those of the other samples, such as "
-            f"{samples[0]}. Give all the blocks the same ids."
-        )
-    return np.array([rows[0] if rows else -1 for rows in places])
 
 
 def side_by_side(
@@ -134,11 +146,6 @@ def _read(name: str, block: Any) -> tuple[Values, Labelling]:
     return array, labelling
 
 
-def _ids(columns: Mapping[str, Values]) -> tuple[str, list[str]] | None:
-    """Return the title and the ids. A data frame's index counts even if it has only numbers."""
-    ids = sample_ids(columns)
-    for title, cells in columns.items():
-        is_index = ids is None and title == INDEX and not counts_rows(spelt(cells))
-        if is_index or (ids is not None and spelt(cells) == ids.tolist()):
-            return title, spelt(cells)
-    return None
+def _ids(block: object, labelling: Labelling) -> Mapping[str, Values]:
+    """Return the columns that may hold ids. A data frame has an index even if it only counts."""
+    return sample_columns(block) if is_from(block, "pandas") else labelling.metadata

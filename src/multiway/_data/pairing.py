@@ -11,7 +11,7 @@ import numpy as np
 
 from multiway._data.ids import Side, pair_by_id
 from multiway._data.labelled import is_from, sample_columns
-from multiway._data.multiblock import join_blocks
+from multiway._data.multiblock import is_dict_of_blocks, join_blocks
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -24,12 +24,12 @@ def pairs_by_id(function: Callable[_Parameters, _Result]) -> Callable[_Parameter
 
     @wraps(function)
     def paired(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        has_dict = any(isinstance(each, Mapping) for each in (*arguments, keywords.get("X")))
+        has_dict = any(map(is_dict_of_blocks, (*arguments, keywords.get("X"))))
         if not (has_dict or any(map(_may_have_ids, (*arguments, *keywords.values())))):
             return function(*arguments, **keywords)
         call = signature.bind(*arguments, **keywords)
         given = call.arguments
-        if isinstance(given.get("X"), Mapping) and not is_from(given["X"], "xarray"):
+        if is_dict_of_blocks(given.get("X")):
             given["X"] = _joined(given)
         sides = (Side(name, sample_columns(given.get(name))) for name in ("X", *_COLUMNS))
         samples = next((side for side in sides if side.columns), None)

@@ -20,6 +20,7 @@ from multiway._data.columns import to_host
 from multiway._data.device import DeviceSamples, lacks_float64
 from multiway._data.labelled import labelled, split_labels
 from multiway._data.local import ArraySamples, LocalSamples, MappedSamples
+from multiway._data.multiblock import is_dict_of_blocks
 from multiway._data.samples import Samples, unmasked
 
 
@@ -34,7 +35,7 @@ def wrap(X: object, *, estimator: object = None, finite: bool = True) -> Samples
     getting a result that is not finite. X in memory is checked now, if it must be `finite`.
     """
     X, labelling = split_labels(X)
-    if estimator is not None and (labelling.blocks or isinstance(X, dict)):
+    if estimator is not None and (labelling.blocks or is_dict_of_blocks(X)):
         raise ValueError(
             f"X is a dict of blocks, which {type(estimator).__name__} cannot take. Use "
             "TensorStackClassifier or TensorStackRegressor, with no steps before it."

@@ -34,7 +34,7 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Predicted, Trial
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.task import Task, stray_classes
-from multiway._stack.estimators import Stack, predictors
+from multiway._stack.estimators import LINEAR_RUNS, Stack, predictors
 from multiway._stack.members import LINEAR
 
 
@@ -137,7 +137,7 @@ class FoldScorer:
                 views[key] = own.validation, self._scored(whole, own, uses)
         _, trial = views.pop(None)
         if (LONE, LINEAR) in views:
-            (rows, linear), (seconds, caught) = views[LONE, LINEAR], stack._linear_run
+            (rows, linear), (seconds, caught) = views[LONE, LINEAR], LINEAR_RUNS[stack]
             ranks = fitted_ranks(stack.estimators_[LONE, LINEAR])
             views[LONE, LINEAR] = (
                 rows,

@@ -222,6 +222,11 @@ class Methods:
                 f"{findings[0].n_permutations} shuffles. Step-down maxima controlled the "
                 f"family-wise error{families}{self._cite('Westfall and Young 1993')}."
             )
+            if isinstance(model, StackSummary):
+                yield (
+                    f"These tests were of {model.name_of(model.shown)}, and p was multiplied by "
+                    "the number of views from which it was picked."
+                )
         if model and model.has_effect_intervals:
             yield (
                 "The covariates' effects are from a regression of the outcome on them and on the "
@@ -251,8 +256,8 @@ def _stack(model: StackSummary) -> Iterator[str]:
     yield from (f"The {view} view was {_VIEWS[view]}." for view in views)
     if model.has_blocks:
         yield (
-            "Missing values within a block were imputed from a covariance along each mode, and a "
-            "sample that lacked a block was predicted from the others."
+            "The stack imputes any missing values within a block from a covariance along each "
+            "mode, and predicts a sample that lacks a block from the others."
         )
     weights = listed(f"{view.weight:.2f} for {model.name_of(view)}" for view in model.views)
     yield f"On all the samples, the weights were {weights}."

@@ -15,7 +15,7 @@ from cattrs import Converter
 
 from multiway._base.types import Values
 from multiway._base.version import __version__
-from multiway._evaluation.formatting import score_name
+from multiway._evaluation.formatting import LEVEL, score_name
 from multiway._evaluation.measures import Measure
 from multiway._evaluation.results import ModelScore
 
@@ -168,6 +168,13 @@ class Score:
     @property
     def name(self) -> str:
         return score_name(self.metric, self.measures)
+
+    @property
+    def beats_chance(self) -> bool:
+        """By the permutations if there are any, and otherwise by the interval."""
+        if self.p_value is not None and (self.smallest_p or 0) <= LEVEL:
+            return self.p_value <= LEVEL
+        return self.interval is not None and self.interval[0] > self.chance
 
     def row(self, model: str) -> ModelScore | None:
         return next((row for row in self.models if row.model == model), None)

@@ -150,9 +150,13 @@ def view_grid(model: StackSummary, score: Score | None) -> Grid:
     return [list(itertools.compress(row, columns)) for row in grid]
 
 
-def view_caption(model: StackSummary) -> str:
+def view_caption(model: StackSummary, score: Score | None) -> str:
+    """Say where the signal is, unless the held-out score leaves it open whether there is one."""
+    is_shown = score is None or score.beats_chance
     sentences = [
-        f"By {model.name_of(view)}, the signal is in {view.signal}." for view in model.telling
+        f"By {model.name_of(view)}, the signal is in {view.signal}."
+        for view in model.telling
+        if is_shown
     ]
     if any(view.view == KERNEL for view in model.views):
         sentences.append(

@@ -28,7 +28,7 @@ def record_text(record: Record) -> str:
     sections = {} if record.score is None else _score_sections(record, record.score)
     if isinstance(model, StackSummary):
         views = _grid(summary.view_grid(model, record.score))
-        sections["Views"] = [*views, *_wrapped(summary.view_caption(model))]
+        sections["Views"] = [*views, *_wrapped(summary.view_caption(model, record.score))]
     if record.significance:
         facts = []
         for name, count, which in summary.significance_grid(record.significance)[1:]:

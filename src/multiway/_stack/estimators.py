@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.metrics import get_scorer
@@ -15,6 +16,7 @@ from multiway._base.names import first_few, listed
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import recorded, warn
+from multiway._data.axes import Axes
 from multiway._data.multiblock import LONE, blocks_of, split_blocks
 from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
@@ -38,10 +40,10 @@ from multiway._stack.fitting import (
     Key,
     Weighing,
     block_numbers,
-    class_shares,
+    evidence_of,
     fit_blocks,
+    null_fit,
     presence,
-    with_all_classes,
     with_stand_ins,
 )
 from multiway._stack.kernel import Similarities
@@ -51,7 +53,9 @@ from multiway.preprocessing import TensorImputer
 
 ALL_VIEWS = "all"
 """In place of a view: all those of a block together."""
-_MOST_TOLD, _NEAR = 3, 1 / 3
+LINEAR_RUNS: WeakKeyDictionary[Stack, tuple[float, Sequence[Warning]]] = WeakKeyDictionary()
+"""The seconds and the warnings of each stack's linear view, which are no part of the model."""
+_MOST_TOLD, _NEAR = 3, 0.75
 
 
 class Opinions(NamedTuple):
@@ -59,7 +63,7 @@ class Opinions(NamedTuple):
 
     keys: list[Key]
     null: Floats
-    z: Floats
+    evidence: Floats
     present: Values
 
 
@@ -86,12 +90,10 @@ class Stack(_StackParameters):
     signals_: dict[Key, str]
     left_out_: dict[Key, str]
     imputers_: dict[str, TensorImputer]
-    class_shares_: dict[str | None, Floats | None]
+    savings_: dict[Key, float]
     gains_: Floats
-    null_: LinearModel
+    nulls_: dict[str | None, LinearModel]
     block_errors_: dict[str, dict[str, Any]]
-    _linear_run: tuple[float, Sequence[Warning]]
-    """The seconds and the warnings of the first linear view's fit. A model file lacks them."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "description_")
@@ -121,9 +123,15 @@ class Stack(_StackParameters):
             record_peaks(self, observed.X)
             self.sample_shape_ = observed.X.shape[1:]
         weighing, members = Weighing(fitted), fitted.members
-        self.null_ = self._head(weighing.null_fit(), wrap(np.zeros((1, 1))))
-        for name in ("classes_", "target_shape_", "covariate_levels_", "covariate_names_"):
-            vars(self).update({name: vars(self.null_)[name]} if hasattr(self.null_, name) else {})
+        samples = {None: fitted.centred} | {
+            block: member.searched.centred for (block, _), member in members.items()
+        }
+        self.nulls_ = {
+            block: self._head(null_fit(centred.data), None) for block, centred in samples.items()
+        }
+        null = vars(self.nulls_[None])
+        shared = ("classes_", "target_shape_", "covariate_levels_", "covariate_names_")
+        vars(self).update({name: null[name] for name in shared if name in null})
         self._keep_members(fitted)
         self.weights_ = dict(zip(members, weighing.weights.tolist(), strict=True))
         self.gains_ = weighing.gains
@@ -133,29 +141,28 @@ class Stack(_StackParameters):
         self.description_ = self._description()
 
     def _keep_members(self, fitted: FittedBlocks) -> None:
-        members, classes = fitted.members, fitted.centred.data.classes
+        members = fitted.members
         self.imputers_, self.left_out_ = fitted.imputers, fitted.left_out
         self.estimators_ = {key: self._estimator(key, member) for key, member in members.items()}
         self.scores_ = {key: self._score(member) for key, member in members.items()}
         self.signals_ = {key: member.signal for key, member in members.items() if member.signal}
-        self.class_shares_ = {None: class_shares(fitted.centred, classes)}
-        for (block, _), member in members.items():
-            self.class_shares_[block] = class_shares(member.searched.centred, classes)
+        self.savings_ = {key: 1 - member.searched.loss_share for key, member in members.items()}
         first = next(iter(members.values()))
-        self._linear_run = first.seconds, first.warnings
+        self.n_iter_ = first.searched.fit.details["n_iter"]
+        LINEAR_RUNS[self] = first.seconds, first.warnings
 
-    def _head(self, fit: Fit, X: Samples) -> Any:
+    def _head(self, fit: Fit, axes: Axes | None) -> Any:
         head = keep_fit(
             self._member(**_shared_parameters(self) | {"verbose": 0, "n_jobs": None}), fit
         )
-        head.axes_, head.peak_range_ = X.labelling.axes, None
+        head.axes_, head.peak_range_ = axes, None
         if hasattr(self, "target_names_"):
             head.target_names_ = self.target_names_
         return head
 
     def _estimator(self, key: Key, member: Member) -> Any:
         (block, view), X = key, member.searched.centred.data.given.X
-        head = self._head(member.searched.fit, X)
+        head = self._head(member.searched.fit, None if view == KERNEL else X.labelling.axes)
         if view == LINEAR:
             head.peak_range_ = getattr(self, "peak_range_", None)
             record_peaks(head, X)
@@ -199,9 +206,9 @@ class Stack(_StackParameters):
         return self._mixed(self._opinions(X, keys, covariates, unseen))
 
     def _mixed(self, opinions: Opinions, block: str | None = None) -> Floats:
-        keys, null, z, present = opinions
+        keys, null, evidence, present = opinions
         weights = np.array([self.weights_[key] * (block in (None, key[0])) for key in keys])
-        added = combined(z - null, present, weights, block_numbers(keys), self.gains_)
+        added = combined(evidence, present, weights, block_numbers(keys), self.gains_)
         return squeezed((null + added).T)
 
     @single_threaded_blas
@@ -213,19 +220,22 @@ class Stack(_StackParameters):
         def predictor(head: LinearModel, view: object) -> Floats:
             return head._linear_predictor(view, covariates, unseen).reshape(count, -1)
 
-        null = predictor(self.null_, np.zeros((count, 1))).T
-        z, has = np.zeros((len(keys), *null.shape)), np.zeros((len(keys), count), bool)
-        for block, samples in blocks.items():
-            views, shares = _ViewsOf(samples), self.class_shares_
-            for index, key in enumerate(keys):
-                if key[0] == block:
-                    steps, head = unwrap(self.estimators_[key])
-                    own = predictor(head, views.of(key[1], steps[bool(self.imputers_) :]))
-                    z[index], has[index] = (
-                        with_all_classes(own, shares[block], shares[None]).T,
-                        present[block],
-                    )
-        return Opinions(keys, null, z, has)
+        nulls = {
+            block: predictor(null, np.zeros((count, 1))) for block, null in self.nulls_.items()
+        }
+        evidence = np.zeros((len(keys), *nulls[None].T.shape))
+        has = np.zeros((len(keys), count), bool)
+        views = {block: _ViewsOf(samples) for block, samples in blocks.items()}
+        for index, (block, view) in enumerate(keys):
+            if block in views:
+                steps, head = unwrap(self.estimators_[block, view])
+                z = predictor(head, views[block].of(view, steps[bool(self.imputers_) :]))
+                classes = (getattr(model, "classes_", None) for model in (head, self))
+                evidence[index], has[index] = (
+                    evidence_of(z, nulls[block], *classes).T,
+                    present[block],
+                )
+        return Opinions(keys, nulls[None].T, evidence, has)
 
     def _blocks(self, X: object) -> tuple[dict[str, Any], dict[str, Values]]:
         """Return the blocks that any sample has, without gaps, and which samples have each."""
@@ -252,7 +262,8 @@ class Stack(_StackParameters):
                     with_stand_ins(given[name], present[name])
                 )
             except ValueError as error:
-                raise ValueError(f"In the block {name!r}: {error}") from None
+                cause = str(error).replace(TensorImputer.__name__, "the stack")
+                raise ValueError(f"In the block {name!r}: {cause}") from None
         return blocks, present
 
 
@@ -319,17 +330,16 @@ def member_name(stack: Stack, key: Key) -> str:
 
 
 def strongest_view(stack: Stack) -> Key:
-    """Return the heaviest member that can be read, unless there is only the kernel."""
-    return max(
-        stack.estimators_,
-        key=lambda key: (key[1] != KERNEL, key in stack.signals_, stack.weights_[key]),
-    )
+    """Return the member that predicts best and can be read, unless there is only the kernel."""
+    return max(stack.estimators_, key=lambda key: (key[1] != KERNEL, stack.savings_[key]))
 
 
 def telling_views(stack: Stack) -> list[Key]:
-    """Return the members whose signal is worth naming: the heaviest, and any that come near it."""
-    ranked = sorted(stack.signals_, key=stack.weights_.get, reverse=True)[:_MOST_TOLD]
-    return [key for key in ranked if stack.weights_[key] >= _NEAR * stack.weights_[ranked[0]] > 0]
+    """Return the members whose signal is worth naming: those near the best of their block."""
+    savings, best = stack.savings_, dict[str, float]()
+    ranked = sorted(stack.signals_, key=savings.__getitem__, reverse=True)
+    near = [key for key in ranked if savings[key] >= _NEAR * best.setdefault(key[0], savings[key])]
+    return near[:_MOST_TOLD]
 
 
 def readable(model: Any) -> Any:
@@ -349,12 +359,12 @@ def predictors(
     Each comes with the samples for which it has one.
     """
     opinions = stack._opinions(X, list(stack.estimators_), covariates, "error")
-    keys, _, z, present = opinions
-    parts: dict[Key | None, Any] = {None: (stack._mixed(opinions), np.ones(z.shape[-1], bool))}
+    keys, null, evidence, present = opinions
+    parts: dict[Key | None, Any] = {None: (stack._mixed(opinions), np.ones(null.shape[-1], bool))}
     for index, (block, view) in enumerate(keys):
         if len(stack.imputers_) > 1 and (block, ALL_VIEWS) not in parts:
             parts[block, ALL_VIEWS] = stack._mixed(opinions, block), present[index]
-        parts[block, view] = squeezed(z[index].T), present[index]
+        parts[block, view] = squeezed((null + evidence[index]).T), present[index]
     return parts
 
 
@@ -367,8 +377,9 @@ class TensorStackRegressor(IntervalRegressor, Stack):
     and their held-out predictions decide the weights.
 
     X is an array `(n_samples, n_0, ..., n_{K-1})`, or a dict of such blocks by name. Blocks are
-    paired by id if they have ids, and otherwise by position. A sample may lack a block, by being
-    absent from it or NaN throughout; other NaN in a block are filled by a `TensorImputer`.
+    paired by id if they have ids, and otherwise by position. Samples and predictions are in the
+    order of the first block that has them all. A sample may lack a block, by being absent from it
+    or NaN throughout; other NaN in a block are filled by a `TensorImputer`.
 
     Parameters
     ----------
@@ -392,8 +403,10 @@ class TensorStackRegressor(IntervalRegressor, Stack):
         Each member: the default model, behind the steps that make its view. It takes its block, and
         works with `inspection` and `plot`. The kernel's holds entries of 500 training samples at
         most, and so does a saved stack.
+    savings_ : dict of float
+        The share of a constant's loss that each member saves on those folds.
     signals_ : dict of str
-        Where the signal is, for each readable member that predicts better than a model without X.
+        Where the signal is, for each readable member that clearly beats a model without X.
     description_ : str
         The weights, and where the strongest view finds the signal.
     left_out_ : dict of str
@@ -402,13 +415,13 @@ class TensorStackRegressor(IntervalRegressor, Stack):
         One for each block, if X was a dict.
     gains_ : ndarray of shape (2,)
         How far the mean is stretched where it is of different views, and of different blocks.
-    null_ : TensorRegressor
-        The model without X, from which it is stretched.
+    nulls_ : dict of TensorRegressor
+        The model without X of the samples that have each block, and under None that of all.
     held_out_errors_, block_errors_
         For `predict_interval`. A sample that lacks a block gets the errors of its heaviest one.
     sample_shape_, axes_, peak_range_
         As in `TensorRegressor`, if X was one array.
-    target_shape_, target_names_, covariate_names_, covariate_levels_
+    target_shape_, target_names_, covariate_names_, covariate_levels_, n_iter_
         As in `TensorRegressor`.
 
     Examples
@@ -460,9 +473,9 @@ class TensorStackClassifier(LinearClassifier, Stack):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    class_shares_ : dict of ndarray
-        The classes' shares among the samples that have each block, and under None among all.
-    weights_, scores_, estimators_, signals_, description_, left_out_, imputers_, gains_, null_
+    weights_, scores_, savings_, estimators_, signals_, description_
+        As in `TensorStackRegressor`.
+    left_out_, imputers_, gains_, nulls_, n_iter_
         As in `TensorStackRegressor`.
 
     Examples

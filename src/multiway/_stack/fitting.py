@@ -22,6 +22,7 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import effective_count
 from multiway._fitting.scoring import class_scores, squeezed
 from multiway._fitting.search import Tuning
+from multiway._fitting.training import TrainingData
 from multiway._stack.members import LINEAR, BlockFitter, Member
 from multiway._stack.weights import Evidence, combined
 from multiway.preprocessing import TensorImputer
@@ -79,7 +80,10 @@ def fit_blocks(
     if not members:
         reasons = (f"{view} of {name}: {reason}" for (name, view), reason in left_out.items())
         raise ValueError(f"None of the views can be fitted ({'; '.join(reasons)}).")
-    if all(member.signal is None for member in members.values()):
+    searched = (
+        member.searched for fitter in fitters.values() for member in fitter.members.values()
+    )
+    if all(each.lead <= 1 for each in searched):
         warn(
             "On held-out samples no view predicts better than a model without X, within the noise "
             "of the folds. The weights may mean nothing.",
@@ -132,24 +136,25 @@ def _repeat_warnings(fitter: BlockFitter, block: str | None) -> None:
             warn(f"In the block {block!r}: {warning}" if block else str(warning), category)
 
 
-def class_shares(centred: CentredData, classes: Values | None) -> Floats | None:
-    """Return each class's share of the weight among the samples of a fit."""
-    data = centred.data
-    return None if classes is None else data.weights @ (data.observed.y[:, None] == classes)
+def null_fit(data: TrainingData) -> Fit:
+    """Return the model without X, as one of samples with a single entry."""
+    zeros = np.zeros((data.n_outputs, *data.design.sample_shape))
+    fit = data.linear_fit(zeros, data.whole.smooth.null.offsets[0])
+    return replace(fit, coef=np.zeros((*np.shape(fit.intercept), 1)), sample_shape=(1,))
 
 
-def with_all_classes(z: Floats, of_block: Floats | None, of_all: Floats | None) -> Floats:
-    """Turn a member's `(samples, outputs)` predictor into one for the classes of all the samples.
+def evidence_of(z: Floats, null: Floats, own: Values | None, classes: Values | None) -> Floats:
+    """Return what a member's `(samples, outputs)` predictor adds to its block's model without X.
 
-    The samples that have a block may have the classes in other shares. Of a class that none of them
-    has, the block tells nothing.
+    The samples that have a block may differ from the rest, which is no merit of its values. Of a
+    class that is not among their `own`, the block tells nothing.
     """
-    if of_block is None or of_all is None or np.array_equal(of_block, of_all):
-        return z
-    ratios, is_seen = np.zeros((len(z), len(of_all))), of_block > 0
-    ratios[:, is_seen] = log_softmax(class_scores(squeezed(z)), axis=1) - np.log(of_block[is_seen])
-    scores = ratios + np.log(of_all)
-    return np.diff(scores) if len(of_all) == 2 else scores - scores.mean(axis=1, keepdims=True)
+    if own is None or classes is None or len(own) == len(classes):
+        return z - null
+    with_X, without = (log_softmax(class_scores(squeezed(each)), axis=1) for each in (z, null))
+    ratios = np.zeros((len(z), len(classes)))
+    ratios[:, np.isin(classes, own)] = with_X - without
+    return ratios
 
 
 def block_numbers(keys: Sequence[Key]) -> Indices:
@@ -164,21 +169,15 @@ class Weighing:
         target, self._keys = fitted.centred.fitter.target, list(fitted.members)
         held = np.unique(np.concatenate([member.rows for member in fitted.members.values()]))
         self._rows = rows = np.searchsorted(data.rows, held)
-        self._shift = data.shift @ data.columns[:, rows]
         null = target.null_offsets @ data.columns[:, rows]
         values = np.zeros((len(self._keys), *null.shape))
         present = np.zeros((len(self._keys), len(rows)), bool)
-        of_all = class_shares(fitted.centred, data.classes)
         for index, member in enumerate(fitted.members.values()):
             # A sample that several folds hold out keeps its first prediction.
             own, first = np.unique(member.rows, return_index=True)
-            places, of_block = (
-                np.searchsorted(held, own),
-                class_shares(member.searched.centred, data.classes),
-            )
-            z = with_all_classes(member.z[first], of_block, of_all).T - self._shift[:, places]
-            values[index][:, places] = z / target.units - null[:, places]
-            present[index, places] = True
+            classes, places = member.searched.centred.data.classes, np.searchsorted(held, own)
+            added = evidence_of(member.z[first], member.null[first], classes, data.classes)
+            values[index][:, places], present[index, places] = added.T / target.units, True
         pull = np.zeros_like(null)
         if data.classes is not None:
             labels = target.stand_in.target[0, -len(null) :][:, rows]
@@ -195,16 +194,9 @@ class Weighing:
             weights,
             n_samples,
         )
-        self.weights = self._evidence.weights(np.array([view == LINEAR for _, view in self._keys]))
+        weights = self._evidence.weights(np.array([view == LINEAR for _, view in self._keys]))
+        self.weights = self._evidence.rebalanced(weights)
         self.gains = self._evidence.gains(self.weights)
-
-    def null_fit(self) -> Fit:
-        """Return the model without X, as one of samples with a single entry."""
-        data = self._centred.data
-        zeros = np.zeros((data.n_outputs, *data.design.sample_shape))
-        fit = data.linear_fit(zeros, data.whole.smooth.null.offsets[0])
-        coef = np.zeros((*np.shape(fit.intercept), 1))
-        return replace(fit, coef=coef, sample_shape=(1,))
 
     def errors(self, block: str | None = None) -> dict[str, Any]:
         """Return the attributes for intervals: of one block alone, or of samples that have all."""

@@ -161,4 +161,5 @@ def _ridge(model: Blend, like: Searched, kernels: Floats, landmarks: Indices) ->
     row = member.as_row() | {"score": -tuned.loss, "weight": 1.0}
     fit = replace(model, blend=[row], rank_limits=(len(landmarks),)).fit_centred(centred)
     coef = solve_triangular(roots[-1], fit.coef.T, lower=True, trans="T").T
-    return Searched(replace(fit, coef=np.ascontiguousarray(coef)), centred, held, z, np.empty(0))
+    # It has no entries that could be read, and so claims no lead of its own.
+    return replace(like, fit=replace(fit, coef=np.ascontiguousarray(coef)), z=z, lead=0.0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from multiway._base import memory
 from multiway._base.types import Floats, Indices, Shape
-from multiway._base.warnings import NoSignalWarning, recorded, warn
+from multiway._base.warnings import recorded, warn
 from multiway._data.axes import unknown_axes
 from multiway._data.samples import Samples
 from multiway._data.where import where_text
@@ -46,6 +46,8 @@ _BYTES_PER_ENTRY = 40.0
 # A view with less of the kernel is not worth its distances.
 _LEAST_SHARE = 0.1
 _FEWEST_POINTS = 4
+# Tuning, and having several views, give noise a lead of up to about two standard errors.
+_CLEAR_LEAD = 2.5
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Member:
     """The fitted transformers that make the view of its block."""
     searched: Searched
     signal: str | None
-    """Where its signal is, in words; None if it predicts no better than a model without X."""
+    """Where its signal is, in words; None unless it clearly beats a model without X."""
     warnings: Sequence[Warning]
     seconds: float
 
@@ -71,6 +73,13 @@ class Member:
         data, held = self.searched.centred.data, self.searched.held
         z = held.target.units * (held.target.base + self.searched.z)
         return np.asarray((z + data.shift @ data.columns[:, held.rows]).T)
+
+    @property
+    def null(self) -> Floats:
+        """The same of the model without X, for the samples that have its block."""
+        data, held = self.searched.centred.data, self.searched.held
+        offsets = data.whole.smooth.null.offsets[0] + data.shift
+        return np.asarray((offsets @ data.columns[:, held.rows]).T)
 
 
 class BlockFitter:
@@ -171,9 +180,8 @@ class BlockFitter:
         start = time.perf_counter()
         with recorded() as caught:
             steps, searched = search()
-        seconds, signal = time.perf_counter() - start, None
-        if not any(isinstance(warning, NoSignalWarning) for warning in caught):
-            signal = _signal(searched, noun) if noun else ""
+        seconds = time.perf_counter() - start
+        signal = _signal(searched, noun) if searched.lead > _CLEAR_LEAD else None
         self.members[view] = Member(steps, searched, signal, caught, seconds)
 
 

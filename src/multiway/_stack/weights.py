@@ -20,6 +20,8 @@ SHARPNESS = 0.2
 """One set of weights goes as the loss to the power `-SHARPNESS * sqrt(n)`."""
 FEW_SAMPLES = 40
 """With so few, the folds often mislead, and the linear view keeps half of the weight regardless."""
+CLEAR_SAVING = 4.0
+"""One more free number saves under this many n-ths of a loss by chance, 19 times in 20."""
 LEAST_WEIGHT = 0.01
 """A member with less is dropped, unless it is the best of a block."""
 
@@ -96,10 +98,40 @@ class Evidence:
             value, gradient = self._judged(mean * (1 + gains @ diversity))
             return value, diversity @ np.sum(gradient * mean, axis=0)
 
-        bounds = [(0, 1), (0, len(np.unique(self.blocks)))]
+        bounds = self._bounds_of_gains
         return np.asarray(
             minimize(objective, np.zeros(2), jac=True, method="SLSQP", bounds=bounds).x
         )
+
+    def rebalanced(self, weights: Floats) -> Floats:
+        """Share the weight among the blocks anew, with the gain in view, if that clearly pays.
+
+        The best mean favours the stronger of two blocks, whereas their best sum needs all of both.
+        """
+        members = self.blocks == np.unique(self.blocks)[:, None]
+        if len(members) < 2:
+            return weights
+        before = members @ weights
+        parts = members * weights / before[:, None]
+
+        def objective(point: Floats) -> float:
+            gains, shares = point[:2], point[2:] / point[2:].sum()
+            mixed = combined(self.values, self.present, shares @ parts, self.blocks, gains)
+            # A block of noise says next to nothing, so its share would otherwise be arbitrary.
+            return self._judged(mixed)[0] * (1 + np.sum((shares - before) ** 2) / self.n_samples)
+
+        start = np.r_[0.0, 1.0, np.full(len(members), 0.5)]
+        bounds = self._bounds_of_gains + [(1e-3, 1)] * len(members)
+        best = minimize(objective, start, method="SLSQP", bounds=bounds)
+        if best.fun * (1 + CLEAR_SAVING / self.n_samples) < objective(
+            np.r_[self.gains(weights), before]
+        ):
+            return np.asarray(best.x[2:] @ parts / best.x[2:].sum())
+        return weights
+
+    @property
+    def _bounds_of_gains(self) -> list[tuple[float, float]]:
+        return [(0, 1), (0, len(np.unique(self.blocks)))]
 
     def _best_mean(self, start: Floats) -> Floats:
         def objective(weights: Floats) -> tuple[float, Floats]:

@@ -60,7 +60,8 @@ class Request:
             raise ValueError(f"--probabilities: {path} is not a classifier with the logistic loss.")
         if self.diagnostics and detector is None:
             raise ValueError(
-                f"--diagnostics: {path} holds no outlier detector. `multiway fit` saves one."
+                f"--diagnostics: {path} holds no outlier detector. `multiway fit` saves one, "
+                "unless it has several blocks."
             )
         if self.unseen != "error" and not any(unwrap(model)[1].covariate_levels_.values()):
             warn(f"--unseen has no effect: {path} has no categorical covariate.")

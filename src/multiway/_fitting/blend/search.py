@@ -52,6 +52,8 @@ class Searched:
     """The held-out predictions, as in `Target` with a gain of 1."""
     fold_coefs: Floats
     """`(folds, outputs, *sample_shape)`, of the samples as `centred.X` has them."""
+    lead: float
+    """By how many standard errors the held-out loss is below that of a model without X."""
 
     @property
     def loss_share(self) -> float:
@@ -93,7 +95,7 @@ def search_blend(
     coefs = np.sum([float(share) * stacked_tensors(part.coefs) for share, part in parts], axis=0)
     offsets = np.sum([share * part.offsets for share, part in parts], axis=0)
     # Folds that cannot tune alpha cannot show that a cut costs nothing either.
-    ranks, gain, z = _cut(coefs, offsets, centred, held, may_cut=not hedges)
+    ranks, gain, z, lead = _cut(coefs, offsets, centred, held, may_cut=not hedges)
     members = [candidate.member for candidate in candidates]
     rows = [
         replace(members[k], gain=gain * members[k].gain).as_row()
@@ -106,7 +108,7 @@ def search_blend(
     validated = [fold.validation for fold in held.folds]
     errors = held_out_errors(centred.data, validated, [held.target.units * z])
     fit = fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)
-    return Searched(fit, centred, held, gain * z, coefs)
+    return Searched(fit, centred, held, gain * z, coefs, lead)
 
 
 def _has_few_groups(centred: CentredData, held: HeldOut) -> bool:
@@ -173,8 +175,8 @@ def _cut(
     held: HeldOut,
     *,
     may_cut: bool,
-) -> tuple[Shape, float, Floats]:
-    """Return the smallest ranks that cost nothing, the gain that makes up for the cut, and `z`."""
+) -> tuple[Shape, float, Floats, float]:
+    """Return the least ranks that cost nothing, the gain that makes up for it, `z` and `lead`."""
     target, method = held.target, held.target.methods[0]
     cuts = [Truncation(coef, centred.covariances) for coef in coefs]
 
@@ -209,4 +211,4 @@ def _cut(
         )
     ranks = smallest_ranks(full, centred.mode_sets, will_do) if may_cut else full
     cut_gain, _, z = judged(ranks)
-    return ranks, min(cut_gain / gain, constants.MOST_MADE_UP), z
+    return ranks, min(cut_gain / gain, constants.MOST_MADE_UP), z, saving / (error or 1e-300)

@@ -23,7 +23,7 @@ from multiway._estimators.pipelines import IntervalPipeline, Prefixed, chained
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _DESCRIBED = ("cv", "scoring", "device")
 _PIPELINES = {Pipeline: "pipeline", IntervalPipeline: "pipeline", Prefixed: "masked_estimator"}
-_SESSION_STATE = ("_metadata_request", "_skl_callbacks", "_parent_callback_ctx", "_linear_run")
+_SESSION_STATE = ("_metadata_request", "_skl_callbacks", "_parent_callback_ctx")
 
 
 class UnknownName(ValueError):

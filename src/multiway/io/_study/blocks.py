@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from multiway._base.names import first_few
+from multiway._base.names import listed, name_key
 from multiway._base.types import Indices, Values
-from multiway._base.warnings import warn
-from multiway._data.ids import INDEX, Side, beginnings, counts_rows, find_ids, names_ids, spelt
+from multiway._base.warnings import recorded, warn
+from multiway._data.axes import Axis, taken
+from multiway._data.ids import Side, beginnings, names_ids, rows_in_block, spelt
 from multiway._data.labelled import Block, Labelling
-from multiway._data.multiblock import LONE, has_block, rows_by_id, side_by_side
+from multiway._data.multiblock import LONE, has_block, side_by_side
 from multiway.io._arrays.samples import LoadedSamples, load_samples
-from multiway.io._formats.files import InputError, without_suffix
+from multiway.io._formats.cells import is_number
+from multiway.io._formats.files import InputError, suffix, without_suffix
+from multiway.io._formats.variables import TEXT_SUFFIXES
+from multiway.io._tables.reading import read_labels
+from multiway.io._tables.table import all_cells
 
 
 class BlockFile(NamedTuple):
@@ -76,36 +82,25 @@ def _paired(
 ) -> tuple[LoadedSamples, Indices, str]:
     """Return a block, each sample's row in it or -1, and how that was told."""
     hints: dict[str, Any] = {"variable": file.variable}
-    if fitted is not None:
+    is_table = suffix(file.path) in (*TEXT_SUFFIXES, ".xlsx")
+    # A table may have further columns, with ids.
+    if fitted is not None and not is_table:
         hints |= {"sample_shape": fitted.shape, "fitted": fitted.axes}
     try:
         block, failure = load_samples(file.path, n_samples=count, **hints), None
     except ValueError as error:
         block, failure = load_samples(file.path, **hints), error
-    if block.shape is None or not block.shape:
-        raise InputError(
-            f"--block {name}: the samples of {file.path} need one shape, with a mode or more."
-        )
-    whose, ids = f"The block {name} ({file.path})", _ids(block)
-    link = None if by_position else _shared_ids(known, ids)
-    if link is not None:
-        title, samples, own = link
-        rows = rows_by_id(samples, own, whose)
-        spare = np.delete(own, rows[rows >= 0])
-        if len(spare):
-            warn(
-                f"{whose} has ids that {known.name} lacks, which are left out: {first_few(spare)}."
-            )
-        return block, rows, f"by {title}"
-    named = [cells for title, cells in ids.items() if names_ids(title) and not counts_rows(cells)]
-    has_ids = any(
-        names_ids(title) and not counts_rows(spelt(cells)) for title, cells in known.columns.items()
-    )
-    if named and not by_position and (has_ids or block.names):
-        raise InputError(
-            f"{whose} has ids such as {named[0][0]}, and {known.name} has none of them. Give both "
-            "the same ids. If they are in the same order, add --id none."
-        )
+    whose = f"The block {name} ({file.path})"
+    if not block.shape:
+        raise InputError(f"{whose} needs samples of one shape, each with several entries.")
+    block = _with_id_columns(block, file.path, known) if is_table else block
+    ids = Side(whose, block.ids if block.names is None else ids_of_files(block.names))
+    pairing = None if by_position else rows_in_block(known, ids, "add --id none")
+    if pairing is not None:
+        n_spare = len(block.X) - len(set(pairing.rows.tolist()) - {-1})
+        if n_spare:
+            warn(f"{whose} has {n_spare} rows whose ids {known.name} lacks. They are left out.")
+        return block, pairing.rows, f"by {listed(pairing.titles)}"
     if failure is not None:
         raise InputError(
             f"{whose} must have ids that {known.name} has too, or a row for each of its {count} "
@@ -114,34 +109,26 @@ def _paired(
     return block, np.arange(count), "by position"
 
 
-def _ids(block: LoadedSamples) -> dict[str, list[str]]:
-    if block.names is None:
-        return {title: spelt(cells) for title, cells in block.ids.items()}
-    names = [without_suffix(Path(name).name) for name in block.names]
-    return {"file": names, "id": [beginnings(name)[0] for name in names]}
+def ids_of_files(names: Sequence[str]) -> dict[str, Values]:
+    stems = [without_suffix(Path(name).name) for name in names]
+    return {"file": np.array(stems), "id": np.array([beginnings(stem)[0] for stem in stems])}
 
 
-def _shared_ids(
-    known: Side, ids: Mapping[str, list[str]]
-) -> tuple[str, list[str], list[str]] | None:
-    """Return the column of the samples that finds most rows of a block, its ids and the block's."""
-    best, most = None, 0
-    for own_title, own in ids.items():
-        is_distinct = len(set(own)) == len(own)
-        for title, cells in known.columns.items():
-            samples = spelt(cells)
-            is_namesake = title.casefold() == own_title.casefold()
-            # Row numbers fit any other row numbers, and a column such as sex any other of its kind.
-            is_counted = (counts_rows(own) or counts_rows(samples)) and not (
-                is_namesake and title != INDEX
-            )
-            if (
-                is_counted
-                or not (names_ids(own_title) or is_distinct)
-                or not (is_namesake or names_ids(title))
-            ):
-                continue
-            found = len({rows[0] for rows in find_ids(samples, [[each] for each in own]) if rows})
-            if found > most:
-                best, most = (title, samples, own), found
-    return best
+def _with_id_columns(block: LoadedSamples, path: Path, known: Side) -> LoadedSamples:
+    """Take from a table its columns of ids, such as a session or a record number."""
+    (axis, *others), X = block.axes or (Axis(),), block.X
+    if others or axis.labels is None or axis.is_numeric:
+        return block
+    with recorded():
+        table = read_labels(path, header=True)
+    ours = {name_key(title): cells for title, cells in known.columns.items()}
+    ids = {}
+    for title, cells in all_cells(table).items() if len(table) == len(X) else ():
+        is_unique = all(len(set(c)) == len(c) > 0 for c in (cells, ours.get(name_key(title), ())))
+        is_measured = any(is_number(cell) and not cell.isdecimal() for cell in spelt(cells))
+        if (names_ids(title) or is_unique) and not is_measured:
+            ids[title] = cells
+    kept = np.flatnonzero(~np.isin(axis.labels, list(ids)))
+    if not (ids and len(kept)):
+        return block
+    return replace(block, X=X[:, kept], axes=(taken(axis, kept),), ids={**block.ids, **ids})

@@ -11,8 +11,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
@@ -29,7 +27,7 @@ from multiway.io._formats.files import is_folder, suffix, without_suffix
 from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
-from multiway.io._study.blocks import block_files, with_blocks
+from multiway.io._study.blocks import block_files, ids_of_files, with_blocks
 from multiway.io._study.members import is_pattern
 from multiway.io._tables.reading import holds_vectors, read_labels
 from multiway.io._tables.table import (
@@ -89,11 +87,9 @@ class Source(Options):
                 "multiway.io.read_dataset gives of them, and fit that."
             )
         columns = dict(samples.ids) | ({} if table is None else all_cells(table))
-        if table is not None and self.id_columns(table):
-            columns = {"id": cells(table, self.id_columns(table)[0])}
-        elif samples.names is not None:
-            columns["file"] = np.array([without_suffix(Path(name).name) for name in samples.names])
-        known = Side(str(self.x), columns)
+        if samples.names is not None:
+            columns = {"file": ids_of_files(samples.names)["file"]} | columns
+        known = Side(str(self.labels if table and self.labels else self.x), columns)
         return with_blocks(
             samples, known, self.block, by_position=says_none(self.id), fitted=fitted or {}
         )
