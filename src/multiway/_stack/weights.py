@@ -118,7 +118,8 @@ class Evidence:
             gains, shares = point[:2], point[2:] / point[2:].sum()
             mixed = combined(self.values, self.present, shares @ parts, self.blocks, gains)
             # A block of noise says next to nothing, so its share would otherwise be arbitrary.
-            return self._judged(mixed)[0] * (1 + np.sum((shares - before) ** 2) / self.n_samples)
+            moved = float(np.sum((shares - before) ** 2))
+            return self._judged(mixed)[0] * (1 + moved / self.n_samples)
 
         start = np.r_[0.0, 1.0, np.full(len(members), 0.5)]
         bounds = self._bounds_of_gains + [(1e-3, 1)] * len(members)
