@@ -7,7 +7,7 @@ import numpy as np
 import multiway
 from benchmarks.harness import header, on_both_thread_settings, parser, row
 from benchmarks.problems import read
-from multiway._stack.estimators import ALL_VIEWS
+from multiway._stack.model import ALL_VIEWS
 
 
 def ssvep():

@@ -28,8 +28,8 @@ from multiway._evaluation.results import Comparison, Evaluation
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.targets import ClassWeight
 from multiway._fitting.task import infer_task
-from multiway._stack.estimators import contains
 from multiway._stack.members import LINEAR
+from multiway._stack.model import contains
 
 
 @memory.explains_device_shortage

@@ -34,8 +34,8 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Predicted, Trial
 from multiway._fitting.scoring import Scoring
 from multiway._fitting.task import Task, stray_classes
-from multiway._stack.estimators import LINEAR_RUNS, Stack, predictors
 from multiway._stack.members import LINEAR
+from multiway._stack.model import LINEAR_RUNS, Stack, predictors
 
 
 @dataclass(frozen=True)

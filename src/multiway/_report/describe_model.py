@@ -25,7 +25,7 @@ from multiway._report.record import (
     ViewSummary,
     plain,
 )
-from multiway._stack.estimators import Stack, member_name, readable, strongest_view, telling_views
+from multiway._stack.model import Stack, member_name, readable, strongest_view, telling_views
 from multiway.inspection._model import final_estimator, model_axes
 from multiway.io import Epocher
 from multiway.io._eeg.channels import ELECTRIC

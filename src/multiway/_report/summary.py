@@ -25,8 +25,8 @@ from multiway._report.record import (
     TraceNormSummary,
     UnusualSample,
 )
-from multiway._stack.estimators import ALL_VIEWS
 from multiway._stack.members import KERNEL
+from multiway._stack.model import ALL_VIEWS
 
 Facts: TypeAlias = list[tuple[str, str]]
 """Names with their values. An empty name continues the one before."""

@@ -15,8 +15,9 @@ from multiway._data.multiblock import blocks_of
 from multiway._evaluation.baselines import NO_FLAT_MODELS, suits_flat_models
 from multiway._evaluation.compare import compare
 from multiway._evaluation.results import Comparison
-from multiway._stack.estimators import default_of, stack_of
+from multiway._stack.estimators import stack_of
 from multiway._stack.members import entries_of_views
+from multiway._stack.model import default_of
 from multiway._workflow import log, verbosity
 from multiway._workflow.choices import ModelChoice
 from multiway._workflow.study import Run

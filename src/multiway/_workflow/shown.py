@@ -13,8 +13,8 @@ from multiway._data.multiblock import blocks_of, has_block, split_blocks
 from multiway._estimators.pipelines import unwrap
 from multiway._fitting.grouping.decision import Grouping, says_none
 from multiway._report import relevance
-from multiway._stack.estimators import Stack, readable, strongest_view
 from multiway._stack.members import KERNEL
+from multiway._stack.model import Stack, readable, strongest_view
 from multiway.inspection import Significance
 
 

@@ -11,7 +11,7 @@ from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
-from multiway._stack.estimators import Stack
+from multiway._stack.model import Stack
 from multiway.io._eeg.epocher import Epocher
 from multiway.preprocessing import Mask, TensorImputer, TensorScaler
 from multiway.preprocessing._transformer import TensorTransformer
