@@ -1,4 +1,4 @@
-"""Low-rank regression and classification for samples that are matrices or tensors."""
+"""Low-rank regression, classification and survival for samples that are matrices or tensors."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         TuckerRegressorCV,
     )
     from multiway._estimators.path import TraceNormPath, trace_norm_path
-    from multiway._estimators.tensor import TensorClassifier, TensorRegressor
+    from multiway._estimators.tensor import TensorClassifier, TensorRegressor, TensorSurvival
     from multiway._estimators.trace_norm import (
         TraceNormClassifier,
         TraceNormClassifierCV,
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from multiway._evaluation.evaluate import evaluate
     from multiway._evaluation.measures import Measure, score_predictions
     from multiway._evaluation.results import Comparison, Evaluation
+    from multiway._fitting.task import survival_target
     from multiway._stack.estimators import TensorStackClassifier, TensorStackRegressor
     from multiway._workflow.reporting import report
     from multiway.io._model_files.saving import load, save
@@ -52,6 +53,7 @@ __all__ = [
     "TensorRegressor",
     "TensorStackClassifier",
     "TensorStackRegressor",
+    "TensorSurvival",
     "TraceNormClassifier",
     "TraceNormClassifierCV",
     "TraceNormPath",
@@ -74,6 +76,7 @@ __all__ = [
     "report",
     "save",
     "score_predictions",
+    "survival_target",
     "theory",
     "trace_norm_path",
 ]
@@ -84,7 +87,7 @@ _HOMES = {
     "_data.axes": ["Axis"],
     "_estimators.factored": [name for name in __all__ if name.startswith(("CP", "Tucker"))],
     "_estimators.path": ["TraceNormPath", "trace_norm_path"],
-    "_estimators.tensor": ["TensorClassifier", "TensorRegressor"],
+    "_estimators.tensor": ["TensorClassifier", "TensorRegressor", "TensorSurvival"],
     "_estimators.trace_norm": [
         "TraceNormClassifier",
         "TraceNormClassifierCV",
@@ -95,6 +98,7 @@ _HOMES = {
     "_evaluation.evaluate": ["evaluate"],
     "_evaluation.results": ["Comparison", "Evaluation"],
     "_evaluation.measures": ["Measure", "score_predictions"],
+    "_fitting.task": ["survival_target"],
     "_stack.estimators": ["TensorStackClassifier", "TensorStackRegressor"],
     "_workflow.reporting": ["report"],
     "io._model_files.saving": ["load", "save"],

@@ -16,8 +16,8 @@ LABELS = np.array(["b", "a", "c", "b", "c"])
 
 
 @pytest.mark.parametrize("task", TASKS.values())
-def test_a_task_is_the_same_object_in_any_process(task):
-    assert pickle.loads(pickle.dumps(task)) is copy.deepcopy(task) is TASKS[task.default_loss.task]
+def test_a_task_is_equal_in_any_process(task):
+    assert pickle.loads(pickle.dumps(task)) == copy.deepcopy(task) == TASKS[task.default_loss.task]
 
 
 def test_two_classes_need_one_column_and_more_need_one_each():

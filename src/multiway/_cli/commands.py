@@ -35,9 +35,9 @@ _Output = Annotated[Path | None, Parameter(group=OUTPUT)]
 _X = Annotated[
     Path,
     Parameter(
-        help="The samples: .mat, .npy, .npz, HDF5, Zarr, NIfTI, an EEG file, or a folder with a "
-        "file or a folder of frames for each; or a study: a BIDS root, a folder or a quoted "
-        "pattern."
+        help="The samples: .mat, .npy, .npz, HDF5, Zarr, NIfTI, an EEG file, a long table, or a "
+        "folder with a file or a folder of frames for each; or a study: a BIDS root, a folder or a "
+        "quoted pattern."
     ),
 ]
 _Labels = Annotated[
@@ -143,8 +143,11 @@ def predict(
     probabilities: Annotated[Switch, Parameter(group=OUTPUT)] = False,
     interval: Annotated[_Level | None, Parameter(group=OUTPUT)] = None,
     diagnostics: Annotated[Switch, Parameter(group=OUTPUT)] = False,
+    times: Annotated[Names, Parameter(group=OUTPUT)] = None,
     json: _Json = False,
     target: Names = None,
+    event: str | None = None,
+    exposure: str | None = None,
     scoring: str | None = None,
     covariates: Names = None,
     unseen: Literal["error", "mean"] = "error",
@@ -168,6 +171,12 @@ def predict(
         Add bounds that hold this share of the true values, such as 0.9.
     diagnostics
         Add columns that tell how unlike the training samples each sample is.
+    times
+        For survival: when to give its chance, as in 365,730, counted from any landmark.
+    event
+        As in fit, if the true outcomes are not in the columns of the fit.
+    exposure
+        The column of the exposure, if it is not the one that the model was fitted with.
     scoring
         A scikit-learn scorer, such as roc_auc. The default is that of fit.
     unseen
@@ -179,8 +188,9 @@ def predict(
     """
     from multiway._workflow import predicting
 
-    source = _source(x, labels, layout, events, table, target=target, covariates=covariates)
-    asked = predicting.Request(probabilities, interval, diagnostics, scoring, unseen)
+    columns = {"target": target, "event": event, "exposure": exposure, "covariates": covariates}
+    source = _source(x, labels, layout, events, table, **columns)
+    asked = predicting.Request(probabilities, interval, diagnostics, scoring, unseen, times)
     work = partial(predicting.predict, model, source, asked, out=out)
     console.run(work, _predictions_text, as_json=json)
 

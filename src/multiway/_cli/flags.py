@@ -73,7 +73,7 @@ class RecordingFlags(Epoching):
 @dataclass(kw_only=True, eq=False)
 class ColumnFlags(ColumnOptions):
     within: Annotated[str | None, Parameter(group=FOLDS)] = None
-    task: Literal["classification", "regression"] | None = None
+    task: Literal["classification", "regression", "ordinal"] | None = None
 
 
 @Parameter(name="*", group=_TABLE)

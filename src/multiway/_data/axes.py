@@ -19,6 +19,10 @@ _SAME_DIRECTION = 1e-4
 _MOST_LISTED = 6
 # The second mode of a covariance has the name of the first, with "_2".
 _CHANNEL = re.compile(r"(channel|ch_name|electrode|sensor)s?(_2)?", re.IGNORECASE)
+_SPECTRAL = re.compile(
+    r"wave.?(length|number)|shift|emission|excitation|freq|\b(e[mx]|wl|nm|ppm|m/?z|cm-1|hz)\b",
+    re.IGNORECASE,
+)
 _SECONDS = dict.fromkeys(["s", "sec", "second", "seconds"], 1.0) | dict.fromkeys(
     ["ms", "msec", "millisecond", "milliseconds"], 1e-3
 )
@@ -133,6 +137,10 @@ def is_scale(axis: Axis) -> bool:
         return False
     steps = np.diff(axis.labels.astype(np.float64))
     return bool(np.all(steps > 0) or np.all(steps < 0))
+
+
+def is_spectral(axis: Axis) -> bool:
+    return bool(_SPECTRAL.search(f"{axis.name or ''} {axis.unit or ''}"))
 
 
 def is_channel(axis: Axis) -> bool:

@@ -13,42 +13,72 @@ import numpy as np
 from multiway._base.parameters import check_option
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import warn
-from multiway._data.columns import is_missing, to_host
+from multiway._data.columns import is_missing, refuse_where, to_host, unmasked_rows
 
 Columns: TypeAlias = dict[str, Values]
-"""Each covariate as float64, or as text if it is categorical."""
+"""Each covariate as float64, or as text if it is categorical. NaN, or no text, is missing."""
 Levels: TypeAlias = Mapping[str, Sequence[str] | None]
 """Each covariate's categories, of which the first is the reference; None if it is numeric."""
 
 # A direction is lost if it varies less than this many times the rounding in its values.
 _LEAST_PRECISION = 1e3
 _MOST_COLUMNS = 1000
+_LACKS_OFFSET = (
+    "The model was fitted with an offset: pass that of these samples as offset=, or offset=0 for "
+    "the rate at an exposure of 1."
+)
+_HAS_NO_OFFSET = "An offset was given, but the model was fitted without one."
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """Checked covariates, of which there may be none."""
+    """Checked covariates, of which there may be none, and any offset."""
 
     columns: Columns
     levels: Levels
     encoded: Floats
     """`(n_samples, n_columns)`: numbers, and an indicator for each category but the first."""
+    offset: Floats | None = None
+    """A term of the linear predictor whose coefficient is known to be 1."""
+    means: Floats | None = None
+    """What stands in `encoded` for a missing value. None if none may be missing."""
 
     @classmethod
-    def read(cls, covariates: object, n_samples: int) -> Covariates:
-        """Check an array, a data frame or a dict of columns."""
-        columns = _read_columns(covariates, n_samples)
+    def read(
+        cls,
+        covariates: object,
+        n_samples: int,
+        offset: object = None,
+        *,
+        impute: bool = False,
+        weights: Floats | None = None,
+    ) -> Covariates:
+        """Check an array, a data frame or a dict of columns. `weights` are for the `means`."""
+        columns = _read_columns(covariates, n_samples, may_lack=impute)
         levels = find_levels(columns)
-        return cls(columns, levels, _encode(columns, levels, n_samples))
+        encoded, means = _encode(columns, levels, n_samples), None
+        if impute and levels:
+            means = _means(encoded, weights)
+            encoded = np.where(np.isnan(encoded), means, encoded)
+        return cls(columns, levels, encoded, _read_offset(offset, n_samples), means)
 
     @classmethod
     def like(
-        cls, levels: Levels, covariates: object, n_samples: int, unseen: str = "error"
+        cls,
+        fitted_model: Any,
+        covariates: object,
+        n_samples: int,
+        offset: object = None,
+        unseen: str = "error",
     ) -> Covariates:
         """Check those of new samples: by name if they have names, and otherwise in order."""
         check_option("unseen", unseen, ["error", "mean"])
-        columns = _read_columns(covariates, n_samples)
+        levels = fitted_model.covariate_levels_
+        means = getattr(fitted_model, "covariate_means_", None)
+        if (offset is None) == hasattr(fitted_model, "has_offset_"):
+            raise ValueError(_LACKS_OFFSET if offset is None else _HAS_NO_OFFSET)
+        columns = _read_columns(covariates, n_samples, may_lack=means is not None)
         fitted = f"The model was fitted with covariates {', '.join(map(repr, levels))}"
         if not levels and columns:
             raise ValueError("covariates were given, but the model was fitted without any.")
@@ -62,24 +92,86 @@ class Covariates:
         missing = [name for name in levels if name not in columns]
         if missing:
             raise ValueError(f"{fitted}, but {missing[0]!r} is not among those given.")
-        return cls(columns, levels, _encode(columns, levels, n_samples, unseen))
+        encoded = _encode(columns, levels, n_samples, unseen)
+        if means is not None:
+            encoded = np.where(np.isnan(encoded), means, encoded)
+        columns = {name: columns[name] for name in levels}
+        return cls(columns, levels, encoded, _read_offset(offset, n_samples), means)
 
     def __getitem__(self, rows: Indices) -> Covariates:
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Covariates(columns, self.levels, self.encoded[rows])
+        offset = None if self.offset is None else self.offset[rows]
+        return Covariates(columns, self.levels, self.encoded[rows], offset, self.means)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of `covariates` and `offset` that there are, as an estimator takes them."""
+        given = {"covariates": self.columns or None, "offset": self.offset}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def with_offset(self) -> Floats:
+        """`encoded`, and any offset as one more column."""
+        return self.encoded if self.offset is None else np.column_stack([self.encoded, self.offset])
+
+    @property
+    def alone(self) -> str | None:
+        """What a text calls a model without X; None if that is a constant."""
+        return f"the {' and the '.join(self.keywords)} alone" if self.keywords else None
+
+    @property
+    def is_complete(self) -> Values:
+        """Whether each sample has every covariate."""
+        gaps = [np.zeros(len(self.encoded), bool), *map(gaps_in, self.columns.values())]
+        return np.asarray(~np.any(gaps, axis=0))
 
     def with_every_category(self, training: Covariates | None = None) -> Floats:
-        """Give each category of the training part an indicator, and any other their mean."""
-        columns = (training or self).columns
-        seen = {name: np.unique(column).tolist() for name, column in columns.items()}
+        """Give each category of the training part an indicator, and any other their mean.
+
+        A missing value gets the mean of the training part.
+        """
+        columns, count = (training or self).columns, len((training or self).encoded)
+        seen = {name: _categories(column) for name, column in columns.items()}
         # The first category is listed twice, because the reference gets no indicator.
         levels = {
             name: known and seen[name][:1] + seen[name] for name, known in self.levels.items()
         }
-        return _encode(self.columns, levels, len(self.encoded), "mean")
+        encoded = _encode(self.columns, levels, len(self.encoded), "mean")
+        if self.means is None:
+            return encoded
+        return np.where(np.isnan(encoded), _means(_encode(columns, levels, count)), encoded)
 
 
-def _read_columns(covariates: Any, n_samples: int) -> Columns:
+def gaps_in(column: Values) -> Values:
+    return np.asarray(column == "" if column.dtype.kind == "U" else np.isnan(column))
+
+
+def _categories(column: Values) -> list[Any]:
+    return list(np.unique(column[~gaps_in(column)]).tolist())
+
+
+def _means(encoded: Floats, weights: Floats | None = None) -> Floats:
+    """Average what is not NaN. A column with no value gets 0, and is then a constant."""
+    counted = ~np.isnan(encoded) * (1.0 if weights is None else weights[:, None])
+    totals = counted.sum(axis=0)
+    return np.asarray(np.nansum(counted * encoded, axis=0) / np.where(totals > 0, totals, 1))
+
+
+def _read_offset(offset: object, n_samples: int) -> Floats | None:
+    if offset is None:
+        return None
+    try:
+        values = np.array(unmasked_rows(offset, "offset"), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"offset must hold numbers. {error}") from None
+    if values.shape not in ((), (n_samples,), (n_samples, 1)):
+        raise ValueError(f"offset has shape {values.shape}, but X has {n_samples} samples.")
+    values = values.ravel() + np.zeros(n_samples)
+    refuse_where(~np.isfinite(values), "offset", "NaN or infinity, as from an exposure of 0")
+    return values
+
+
+def _read_columns(covariates: Any, n_samples: int, *, may_lack: bool) -> Columns:
     """Name an array's columns x0, x1 and so on."""
     if covariates is None:
         return {}
@@ -97,15 +189,17 @@ def _read_columns(covariates: Any, n_samples: int) -> Columns:
         given = {f"x{index}": column for index, column in enumerate(table.T)}
         if table.dtype.kind == "U" and len(given) > 1:
             _refuse_stacked_numbers(given)
-    return {name: _read_column(name, column, n_samples) for name, column in given.items()}
+    return {name: _read_column(name, column, n_samples, may_lack) for name, column in given.items()}
 
 
 def find_levels(columns: Columns) -> dict[str, list[str] | None]:
     levels = {
-        name: np.unique(column).tolist() if column.dtype.kind == "U" else None
+        name: _categories(column) if column.dtype.kind == "U" else None
         for name, column in columns.items()
     }
     for name, known in levels.items():
+        if gaps_in(columns[name]).all():
+            raise ValueError(f"Covariate {name!r} is missing in every sample.")
         if known is not None and len(known) == len(columns[name]) > 2:
             raise ValueError(
                 f"Covariate {name!r} has another category in every sample, which leaves nothing "
@@ -132,18 +226,21 @@ def encoded_names(levels: Levels) -> list[str]:
 def _encode(columns: Columns, levels: Levels, n_samples: int, unseen: str = "error") -> Floats:
     """Return numbers as they are, and an indicator for each category but the first.
 
-    A sample of an unseen category belongs in equal parts to all the known ones.
+    A sample of an unseen category belongs in equal parts to all the known ones. Gaps are NaN.
     """
     parts = [np.empty((n_samples, 0))]
     for name, known in levels.items():
-        column = columns[name]
+        column, gaps = columns[name], gaps_in(columns[name])
+        if gaps.all() or known == []:
+            parts.append(np.full((n_samples, 1 if known is None else len(known[1:])), np.nan))
+            continue
         if (known is None) == (column.dtype.kind == "U"):
             kind = "numeric" if known is None else "categorical"
             raise ValueError(f"Covariate {name!r} was {kind} in fit, and is not now.")
         if known is None:
             parts.append(column[:, None])
             continue
-        is_new = ~np.isin(column, known)
+        is_new = ~np.isin(column, known) & ~gaps
         if is_new.any() and unseen == "error":
             raise ValueError(
                 f"Covariate {name!r} has the category {str(column[is_new][0])!r}, which fit did "
@@ -151,7 +248,9 @@ def _encode(columns: Columns, levels: Levels, n_samples: int, unseen: str = "err
                 "effect, pass unseen='mean', or --unseen mean."
             )
         indicators = column[:, None] == np.array(known)[1:]
-        parts.append(indicators + is_new[:, None] / len(set(known)))
+        parts.append(
+            np.where(gaps[:, None], np.nan, indicators + is_new[:, None] / len(set(known)))
+        )
     return np.hstack(parts)
 
 
@@ -205,7 +304,7 @@ def _has_names(covariates: Any) -> bool:
     return hasattr(covariates, "columns") or isinstance(covariates, Mapping)
 
 
-def _read_column(name: str, column: Any, n_samples: int) -> Values:
+def _read_column(name: str, column: Any, n_samples: int, may_lack: bool) -> Values:
     column = to_host(column)
     values = np.array(column, dtype=object)
     if values.shape != (n_samples,):
@@ -219,12 +318,13 @@ def _read_column(name: str, column: Any, n_samples: int) -> Values:
         _refuse_mixture(name, values[~missing])
     if numeric and not declared:
         values = np.where(missing, np.nan, values).astype(np.float64)
-        missing = ~np.isfinite(values)
+        refuse_where(np.isinf(values), f"Covariate {name!r}", "infinity")
     else:
-        values = values.astype(str)
-    if missing.any():
+        values = np.where(missing, "", values).astype(str)
+    if gaps_in(values).any() and not may_lack:
         raise ValueError(
-            f"Covariate {name!r} is missing or infinite, first in sample {missing.argmax()}."
+            f"Covariate {name!r} is missing, first in sample {gaps_in(values).argmax()}. Leave "
+            "such samples out, or have the model fill them: impute_covariates=True, or --impute."
         )
     return values
 

@@ -15,7 +15,16 @@ from multiway._data.multiblock import is_dict_of_blocks, join_blocks
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-_COLUMNS = ("y", "predictions", "scores", "sample_weight", "groups", "within", "covariates")
+_COLUMNS = (
+    "y",
+    "predictions",
+    "scores",
+    "sample_weight",
+    "groups",
+    "within",
+    "covariates",
+    "offset",
+)
 
 
 def pairs_by_id(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:

@@ -38,18 +38,21 @@ class _Factored(LinearModel):
 
     @single_threaded_blas
     @pairs_by_id
-    def bic(self, X: ArrayLike, y: ArrayLike, *, covariates: object = None) -> float:
+    def bic(
+        self, X: ArrayLike, y: ArrayLike, *, covariates: object = None, offset: object = None
+    ) -> float:
         """Return the Bayesian information criterion on the training samples; lower is better.
 
         It is minus twice the log-likelihood, plus `log(n_samples)` for each free parameter that the
         penalty left. Compare ranks on the same data. It ignores sample weights, and is refused for
         the hinge, which is no likelihood.
         """
-        z = self._linear_predictor(X, covariates)
-        observed = observations_for(self, wrap_like(self, X, self.sample_shape_), y, covariates)
+        z = self._linear_predictor(X, covariates, offset)
+        samples = wrap_like(self, X, self.sample_shape_)
+        observed = observations_for(self, samples, y, covariates, offset=offset)
         term = self._chosen_term()
         weights = term.weights(observed)
-        loss, _ = term.encode(observed.y, weights)
+        loss = term.encode(observed.task, observed.y, weights)
         mean_loss = float(weights @ loss.value(z.reshape(len(z), -1).T[None])[0, 0])
         basis = Basis.of(observed.info.covariates.encoded, weights, centre=self.fit_intercept)
         n_offsets = loss.n_free_outputs * (self.fit_intercept + len(basis.columns))
@@ -129,7 +132,7 @@ class CPRegressor(LinearRegressor, _OneRank, _CP):
     solver : {"auto", "alternating"}, default="auto"
         "auto" takes damped Newton steps in all factors at once; "alternating" is the block
         relaxation of Kwon and Sarwate.
-    loss, delta, fit_intercept, device, verbose
+    loss, delta, fit_intercept, impute_covariates, device, verbose
         As in `TensorRegressor`.
 
     Attributes
@@ -169,7 +172,7 @@ class CPRegressorCV(IntervalRegressor, _RankSearch, _CP):
         As in `TraceNormRegressorCV`.
     n_init, random_state, tol, max_iter, solver
         As in `CPRegressor`.
-    cv, loss, delta, fit_intercept, device, verbose
+    cv, loss, delta, fit_intercept, impute_covariates, device, verbose
         As in `TensorRegressor`.
 
     Attributes
@@ -210,7 +213,7 @@ class CPClassifier(LinearClassifier, _OneRank, _CP):
     ----------
     rank, alpha, n_init, random_state, tol, max_iter, solver
         The model and the solver, as in `CPRegressor`.
-    loss, class_weight, fit_intercept, device, verbose
+    loss, class_weight, fit_intercept, impute_covariates, device, verbose
         As in `TensorClassifier`.
 
     Attributes
@@ -240,7 +243,7 @@ class CPClassifierCV(LinearClassifier, _RankSearch, _CP):
         As in `CPRegressorCV`.
     eps, scoring, n_jobs
         As in `TraceNormClassifierCV`.
-    cv, loss, class_weight, fit_intercept, device, verbose
+    cv, loss, class_weight, fit_intercept, impute_covariates, device, verbose
         As in `TensorClassifier`.
 
     Attributes
@@ -272,7 +275,7 @@ class TuckerRegressor(LinearRegressor, _OneRank, _Tucker):
         One rank for all modes, or one per mode. Each is capped at its mode's size.
     alpha, n_init, random_state, tol, max_iter, solver
         As in `CPRegressor`.
-    loss, delta, fit_intercept, device, verbose
+    loss, delta, fit_intercept, impute_covariates, device, verbose
         As in `TensorRegressor`.
 
     Attributes
@@ -306,7 +309,7 @@ class TuckerRegressorCV(IntervalRegressor, _RankSearch, _Tucker):
         Each item is one candidate for `rank`: an integer, or one for each mode.
     alphas, eps, scoring, n_jobs, n_init, random_state, tol, max_iter, solver
         As in `CPRegressorCV`.
-    cv, loss, delta, fit_intercept, device, verbose
+    cv, loss, delta, fit_intercept, impute_covariates, device, verbose
         As in `TensorRegressor`.
 
     Attributes
@@ -342,7 +345,7 @@ class TuckerClassifier(LinearClassifier, _OneRank, _Tucker):
     ----------
     rank, alpha, n_init, random_state, tol, max_iter, solver
         The model and the solver, as in `TuckerRegressor`.
-    loss, class_weight, fit_intercept, device, verbose
+    loss, class_weight, fit_intercept, impute_covariates, device, verbose
         As in `TensorClassifier`.
 
     Attributes
@@ -371,7 +374,7 @@ class TuckerClassifierCV(LinearClassifier, _RankSearch, _Tucker):
         As in `TuckerRegressorCV`.
     eps, scoring, n_jobs
         As in `TraceNormClassifierCV`.
-    cv, loss, class_weight, fit_intercept, device, verbose
+    cv, loss, class_weight, fit_intercept, impute_covariates, device, verbose
         As in `TensorClassifier`.
 
     Attributes

@@ -17,13 +17,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from multiway._algebra.arrays import Array
 from multiway._base import memory
+from multiway._base.parameters import check_flag
 from multiway._base.scikit import BaseEstimator, ClassifierMixin, RegressorMixin, available_if
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Device, Floats, Shape, Values
 from multiway._data import magnitudes, products
 from multiway._data.axes import Axes
 from multiway._data.columns import to_host
-from multiway._data.covariates import Columns, Covariates, Levels, encoded_names
+from multiway._data.covariates import Covariates, Levels, encoded_names
 from multiway._data.device import device_name
 from multiway._data.labelled import split_labels
 from multiway._data.pairing import pairs_by_id
@@ -48,6 +49,7 @@ _Model = TypeVar("_Model", bound="LinearModel")
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Parameters:
     fit_intercept: bool = True
+    impute_covariates: bool = False
     solver: str = "auto"
     device: Device = None
     verbose: int = 0
@@ -56,7 +58,6 @@ class _Parameters:
 class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     """A model whose linear predictor is `<X_i, coef_> + intercept_`, plus the covariates' term."""
 
-    _task: ClassVar[Task]
     _family: ClassVar[type[Model]]
     loss: str
 
@@ -65,6 +66,9 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     covariate_coef_: Floats
     covariate_levels_: Levels
     covariate_names_: tuple[str, ...]
+    covariate_means_: Floats
+    n_imputed_: int
+    has_offset_: bool
     sample_shape_: Shape
     axes_: Axes | None
     peak_range_: tuple[float, float] | None
@@ -73,6 +77,9 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     n_features_in_: int
     classes_: Values
     delta_: Floats | float
+    thresholds_: Floats
+    baseline_times_: Floats
+    baseline_hazard_: Floats
     n_iter_: int
     # Each of the rest exists only where it applies.
     alpha_: float
@@ -95,6 +102,10 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
     ridge_: float
     rank_: int | Shape
 
+    @property
+    def _task(self) -> Task:
+        raise NotImplementedError
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
@@ -111,13 +122,15 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         covariates: object = None,
+        offset: object = None,
     ) -> Self:
         """Fit to samples X of shape `(n_samples, n_0, ..., n_{K-1})`.
 
         Only the ratios of the `sample_weight` matter: they are normalised to sum to one.
         `covariates`, an array or data frame with a row per sample, adds unpenalised terms.
+        `offset`, a number for each sample, is added to the linear predictor as it is.
         """
-        return self._fit(X, y, sample_weight=sample_weight, covariates=covariates)
+        return self._fit(X, y, sample_weight=sample_weight, covariates=covariates, offset=offset)
 
     def _model(self, **given: Any) -> Model:
         """Return the family's model. Its fields that are not given are our parameters."""
@@ -156,9 +169,10 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         model = model_of(self)
+        rest["impute_covariates"] = check_flag("impute_covariates", self.impute_covariates)
         observed = Observations.read(self._wrapped(X), y, self._task, **rest)
         observed = observed.for_tuning(groups, getattr(self, "cv", None))
-        names = None if self._task.has_classes else _target_names(y)
+        names = _target_names(y) if self._task.is_numeric else None
         if names is not None:
             self.target_names_ = names
         self._learn(model, observed)
@@ -184,10 +198,12 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
 
     @single_threaded_blas
     @pairs_by_id
-    def _linear_predictor(self, X: object, covariates: object, unseen: str = "error") -> Floats:
+    def _linear_predictor(
+        self, X: object, covariates: object, offset: object, unseen: str = "error"
+    ) -> Floats:
         check_is_fitted(self)
         samples = wrap_like(self, X, self.sample_shape_)
-        encoded = Covariates.like(self.covariate_levels_, covariates, len(samples), unseen).encoded
+        terms = Covariates.like(self, covariates, len(samples), offset, unseen)
         outputs = self.coef_.shape[: self.coef_.ndim - len(self.sample_shape_)]
         coef = self.coef_.reshape(math.prod(outputs), -1)
         work = products.forward if samples.in_memory else _forward_and_peaks
@@ -198,12 +214,12 @@ class LinearModel(_Parameters, ReadsInPlace, BaseEstimator):
             samples.require_finite()
         if peaks:
             magnitudes.warn_if_far(peaks[0], getattr(self, "peak_range_", None))
-        z += encoded @ self.covariate_coef_.T + self.intercept_
-        return z
+        z += terms.encoded @ self.covariate_coef_.T + self.intercept_
+        return z if terms.offset is None else (z.T + terms.offset).T
 
     def _link(self) -> Link:
         classes, weights = getattr(self, "classes_", None), getattr(self, "class_weight", None)
-        return Link(LOSSES[self.loss], classes, weights)
+        return Link(LOSSES[self.loss], classes, weights, getattr(self, "thresholds_", None))
 
 
 def _target_names(y: object) -> Values | None:
@@ -222,9 +238,12 @@ def _forward_and_peaks(panel: Array, coef: Array) -> list[Array]:
 class LinearRegressor(RegressorMixin, LinearModel):
     """Predicts one or several numbers."""
 
-    _task = REGRESSION
     loss: str = "squared"
     delta: float | None = None
+
+    @property
+    def _task(self) -> Task:
+        return REGRESSION
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -232,13 +251,20 @@ class LinearRegressor(RegressorMixin, LinearModel):
         tags.target_tags.positive_only = _named_loss(self).needs_positive_targets
         return tags
 
-    def predict(self, X: ArrayLike, *, covariates: object = None, unseen: str = "error") -> Floats:
+    def predict(
+        self,
+        X: ArrayLike,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
+    ) -> Floats:
         """Return predictions shaped like y; for the Poisson loss, the expected counts.
 
         `unseen="mean"` gives a covariate's category that `fit` did not see, such as a new site,
         the mean of the effects of those that it saw.
         """
-        z = self._linear_predictor(X, covariates, unseen)
+        z = self._linear_predictor(X, covariates, offset, unseen)
         return self._link().predict(z.reshape(len(z), *getattr(self, "target_shape_", z.shape[1:])))
 
     @pairs_by_id
@@ -249,10 +275,14 @@ class LinearRegressor(RegressorMixin, LinearModel):
         sample_weight: ArrayLike | None = None,
         *,
         covariates: object = None,
+        offset: object = None,
         unseen: str = "error",
     ) -> float:
         """Return R squared, averaged over the targets."""
-        pair = np.asarray(to_host(y)), self.predict(X, covariates=covariates, unseen=unseen)
+        pair = (
+            np.asarray(to_host(y)),
+            self.predict(X, covariates=covariates, offset=offset, unseen=unseen),
+        )
         flat = (values.reshape(len(values), -1) for values in pair)
         return float(r2_score(*flat, sample_weight=to_host(sample_weight)))
 
@@ -267,7 +297,13 @@ class IntervalRegressor(LinearRegressor):
 
     @single_threaded_blas
     def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, *, covariates: object = None, unseen: str = "error"
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
     ) -> tuple[Floats, Floats]:
         """Return bounds that hold a share `level` of the targets of new samples.
 
@@ -284,6 +320,7 @@ class IntervalRegressor(LinearRegressor):
         level : float, default=0.9
             Between 0 and 1.
         covariates : array, data frame or dict of columns, optional
+        offset : array-like of shape (n_samples,), optional
         unseen : {"error", "mean"}, default="error"
             As in `predict`.
 
@@ -303,7 +340,7 @@ class IntervalRegressor(LinearRegressor):
         0.9
         """
         check_intervals(self)
-        predicted = self.predict(X, covariates=covariates, unseen=unseen)
+        predicted = self.predict(X, covariates=covariates, offset=offset, unseen=unseen)
         return self._bounds(X, predicted, level)
 
     def _bounds(self, X: object, predicted: Floats, level: float) -> tuple[Floats, Floats]:
@@ -345,15 +382,23 @@ def _gives_probabilities(model: LinearModel) -> bool:
 class LinearClassifier(ClassifierMixin, LinearModel):
     """Predicts the class with the highest score."""
 
-    _task = CLASSIFICATION
     loss: str = "logistic"
     class_weight: ClassWeight = None
 
+    @property
+    def _task(self) -> Task:
+        return CLASSIFICATION
+
     def decision_function(
-        self, X: ArrayLike, *, covariates: object = None, unseen: str = "error"
+        self,
+        X: ArrayLike,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
     ) -> Floats:
-        """Return a score per class; for two classes one score, positive for `classes_[1]`."""
-        return self._linear_predictor(X, covariates, unseen)
+        """Return a score per class; for two classes or for grades, one that favours the later."""
+        return self._linear_predictor(X, covariates, offset, unseen)
 
     @pairs_by_id
     def score(
@@ -363,29 +408,47 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         sample_weight: ArrayLike | None = None,
         *,
         covariates: object = None,
+        offset: object = None,
         unseen: str = "error",
     ) -> float:
         """Return the accuracy."""
-        predicted = self.predict(X, covariates=covariates, unseen=unseen)
+        predicted = self.predict(X, covariates=covariates, offset=offset, unseen=unseen)
         return float(accuracy_score(to_host(y), predicted, sample_weight=to_host(sample_weight)))
 
-    def predict(self, X: ArrayLike, *, covariates: object = None, unseen: str = "error") -> Values:
+    def predict(
+        self,
+        X: ArrayLike,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
+    ) -> Values:
         """Return each sample's most likely label; `unseen="mean"` admits new categories."""
-        return self._link().predict(self._linear_predictor(X, covariates, unseen))
+        return self._link().predict(self._linear_predictor(X, covariates, offset, unseen))
 
     @available_if(_gives_probabilities)
     def predict_proba(
-        self, X: ArrayLike, *, covariates: object = None, unseen: str = "error"
+        self,
+        X: ArrayLike,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
     ) -> Floats:
         """Return `(n_samples, n_classes)` probabilities, in the order of `classes_`."""
-        return self._link().predict_proba(self._linear_predictor(X, covariates, unseen))
+        return self._link().predict_proba(self._linear_predictor(X, covariates, offset, unseen))
 
     @available_if(_gives_probabilities)
     def predict_log_proba(
-        self, X: ArrayLike, *, covariates: object = None, unseen: str = "error"
+        self,
+        X: ArrayLike,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
     ) -> Floats:
         """Return the logarithm of `predict_proba`, without underflow."""
-        return self._link().predict_log_proba(self._linear_predictor(X, covariates, unseen))
+        return self._link().predict_log_proba(self._linear_predictor(X, covariates, offset, unseen))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -403,19 +466,27 @@ class CrossValidated(LinearModel):
         *,
         groups: ArrayLike | None = None,
         covariates: object = None,
+        offset: object = None,
     ) -> Self:
         """Choose the best candidate on samples X, `(n_samples, n_0, ..., n_{K-1})`, and fit it.
 
         `sample_weight` applies to fitting and to validation. `groups` labels the samples that
         must stay on one side of a split, such as those of one run or one person; by default they
         are found as in `evaluate`. `covariates`, an array or data frame with a row per sample,
-        adds unpenalised terms.
+        adds unpenalised terms. `offset`, such as the logarithm of each sample's exposure, is added
+        to the linear predictor as it is.
         """
-        return self._fit(X, y, sample_weight=sample_weight, groups=groups, covariates=covariates)
+        return self._fit(
+            X, y, sample_weight=sample_weight, groups=groups, covariates=covariates, offset=offset
+        )
 
     def _tuning(self) -> Tuning:
         as_estimator = partial(_as_estimator, type(self), self.loss)
         return Tuning(self.cv, self.scoring, self.n_jobs, bool(self.verbose), as_estimator)
+
+
+def task_of_model(estimator: LinearModel) -> Task:
+    return estimator._task
 
 
 def model_of(estimator: LinearModel) -> Model:
@@ -433,13 +504,20 @@ def with_fit(estimator: _Model, fit: Fit) -> _Model:
     return keep_fit(copy.copy(estimator), fit)
 
 
-def _as_estimator(kind: Any, loss: str, fit: Fit, covariates: Columns) -> object:
+def _as_estimator(kind: Any, loss: str, fit: Fit, covariates: Covariates) -> object:
     """Return an estimator of this class with which a scorer can predict as the fit does."""
-    return for_scorers(keep_fit(kind(loss=loss), fit), covariates or None)
+    estimator = kind()
+    estimator.loss = loss
+    return for_scorers(keep_fit(estimator, fit), covariates.keywords)
 
 
 def observations_for(
-    estimator: LinearModel, X: Samples, y: object, covariates: object, groups: object = UNGROUPED
+    estimator: LinearModel,
+    X: Samples,
+    y: object,
+    covariates: object,
+    groups: object = UNGROUPED,
+    offset: object = None,
 ) -> Observations:
     """Check data that should be those of a fitted estimator."""
     read = Observations.read(X, y, estimator._task)
@@ -449,7 +527,7 @@ def observations_for(
     n_outputs = estimator.coef_.size // math.prod(estimator.sample_shape_)
     if read.task.n_outputs(read.y) != n_outputs:
         raise ValueError(f"y has {read.y[0].size} target(s), but the model has {n_outputs}.")
-    known = Covariates.like(estimator.covariate_levels_, covariates, len(X))
+    known = Covariates.like(estimator, covariates, len(X), offset)
     target_shape = getattr(estimator, "target_shape_", ())
     return replace(read.with_info(covariates=known), target_shape=target_shape).grouped(groups)
 

@@ -95,6 +95,7 @@ def trace_norm_path(
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
     covariates: object = None,
+    offset: object = None,
     class_weight: ClassWeight = None,
     solver: str = "auto",
     max_iter: int = MAX_ITER,
@@ -117,6 +118,7 @@ def trace_norm_path(
     eps : float, default=1e-3
     sample_weight : array-like of shape (n_samples,), optional
     covariates : array-like or data frame of shape (n_samples, n_covariates), optional
+    offset : array-like of shape (n_samples,), optional
     **others
         As in `TraceNormRegressor` and `TraceNormClassifier`.
 
@@ -146,7 +148,12 @@ def trace_norm_path(
     )
     wanted = AlphaGrid.of(to_host(alphas), eps)
     observed = Observations.read(
-        wrap(X), y, model.term.task, sample_weight=sample_weight, covariates=covariates
+        wrap(X),
+        y,
+        model.term.task,
+        sample_weight=sample_weight,
+        covariates=covariates,
+        offset=offset,
     )
     data = model.prepare(observed)
     path = ConvexPath(model, data)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -22,6 +22,7 @@ from multiway._data.wrapping import ReadsInPlace
 from multiway._fitting.grouping.decision import Grouping, says_none
 
 _Model = TypeVar("_Model")
+_BEYOND_A_PIPELINE = ("predict_interval", "predict_survival_function")
 _PREDICTING = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
 
 
@@ -49,9 +50,12 @@ def reads_in_place(model: object) -> bool:
 
 
 def fit_model(
-    model: _Model, X: object, y: object, *, grouping: Grouping, covariates: object = None
+    model: _Model, X: object, y: object, *, grouping: Grouping, **terms: object
 ) -> _Model:
-    """Fit an estimator or a pipeline. The groups reach every step that makes folds of its own."""
+    """Fit an estimator or a pipeline. The groups reach every step that makes folds of its own.
+
+    `terms` are any covariates and offset, for the last step.
+    """
     params: dict[str, object] = {}
     named = list(_named_steps(model))
     for prefix, step in named:
@@ -62,8 +66,7 @@ def fit_model(
             params |= {} if groups is None else {f"{prefix}groups": groups}
         elif hasattr(step, "cv") and grouping.groups is not None:
             warn(f"{type(step).__name__} takes no groups, so its own folds mix them.")
-    if covariates is not None:
-        params[f"{named[-1][0]}covariates"] = covariates
+    params |= {named[-1][0] + name: value for name, value in terms.items()}
     # With routing on, each step would first have to request them.
     with config_context(enable_metadata_routing=False):
         cast(Any, model).fit(X, y, **params)
@@ -99,23 +102,22 @@ def transformed_parts(
     return train, test
 
 
-def for_scorers(model: object, covariates: object, groups: object = None) -> object:
-    """Return a fitted model as a scorer can use it on samples with these covariates and groups."""
+def for_scorers(model: object, terms: dict[str, Any], groups: object = None) -> object:
+    """Return a fitted model as a scorer can use it on samples with these terms and groups."""
     transformers, last = unwrap(model)
     needs_groups = groups is not None and any(
         _takes_groups(step.transform) for step in transformers
     )
-    if covariates is None and not needs_groups and not hasattr(last, "target_shape_"):
+    if not terms and not needs_groups and not hasattr(last, "target_shape_"):
         return model
-    return _Adjusted(model, covariates, groups)
+    return _Adjusted(model, terms, groups)
 
 
 class _Adjusted:
     """Supplies what a scorer cannot pass, and gives a column for each target."""
 
-    def __init__(self, model: object, covariates: object, groups: object) -> None:
-        self._model, self._groups = model, groups
-        self._keywords = {} if covariates is None else {"covariates": covariates}
+    def __init__(self, model: object, terms: dict[str, Any], groups: object) -> None:
+        self._model, self._groups, self._keywords = model, groups, terms
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(vars(self).get("_model"), name)
@@ -164,29 +166,37 @@ def has_component(estimator: Any, mode: int) -> bool:
     return not (is_matrix and mode + 1 in long_axes)
 
 
-def _gives_intervals(model: Pipeline) -> bool:
-    return hasattr(unwrap(model)[1], "predict_interval")
+def _last_step_has(method: str, model: Pipeline) -> bool:
+    return hasattr(unwrap(model)[1], method)
 
 
-class IntervalPipeline(Pipeline):  # type: ignore[misc]
-    """A pipeline that also has its last step's `predict_interval`, which scikit-learn's lacks."""
+class ExtendedPipeline(Pipeline):  # type: ignore[misc]
+    """A pipeline that also gives its last step's intervals or survival curves."""
 
-    @available_if(_gives_intervals)
+    @available_if(partial(_last_step_has, "predict_interval"))
     def predict_interval(
         self, X: ArrayLike, level: float = 0.9, **keywords: object
     ) -> tuple[Floats, Floats]:
         """Transform X, and return the last step's `(lower, upper)`."""
-        transformers, last = unwrap(self)
-        for step in transformers:
-            X = step.transform(X)
-        lower, upper = last.predict_interval(X, level, **keywords)
+        lower, upper = unwrap(self)[1].predict_interval(self._transformed(X), level, **keywords)
         return lower, upper
+
+    @available_if(partial(_last_step_has, "predict_survival_function"))
+    def predict_survival_function(self, X: ArrayLike, times: ArrayLike, **keywords: object) -> Any:
+        """Transform X, and return the last step's chances of survival."""
+        return unwrap(self)[1].predict_survival_function(self._transformed(X), times, **keywords)
+
+    def _transformed(self, X: object) -> object:
+        for step in unwrap(self)[0]:
+            X = step.transform(X)
+        return X
 
 
 def chained(steps: list[tuple[str, Any]]) -> Pipeline:
-    """Return a pipeline of named steps, with `predict_interval` if the last of them has it."""
+    """Return a pipeline of named steps, with all the ways to predict that the last one has."""
     plain = Pipeline(steps)
-    return IntervalPipeline(steps) if _gives_intervals(plain) else plain
+    has_more = any(_last_step_has(name, plain) for name in _BEYOND_A_PIPELINE)
+    return ExtendedPipeline(steps) if has_more else plain
 
 
 def _after_the_step(name: str) -> property:
@@ -215,6 +225,7 @@ class Prefixed(Pipeline):  # type: ignore[misc]
 
     predict = _after_the_step("predict")
     predict_interval = _after_the_step("predict_interval")
+    predict_survival_function = _after_the_step("predict_survival_function")
     predict_proba = _after_the_step("predict_proba")
     predict_log_proba = _after_the_step("predict_log_proba")
     decision_function = _after_the_step("decision_function")
@@ -254,7 +265,7 @@ def prefixed(step: BaseEstimator, model: BaseEstimator) -> Pipeline:
 
     It joins a pipeline's first step, so that every step keeps its name and its position.
     """
-    if type(model) in (Pipeline, IntervalPipeline):
+    if type(model) in (Pipeline, ExtendedPipeline):
         (name, first), *rest = model.steps
         return chained([(name, prefixed(step, first)), *rest])
     return Prefixed(make_pipeline(step, model).steps)

@@ -3,8 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from multiway._base.parameters import check_option
+from multiway._base.types import Floats
 from multiway._base.warnings import warn
+from multiway._data.columns import check_same_length, check_sample_weight
+from multiway._data.pairing import pairs_by_id
 from multiway._estimators.linear import CrossValidated, IntervalRegressor, LinearClassifier
 from multiway._fitting.blend.model import Blend
 from multiway._fitting.blend.search import search_blend
@@ -12,6 +20,7 @@ from multiway._fitting.blend.target import Method
 from multiway._fitting.fit import Fit, Model
 from multiway._fitting.observations import Observations
 from multiway._fitting.search import Tuning
+from multiway._fitting.task import CLASSIFICATION, GRADES, SURVIVAL, Grades, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +84,9 @@ class TensorRegressor(IntervalRegressor, _Default):
         Up to two threads share the later part of the search.
     fit_intercept : bool, default=True
         The intercept is never penalised.
+    impute_covariates : bool, default=False
+        Give a missing covariate its mean in the training samples, and a missing category their
+        shares. Otherwise it is an error.
     tol : float, default=1e-4
         A member with no closed form stops when a step would gain under this share of its
         objective.
@@ -98,6 +110,12 @@ class TensorRegressor(IntervalRegressor, _Default):
         A categorical covariate has a column for each category but its first in the order of text.
     covariate_levels_
         Each covariate's categories, by which those of new samples are encoded.
+    covariate_means_ : ndarray of shape (n_columns,)
+        With `impute_covariates`: what stands in for a missing value.
+    n_imputed_ : int
+        How many training samples lacked a covariate, if any did.
+    has_offset_ : bool
+        Only if `fit` had an `offset`, which predictions then need too.
     sample_shape_ : tuple of int
     axes_ : tuple of Axis or None
         Each mode's name, labels and unit, if X was a DataArray, a data frame or an MNE object.
@@ -162,23 +180,28 @@ class TensorClassifier(LinearClassifier, _Default):
 
     Parameters
     ----------
-    loss : {"logistic", "hinge"}, default="logistic"
+    loss : {"logistic", "hinge", "ordinal"}, default="logistic"
         With more than two classes: the multinomial loss, or each class's hinge against the
-        rest. The hinge gives no probabilities.
+        rest. The hinge gives no probabilities. "ordinal" is the cumulative logit, for grades:
+        y then holds numbers or an ordered category of pandas, and all share one tensor.
     class_weight : dict or "balanced", optional
         Multiplies the sample weights. "balanced" gives every class the same total.
     cv : int, splitter or iterable of splits, default=5
         An integer gives unshuffled, stratified folds, which keep the `groups` of `fit` whole. It is
         cut to the size of the largest class, and a warning names a class that is smaller than it.
-    scoring, n_jobs, fit_intercept, tol, max_iter, solver, device, verbose
+    scoring, n_jobs, fit_intercept, impute_covariates, tol, max_iter, solver, device, verbose
         As in `TensorRegressor`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted. A class whose samples all have weight zero is left out.
+        The labels, sorted or in the grades' order. One with no weight at all is left out.
     coef_ : ndarray of shape `sample_shape_` or `(n_classes, *sample_shape_)`
-        For two classes one tensor, whose positive entries speak for `classes_[1]`.
+        For two classes one tensor, whose positive entries speak for `classes_[1]`. For grades one
+        too, whose positive entries speak for a higher grade.
+    thresholds_ : ndarray of shape (n_classes - 1,)
+        For grades: the chance of `classes_[k]` or a lower one is `expit(thresholds_[k] - z)`, where
+        z is `decision_function`. `intercept_` is then 0.
     description_ : str
         What was chosen, in plain words.
     ranks_, rank_limits_, blend_, cv_results_, best_score_, n_iter_
@@ -194,3 +217,127 @@ class TensorClassifier(LinearClassifier, _Default):
     >>> model.coef_.shape, model.score(X[150:], y[150:]) > 0.9
     ((4, 5), True)
     """
+
+    @property
+    def _task(self) -> Task:
+        if check_option("loss", self.loss, ("logistic", "hinge", "ordinal")) != "ordinal":
+            return CLASSIFICATION
+        # A fitted model knows the order of its grades, so they may come again as plain labels.
+        grades = list(getattr(self, "classes_", np.empty(0)).tolist())
+        is_plain = grades == sorted(grades) and not any(isinstance(g, str) for g in grades)
+        return GRADES if is_plain else Grades(tuple(grades))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TensorSurvival(_Default):
+    """The default model for survival times: Cox's proportional hazards, with a low-rank tensor.
+
+    The logarithm of the hazard is linear in X and any covariates. The coefficients have the priors
+    of `TensorRegressor`, and tied times are treated by Breslow's rule. y is a structured array of
+    event and time, as `survival_target` makes and scikit-survival uses, or a data frame of those.
+    X must have been measured by the time from which survival counts.
+
+    Parameters
+    ----------
+    cv : int, splitter or iterable of splits, default=5
+        An integer gives unshuffled folds with equal shares of the events. `groups` stay whole.
+    scoring : "concordance" or callable, optional
+        As in `TensorRegressor`. The default is the partial likelihood of the held-out samples.
+    n_jobs, impute_covariates, tol, max_iter, solver, device, verbose
+        As in `TensorRegressor`.
+    fit_intercept : bool, default=True
+        It must stay True: the intercept only centres the risk scores.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape `sample_shape_`
+        The change in the log hazard for one unit of each entry.
+    intercept_ : float
+        Makes the mean risk score of the training samples 0.
+    covariate_coef_ : ndarray of shape (n_columns,)
+        For hazard ratios with intervals, see `inspection.covariate_effects`.
+    baseline_times_, baseline_hazard_ : ndarray of shape (n_times,)
+        The times of the events and the end of follow-up, and at each the cumulative hazard of a
+        sample whose risk score is 0.
+    description_, ranks_, rank_limits_, blend_, cv_results_, best_score_, n_iter_
+        As in `TensorRegressor`.
+    covariate_names_, sample_shape_, axes_, peak_range_
+        As in `TensorRegressor`.
+
+    Examples
+    --------
+    >>> from multiway import survival_target
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 4, 5))
+    >>> time = rng.exponential(np.exp(-X[:, 0].sum(axis=1)))
+    >>> y = survival_target(np.minimum(time, 3), time < 3)
+    >>> model = TensorSurvival().fit(X[:200], y[:200])
+    >>> model.score(X[200:], y[200:]) > 0.8
+    True
+    >>> model.predict_survival_function(X[200:], [1, 2, 3]).shape
+    (100, 3)
+    """
+
+    loss = "cox"
+
+    @property
+    def _task(self) -> Task:
+        return SURVIVAL
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def predict(
+        self,
+        X: ArrayLike,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
+    ) -> Floats:
+        """Return risk scores: the log of each sample's hazard over that of the average sample."""
+        return self._linear_predictor(X, covariates, offset, unseen)
+
+    def predict_survival_function(
+        self,
+        X: ArrayLike,
+        times: ArrayLike,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
+    ) -> Floats:
+        """Return `(n_samples, n_times)`: the chance of having had no event up to each time.
+
+        The times must lie within the training samples' follow-up, since nothing is known beyond.
+        """
+        z = self._linear_predictor(X, covariates, offset, unseen)
+        wanted, last = np.ravel(np.asarray(times, np.float64)), self.baseline_times_[-1]
+        outside = wanted[~((wanted >= 0) & (wanted <= last))]
+        if len(outside):
+            raise ValueError(
+                f"The times must be from 0 to {last:g}, the longest follow-up in the fit; got "
+                f"{outside[0]:g}."
+            )
+        steps = np.searchsorted(self.baseline_times_, wanted, side="right")
+        risks = np.exp(np.minimum(z, 500))
+        return np.asarray(np.exp(-risks[:, None] * np.append(0, self.baseline_hazard_)[steps]))
+
+    @pairs_by_id
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        covariates: object = None,
+        offset: object = None,
+        unseen: str = "error",
+    ) -> float:
+        """Return Harrell's C: the share of comparable pairs whose higher risk comes first."""
+        risks, truth = self._linear_predictor(X, covariates, offset, unseen), SURVIVAL.as_array(y)
+        check_same_length(risks.shape, len(truth))
+        weights = check_sample_weight(sample_weight, len(truth))
+        return SURVIVAL.concordance(truth, risks, None, weights)

@@ -89,7 +89,7 @@ class TraceNormRegressor(LinearRegressor, _OnePenalty):
     solver : {"auto", "dual_admm"}, default="auto"
         "dual_admm" is the slower algorithm of Wimalawarne et al., for latent and single-mode
         norms with the squared or logistic loss, and without `l1_ratio` or `ridge`.
-    loss, delta, fit_intercept, device, verbose
+    loss, delta, fit_intercept, impute_covariates, device, verbose
         As in `TensorRegressor`.
 
     Attributes
@@ -134,7 +134,7 @@ class TraceNormClassifier(LinearClassifier, _OnePenalty):
     ----------
     alpha, norm, l1_ratio, ridge, low_rank_outputs, mode_weights, tol, max_iter, solver
         The penalty and the solver, as in `TraceNormRegressor`.
-    loss, class_weight, fit_intercept, device, verbose
+    loss, class_weight, fit_intercept, impute_covariates, device, verbose
         As in `TensorClassifier`.
 
     Attributes
@@ -186,7 +186,7 @@ class TraceNormRegressorCV(IntervalRegressor, _PenaltySearch):
         the start, but not for the folds of a count of alphas, which advance together.
     low_rank_outputs, mode_weights, tol, max_iter, solver
         As in `TraceNormRegressor`.
-    cv, loss, delta, fit_intercept, device, verbose
+    cv, loss, delta, fit_intercept, impute_covariates, device, verbose
         As in `TensorRegressor`.
 
     Attributes
@@ -233,7 +233,7 @@ class TraceNormClassifierCV(LinearClassifier, _PenaltySearch):
         samples of each it prefers cautious models, and "accuracy" often classifies better.
     low_rank_outputs, mode_weights, tol, max_iter, solver
         As in `TraceNormRegressor`.
-    cv, loss, class_weight, fit_intercept, device, verbose
+    cv, loss, class_weight, fit_intercept, impute_covariates, device, verbose
         As in `TensorClassifier`.
 
     Attributes

@@ -315,7 +315,8 @@ class FlatPath:
     def _scores(self, fold: Fold) -> Iterator[float]:
         weights, rows = fold.weights(self.weights), fold.validation
         shares, total = weights / weights.sum(), weights.sum() if self.is_summed else 1.0
-        loss, classes = self.term.encode(self.y, shares)
+        task = self.term.task
+        loss, classes = self.term.encode(task, self.y, shares), task.classes(self.y)
         columns = np.vstack([np.ones(len(shares)), self.covariates.T])
         unpenalised = Unpenalised(shares[None, None], columns)
         kind = Components if self.features.shape[1] > _MOST_FACTORED else EntryMatrix

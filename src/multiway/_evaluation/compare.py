@@ -41,6 +41,9 @@ def compare(
     *,
     groups: ArrayLike | None = None,
     covariates: object = None,
+    offset: ArrayLike | None = None,
+    impute_covariates: bool = False,
+    loss: str | None = None,
     models: Any = None,
     task: str | None = None,
     preprocessing: Any = None,
@@ -70,15 +73,22 @@ def compare(
     covariates : array-like, data frame or dict of columns, optional
         Unpenalised terms for every model but "chance"; text columns are categorical. A category
         that a training part lacks gets an average of the others' effects.
+    offset : array-like of shape (n_samples,), optional
+        Added to the linear predictor of every model but "chance". Of the flat models, only "flat"
+        can take one. "covariates" then has the offset too, or only that.
+    impute_covariates : bool, default=False
+        Give a missing covariate the mean of each training part. Otherwise it is an error.
+    loss : str, optional
+        Of the named tensor models, such as "poisson" for counts with a log exposure as `offset`.
     models : sequence or dict, optional
         Names among "default", "stack", "scaled_latent", "latent", "scaled_overlapped",
         "overlapped", "mode_0" and so on, "mode_wise", "cp", "tucker", "flat", "pca", "pls" and
         "npls" (regression), "lda" and "svm" (classification), "averaged" (with `average_mode`),
         "covariates" (those alone) and "chance"; or `(name, estimator)` pairs. Without it, every
-        name that applies.
-    task : {"classification", "regression"}, optional
+        name that applies; for grades and survival, "default", "flat", "covariates" and "chance".
+    task : {"classification", "regression", "ordinal", "survival"}, optional
         By default text and booleans are classes, and so are repeated whole numbers that are few
-        or count up from 0 or 1. The result states the choice.
+        or count up from 0 or 1. A structured y is survival. The result states the choice.
     preprocessing : transformer, optional
         Fitted anew on the training part of each outer fold.
     average_mode : int or str, optional
@@ -143,6 +153,8 @@ def compare(
         infer_task(to_host(y), task),
         groups=groups,
         covariates=covariates,
+        offset=offset,
+        impute_covariates=impute_covariates,
         within=within,
         preprocessing=preprocessing,
         scoring=scoring,
@@ -155,6 +167,7 @@ def compare(
         validation,
         average_mode,
         device,
+        loss,
         cv=inner_cv,
         scoring=scoring,
         class_weight=to_host(class_weight),

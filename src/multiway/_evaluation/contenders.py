@@ -21,7 +21,7 @@ from multiway._estimators.factored import (
     TuckerClassifierCV,
     TuckerRegressorCV,
 )
-from multiway._estimators.tensor import TensorClassifier, TensorRegressor
+from multiway._estimators.tensor import TensorClassifier, TensorRegressor, TensorSurvival
 from multiway._estimators.trace_norm import TraceNormClassifierCV, TraceNormRegressorCV
 from multiway._evaluation.baselines import (
     NO_FLAT_MODELS,
@@ -35,10 +35,11 @@ from multiway._evaluation.baselines import (
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway._evaluation.held_out import CHANCE, Contender, no_entries
 from multiway._evaluation.lda import ShrinkageLDA
+from multiway._evaluation.own_baselines import baseline_of
 from multiway._evaluation.pls import MultiwayPLS, UnfoldedPLS
 from multiway._fitting.observations import Observations
 from multiway._fitting.scoring import check_scoring
-from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
+from multiway._fitting.task import CLASSIFICATION, GRADES, REGRESSION, SURVIVAL, TASKS, Task
 from multiway._objective.named_losses import LOSSES
 from multiway._objective.named_norms import NORMS, build_penalty, fingerprint, penalised_modes
 from multiway._stack.estimators import TensorStackClassifier, TensorStackRegressor
@@ -54,7 +55,15 @@ _NORM_GRID = {"alphas": 15, "cv": INNER_FOLDS}
 _FACTOR_GRID = {"ranks": (1, 2, 4), "alphas": 5, "tol": 1e-4, "cv": INNER_FOLDS}
 # Each family's estimator for each task, and the settings with which they are compared.
 _FAMILIES: dict[str, tuple[dict[Task, Any], dict[str, Any]]] = {
-    "default": ({CLASSIFICATION: TensorClassifier, REGRESSION: TensorRegressor}, {}),
+    "default": (
+        {
+            CLASSIFICATION: TensorClassifier,
+            REGRESSION: TensorRegressor,
+            GRADES: partial(TensorClassifier, loss="ordinal"),
+            SURVIVAL: TensorSurvival,
+        },
+        {},
+    ),
     "stack": ({CLASSIFICATION: TensorStackClassifier, REGRESSION: TensorStackRegressor}, {}),
     "trace-norm": (
         {CLASSIFICATION: TraceNormClassifierCV, REGRESSION: TraceNormRegressorCV},
@@ -72,7 +81,9 @@ def tuned_model(family: str, task: Task, **parameters: Any) -> Any:
     """Return a family's estimator for the task. A parameter that is None keeps its default."""
     estimators, settings = _FAMILIES[family]
     given = {name: value for name, value in parameters.items() if value is not None}
-    return estimators[task](**(settings | given))
+    if TASKS[task.name] not in estimators:
+        raise ValueError(f"Only the default model can do {task.title}, and {family} cannot.")
+    return estimators[TASKS[task.name]](**(settings | given))
 
 
 def choose_contenders(
@@ -80,6 +91,7 @@ def choose_contenders(
     validation: CrossValidation,
     average_mode: int | str | None,
     device: str | None,
+    loss: str | None,
     **tuning: Any,
 ) -> tuple[dict[str, Contender], tuple[str, ...]]:
     """Return the models that `compare` is asked for, and why any of the usual ones is left out.
@@ -88,10 +100,17 @@ def choose_contenders(
     """
     observed, samples = validation.observed, validation.model_input
     if tuning["class_weight"] is not None and not observed.task.has_classes:
-        raise ValueError("class_weight weights classes, but the task is regression.")
+        raise ValueError(f"class_weight weights classes, but the task is {observed.task.title}.")
     tuning = {name: value for name, value in tuning.items() if value is not None}
-    known = _tensor_models(observed, samples, average_mode, tuning | {"device": device})
-    known |= _baselines(observed, samples.shape[1:], {"cv": INNER_FOLDS} | tuning)
+    if tuning.get("scoring") == POISSON_SCORE and observed.task == REGRESSION:
+        # That score is defined for positive predictions only.
+        loss = loss or "poisson"
+    options = tuning | {"device": device, "loss": None if observed.task.is_ranked else loss}
+    known = _tensor_models(observed, samples, average_mode, options)
+    if observed.task.is_ranked or observed.info.covariates.offset is not None:
+        known |= _own_baselines(observed, options)
+    else:
+        known |= _baselines(observed, samples.shape[1:], {"cv": INNER_FOLDS} | tuning)
     if models is not None:
         chosen = _named(models, known)
         if any(isinstance(contender.estimator, FlatSVM) for contender in chosen.values()):
@@ -105,7 +124,7 @@ def choose_contenders(
     }
     if not suits_flat_models(observed.X):
         reasons |= {name: NO_FLAT_MODELS for name in known if known[name].view is flat_view}
-    if not observed.X.in_memory:
+    if not observed.X.in_memory and "stack" in known:
         reasons["stack"] = "stack is left out: its views load X. Name it to fit it."
     npls_size = samples.size * observed.task.n_outputs(observed.y)
     if "npls" in known and not (observed.X.in_memory and npls_size <= _LARGEST_NPLS):
@@ -150,9 +169,6 @@ def _tensor_models(
     options: dict[str, Any],
 ) -> dict[str, Contender]:
     shape, n_outputs = samples.shape[1:], observed.task.n_outputs(observed.y)
-    if options.get("scoring") == POISSON_SCORE and observed.task is REGRESSION:
-        # That score is defined for positive predictions only.
-        options = options | {"loss": "poisson"}
 
     def model(family: str, **more: Any) -> Any:
         return tuned_model(family, observed.task, **options, **more)
@@ -167,6 +183,8 @@ def _tensor_models(
 
     if samples.labelling.blocks:
         return {"stack": Contender(model("stack"), "stack")}
+    if observed.task.is_ranked:
+        return {"default": Contender(model("default"), "default")}
     modes = penalised_modes(shape, None)
     known = {family: Contender(model(family), family) for family in ("default", "stack")}
     known |= {norm: convex(norm) for norm in NORMS}
@@ -194,11 +212,11 @@ def _baselines(
         "flat": Contender(flat(), "flat", flat_view),
         "pca": Contender(flat(variance=0.95), "pca", flat_view),
     }
-    if observed.task is CLASSIFICATION:
+    if observed.task == CLASSIFICATION:
         known["svm"] = Contender(FlatSVM(**tuning), "svm", flat_view)
         lda = ShrinkageLDA(n_entries=math.prod(shape), class_weight=tuning.get("class_weight"))
         known["lda"] = Contender(lda, "lda", flat_view)
-    if observed.task is REGRESSION:
+    if observed.task == REGRESSION:
         obstacle = None
         if tuning.get("scoring") == POISSON_SCORE:
             obstacle = "the Poisson deviance needs positive predictions"
@@ -209,6 +227,16 @@ def _baselines(
             known["npls"] = Contender(MultiwayPLS(**tuning), "npls", on_one_scale, obstacle)
     if observed.info.covariates.levels:
         known["covariates"] = Contender(flat(variance=0), "covariates", no_entries)
+    return known | {"chance": CHANCE}
+
+
+def _own_baselines(observed: Observations, options: dict[str, Any]) -> dict[str, Contender]:
+    default = tuned_model("default", observed.task, **options)
+    view = flat_view if observed.X.labelling.blocks else None
+    known = {"flat": Contender(baseline_of(default, uses_X=True), "flat", view)}
+    if observed.info.covariates.keywords:
+        alone = baseline_of(default, uses_X=False)
+        known["covariates"] = Contender(alone, "covariates", no_entries)
     return known | {"chance": CHANCE}
 
 

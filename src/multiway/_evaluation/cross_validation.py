@@ -175,10 +175,10 @@ class CrossValidation:
         check_finite(self.observed.X, self.preprocessing, estimators)
         info = self.observed.info
         final_steps = [unwrap(estimator)[1] for estimator in estimators if estimator is not None]
-        for step in final_steps:
-            if info.covariates.levels and not has_fit_parameter(step, "covariates"):
+        for step, term in itertools.product(final_steps, info.covariates.keywords):
+            if not has_fit_parameter(step, term):
                 raise ValueError(
-                    f"{type(step).__name__} cannot be adjusted for covariates. Give one of "
+                    f"{type(step).__name__} cannot be adjusted for {term}. Give one of "
                     "multiway's estimators, or a pipeline that ends in one."
                 )
 

@@ -13,7 +13,8 @@ from multiway._base.parameters import check_count, check_flag
 from multiway._base.threads import single_threaded_blas
 from multiway._data.columns import to_host
 from multiway._data.pairing import pairs_by_id
-from multiway._estimators.pipelines import IntervalPipeline, Prefixed, unwrap
+from multiway._estimators.linear import LinearModel, task_of_model
+from multiway._estimators.pipelines import ExtendedPipeline, Prefixed, unwrap
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway._evaluation.held_out import Contender
 from multiway._evaluation.judge import Judge
@@ -33,6 +34,7 @@ def evaluate(
     *,
     groups: ArrayLike | None = None,
     covariates: object = None,
+    offset: ArrayLike | None = None,
     cv: object = 5,
     scoring: Scoring = None,
     permutations: int = 0,
@@ -49,7 +51,7 @@ def evaluate(
     Parameters
     ----------
     estimator : estimator or Pipeline
-        Any classifier or regressor. It is not changed.
+        Any classifier, regressor or model of survival. It is not changed.
     X : array-like of shape (n_samples, n_0, ..., n_{K-1})
         Or whatever the pipeline takes, or a stack's dict of blocks.
     y : array-like of shape (n_samples,) or (n_samples, ...)
@@ -60,13 +62,17 @@ def evaluate(
         overrules both. Copies and overlapping epochs are never split.
     covariates : array-like, data frame or dict of columns, optional
         Passed to the estimator. Shuffled labels keep their tie to these, so the p-value tells
-        whether X adds to them.
+        whether X adds to them. If the estimator has `impute_covariates`, each fold fills their gaps
+        from its training part.
+    offset : array-like of shape (n_samples,), optional
+        Passed to the estimator, and treated like a covariate in shuffles.
     cv : int, splitter or iterable of splits, default=5
         As in the CV estimators.
     scoring : str or callable, optional
         A scikit-learn scorer. The default is R squared for numbers, and accuracy for classes. If
         one class is 1.5 times as common as another, it is the AUC for two classes, and balanced
-        accuracy for more or for a model that cannot rank.
+        accuracy for more or for a model that cannot rank. For grades and survival times it is
+        "concordance", the share of pairs that are put in the right order.
     permutations : int, default=0
         How many shuffles of y to test against. With 199, p can be as small as 0.005.
     within : array-like of shape (n_samples,), optional
@@ -99,7 +105,7 @@ def evaluate(
     permutations = check_count("permutations", permutations, least=0)
     refit_all = check_flag("refit_all", refit_all)
     task, preprocessing = task_of(estimator, y), None
-    if type(estimator) in (Pipeline, IntervalPipeline, Prefixed):
+    if type(estimator) in (Pipeline, ExtendedPipeline, Prefixed):
         steps, estimator = unwrap(estimator)
         preprocessing = make_pipeline(*steps) if steps else None
     validation = CrossValidation.of(
@@ -108,6 +114,8 @@ def evaluate(
         task,
         groups=groups,
         covariates=covariates,
+        offset=offset,
+        impute_covariates=imputes_covariates(estimator),
         within=within,
         preprocessing=preprocessing,
         scoring=scoring,
@@ -121,12 +129,19 @@ def evaluate(
     return with_p_values(Judge(validation, contender), held, permutations, refit_all, random_state)
 
 
+def imputes_covariates(estimator: object) -> bool:
+    return bool(getattr(unwrap(estimator)[1], "impute_covariates", False))
+
+
 def task_of(estimator: Any, y: object) -> Task:
     """Return the task that an estimator is for or, if it does not say, the one that y suggests."""
     if not hasattr(estimator, "fit") or isinstance(estimator, type):
         raise TypeError(
             f"estimator must be a model, such as TensorRegressor(); got {type(estimator).__name__}."
         )
+    last = unwrap(estimator)[1]
+    if isinstance(last, LinearModel):
+        return task_of_model(last)
     if is_classifier(estimator):
         return CLASSIFICATION
     return REGRESSION if is_regressor(estimator) else infer_task(to_host(y), None)

@@ -21,7 +21,7 @@ LEVEL = 0.05
 TIED = f"* cannot be told from the best (paired t-test, p >= {LEVEL})"
 _MOST_TARGETS = 20
 _FAR_BELOW_ZERO = -10
-_METRICS = {"roc_auc": "AUC", "r2": "R2", "rmse": "RMSE"}
+_METRICS = {"roc_auc": "AUC", "r2": "R2", "rmse": "RMSE", "concordance": "C index"}
 
 
 class MeasureRow(NamedTuple):

@@ -93,16 +93,16 @@ class FoldScorer:
         train, test = whole.take(fold.train), whole.take(fold.validation)
         with recorded() as caught:
             start = time.perf_counter()
-            model, train_columns, test_columns = self._fit(train, test)
+            model, train_terms, test_terms = self._fit(train, test)
             seconds = time.perf_counter() - start
-            # Only a fold that is levelled needs predictions of its training part.
-            parts = [(test, test_columns), (train, train_columns)][: 1 + _is_moved(whole, fold)]
+            needs_training = _is_moved(whole, fold) or whole.task.is_ranked
+            parts = [(test, test_terms), (train, train_terms)][: 1 + needs_training]
             if isinstance(model, Stack) and metric_of(self.scoring):
                 trial = self._of_stack(model, whole, fold, parts)
             else:
                 uses = [
-                    (for_scorers(model, columns, part.info.grouping.given), self._as_input(part.X))
-                    for part, columns in parts
+                    (for_scorers(model, terms, part.info.grouping.given), self._as_input(part.X))
+                    for part, terms in parts
                 ]
                 trial = self._scored(whole, fold, uses)
         return replace(trial, seconds=seconds, ranks=fitted_ranks(model), warnings=caught)
@@ -119,12 +119,12 @@ class FoldScorer:
         stack: Stack,
         whole: Observations,
         fold: Fold,
-        parts: Sequence[tuple[Observations, object]],
+        parts: Sequence[tuple[Observations, dict[str, Any]]],
     ) -> Trial:
         """Score a stack and each of its views, which are computed only once."""
         link = stack._link()
         on_test, *on_train = (
-            predictors(stack, part.X.unwrapped(), columns) for part, columns in parts
+            predictors(stack, part.X.unwrapped(), **terms) for part, terms in parts
         )
         views = {}
         for key, (z, has) in on_test.items():
@@ -152,11 +152,13 @@ class FoldScorer:
         uses: Sequence[tuple[Any, object]],
         trained_on: Values | None = None,
     ) -> Trial:
-        """`uses` has a model and its X for the validation part, and for any levelled training."""
+        """`uses` has a model and its X for the validation part, and perhaps for the training."""
         (model, X), y, rows = uses[0], whole.y, fold.validation
         trained_on = y[fold.train] if trained_on is None else trained_on
         said = _predicted(model, X, whole, rows, trained_on)
-        if len(uses) > 1 and said is not None:
+        if len(uses) > 1 and said is not None and whole.task.is_ranked:
+            said = _from_training_mean(said, *uses[1])
+        elif len(uses) > 1 and said is not None:
             fits = np.reshape(uses[1][0].predict(uses[1][1]), trained_on.shape)
             moved = towards_mean(said.values, trained_on, fits, _targets_of_study(whole, fold))
             said = Predicted(moved, None, None)
@@ -169,23 +171,31 @@ class FoldScorer:
                 score = metric(_paired(whole, rows, said)) if said else np.nan
         return Trial(float(score), predicted=said)
 
-    def _fit(self, train: Observations, test: Observations) -> tuple[Any, object, object]:
-        """Return the fitted model, and the covariates that it takes for each of the two parts."""
+    def _fit(
+        self, train: Observations, test: Observations
+    ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+        """Return the fitted model, and the covariates and offset that it takes for each part."""
         model = clone(self.contender.estimator)
-        last, y = unwrap(model)[1], train.y
+        last, y = unwrap(model)[1], train.task.as_given(train.y)
         if train.target_shape and isinstance(last, LinearModel):
             y = y.reshape(-1, *train.target_shape)
-        covariates, train_columns, test_columns = train.info.covariates, None, None
+        covariates = train.info.covariates
+        train_terms: dict[str, Any] = {}
+        test_terms: dict[str, Any] = {}
+        if covariates.offset is not None:
+            train_terms["offset"] = covariates.offset
+            test_terms["offset"] = test.info.covariates.offset
         if covariates.levels:
             # In this basis, a category that the training part lacks gets an average effect.
             centre = getattr(last, "fit_intercept", True)
             basis = Basis.of(covariates.with_every_category(), centre=centre)
             if len(basis.columns):
-                train_columns = basis.columns.T
-                test_columns = basis.transform(test.info.covariates.with_every_category(covariates))
+                of_test = test.info.covariates.with_every_category(covariates)
+                train_terms["covariates"] = basis.columns.T
+                test_terms["covariates"] = basis.transform(of_test)
         X = self._as_input(train.X)
-        fit_model(model, X, y, grouping=train.info.grouping, covariates=train_columns)
-        return model, train_columns, test_columns
+        fit_model(model, X, y, grouping=train.info.grouping, **train_terms)
+        return model, train_terms, test_terms
 
     def _as_input(self, X: Samples) -> object:
         return (X if reads_in_place(self.contender.estimator) else in_memory(X)).unwrapped()
@@ -270,13 +280,27 @@ def _predicted(
     values = values.reshape(y[rows].shape)
     if not whole.task.has_classes or not hasattr(model, "classes_"):
         return Predicted(values, None, None)
-    is_known = np.asarray(model.classes_)[:, None] == np.unique(y)
+    is_known = np.asarray(model.classes_)[:, None] == whole.task.classes(y)
     chances = model.predict_proba(X) if hasattr(model, "predict_proba") else None
     decisions = None
     if hasattr(model, "decision_function"):
-        decisions = _for_each_class(np.asarray(model.decision_function(X), float), is_known)
+        decisions = np.asarray(model.decision_function(X), float)
+        if not whole.task.is_ranked:
+            decisions = _for_each_class(decisions, is_known)
+        elif not hasattr(model, "thresholds_"):
+            # Only the scores of an ordinal model are in the order of the grades.
+            decisions = None
     decided = decided_at_equal_priors(model, values, chances, trained_on)
     return Predicted(values, None if chances is None else chances @ is_known, decisions, decided)
+
+
+def _from_training_mean(said: Predicted, model: Any, X: object) -> Predicted:
+    """Measure scores that only rank from their mean in training, so that all the folds' compare."""
+    if said.decisions is not None:
+        return said._replace(decisions=said.decisions - np.mean(model.decision_function(X)))
+    if hasattr(model, "classes_"):
+        return said
+    return said._replace(values=said.values - np.mean(model.predict(X)))
 
 
 def _for_each_class(decisions: Floats, is_known: Values) -> Floats | None:
@@ -294,7 +318,7 @@ def _for_each_class(decisions: Floats, is_known: Values) -> Floats | None:
 
 def _is_moved(observed: Observations, fold: Fold) -> bool:
     """Tell whether a fold's predictions are moved towards the mean of all the samples."""
-    return fold.is_levelled and not observed.task.has_classes
+    return fold.is_levelled and observed.task.is_numeric
 
 
 def _targets_of_study(observed: Observations, fold: Fold) -> Values:
@@ -310,7 +334,8 @@ def _constant_models(task: Task, y: Values) -> list[Any]:
     its test part has less of.
     """
     if not task.has_classes:
-        return [DummyRegressor().fit(y, y)]
+        constant = task.best_constants(y)
+        return [DummyRegressor().fit(constant, constant)]
     # A tiny extra weight makes each of the commonest classes win in turn.
     return [
         DummyClassifier().fit(y, y, sample_weight=1 + 1e-9 * (y == label))

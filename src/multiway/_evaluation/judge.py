@@ -23,6 +23,7 @@ from multiway._evaluation.intervals import quantile
 from multiway._evaluation.measures import Measure, mean_measure, measure
 from multiway._evaluation.metrics import Metric, Predictions, metric_of, usual_metrics
 from multiway._evaluation.results import Evaluation, GroupScore
+from multiway._fitting.task import SURVIVAL
 
 _FEW_GROUPS = 5
 _FEWEST_BLOCKS = 10
@@ -52,9 +53,8 @@ class Judge:
         name = scoring if isinstance(scoring, str) else "score"
         main = self._over_folds(held) if self.metric is None else self._measure(held, self.metric)
         if np.isnan(main.value):
-            raise ValueError(
-                f"The {name} is undefined (NaN) on the held-out samples. Is y constant?"
-            )
+            doubt = "Are there too few events?" if observed.task == SURVIVAL else "Is y constant?"
+            raise ValueError(f"The {name} is undefined (NaN) on the held-out samples. {doubt}")
         if self.contender.is_chance:
             main = replace(main, value=main.chance)
         pooled = held.predictions
@@ -103,6 +103,7 @@ class Judge:
             ids=sample_ids(observed.X.labelling.metadata),
             folds=folds,
             is_levelled=any(fold.is_levelled for fold in held.splits),
+            without_X=observed.info.covariates.alone,
             notes=(*notes, *fit_notes),
             fit_notes=fit_notes,
         )
@@ -199,10 +200,16 @@ class Judge:
             )
         if main.value <= main.chance:
             notes.append(f"The {metric_name(name)} is no better than chance.")
-        if observed.info.covariates.levels and not self.contender.is_chance:
+        covariates = observed.info.covariates
+        if covariates.alone and not self.contender.is_chance:
             notes.append(
-                "The score includes what the covariates predict, and chance does not. "
-                "Permutations, or a comparison with the covariates alone, tell whether X adds more."
+                f"The score includes what {covariates.alone} would predict, and chance does not. "
+                "Permutations, or a comparison with that model, tell whether X adds more."
+            )
+        if not (covariates.is_complete.all() or self.contender.is_chance):
+            notes.append(
+                f"{np.sum(~covariates.is_complete)} samples lack a covariate, and get its mean in "
+                "each training part. What X adds includes whatever it tells of those values."
             )
         n_groups, kind = len(by_group), "groups"
         if observed.info.within is not None:

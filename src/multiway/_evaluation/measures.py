@@ -24,7 +24,7 @@ from multiway._evaluation.intervals import (
 )
 from multiway._evaluation.metrics import Metric, Predictions, usual_metrics
 from multiway._fitting.observations import Observations
-from multiway._fitting.task import infer_task
+from multiway._fitting.task import REGRESSION, SURVIVAL, Grades, infer_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +76,15 @@ def score_predictions(
         The model's `classes_`. By default, those in y and the predictions.
     groups : array-like of shape (n_samples,), optional
         People or runs, whose samples then count as one piece of evidence.
-    task : {"classification", "regression"}, optional
+    task : {"classification", "regression", "ordinal", "survival"}, optional
         By default classification if there are `classes` or `scores`, and otherwise as in `compare`.
+        For "ordinal", `classes` gives the order. For survival, the predictions are risk scores.
 
     Returns
     -------
     dict of Measure
         "accuracy", "balanced_accuracy" and, with `scores`, "roc_auc"; or "r2", "rmse" and "bias".
+        Grades have "concordance" in place of "roc_auc", and survival times have only that.
 
     Examples
     --------
@@ -92,17 +94,20 @@ def score_predictions(
     """
     if task is None and (classes is not None or scores is not None):
         task = "classification"
-    if task is None and np.asarray(to_host(predictions)).dtype.kind == "f":
-        task = infer_task(to_host(predictions)).name
-    kind = infer_task(to_host(y), task)
-    y, given = np.asarray(to_host(y)), np.asarray(to_host(predictions))
+    kind, given = infer_task(to_host(y), task).for_targets(y), np.asarray(to_host(predictions))
+    if task is None and kind != SURVIVAL and given.dtype.kind == "f":
+        kind = infer_task(given)
+    if isinstance(kind, Grades) and classes is not None:
+        kind = Grades(tuple(np.asarray(to_host(classes)).tolist()))
+    y = kind.as_array(y) if kind == SURVIVAL else np.asarray(to_host(y))
     if len(y) != len(given):
         raise ValueError(f"y has {len(y)} samples, but there are {len(given)} predictions.")
     if given.dtype.kind == "f" and not np.isfinite(given).all():
         first = np.argwhere(~np.isfinite(given))[0, 0]
         raise ValueError(f"The predictions contain NaN or infinity, first in sample {first}.")
     stand_in = wrap(np.zeros((len(y), 1)))
-    truth, values = (Observations.read(stand_in, column, kind).y for column in (y, given))
+    truth = Observations.read(stand_in, y, kind).y
+    values = Observations.read(stand_in, given, kind if kind.has_classes else REGRESSION).y
     if truth.size != values.size:
         raise ValueError(f"y has shape {y.shape}, but the predictions have {given.shape}.")
     paired = Predictions(kind, truth, values.reshape(truth.shape))
@@ -122,15 +127,21 @@ def _with_classes(paired: Predictions, scores: object, classes: object) -> Predi
             f"y has labels such as {y.tolist()[0]!r}, and the predictions such as "
             f"{values.tolist()[0]!r}. Give both as text, or both as numbers."
         )
-    known = np.union1d(y, values) if classes is None else np.asarray(to_host(classes))
+    known = (
+        paired.task.classes(np.concatenate([y, values])) if classes is None else to_host(classes)
+    )
+    known = np.asarray(known)
     if scores is None:
         return replace(paired, classes=known)
     ranking = np.asarray(to_host(scores), dtype=np.float64)
-    if ranking.shape != (len(y), len(known)) and (ranking.shape, len(known)) != (y.shape, 2):
+    is_one_score = ranking.shape == y.shape and (len(known) == 2 or paired.task.is_ranked)
+    if ranking.shape != (len(y), len(known)) and not is_one_score:
         raise ValueError(
             f"scores has shape {ranking.shape}, but needs a row for each of {len(y)} samples and "
             f"a column for each of {len(known)} classes. Give the model's classes_ as classes."
         )
+    if paired.task.is_ranked and not is_one_score:
+        return replace(paired, classes=known, probabilities=ranking)
     return replace(paired, classes=known, decisions=ranking)
 
 
@@ -186,6 +197,9 @@ def _design_effect(predictions: Predictions, clusters: Values) -> float:
 
 
 def _n_trials(metric: Metric, predictions: Predictions) -> float:
+    if predictions.task == SURVIVAL:
+        # Like an AUC, Harrell's C is limited by the rarer side of its pairs.
+        return min(len(predictions.y), 4 * int(predictions.y["event"].sum()))
     if not metric.by_class:
         return len(predictions.y)
     counts = np.unique(predictions.without_strays().y, return_counts=True)[1]

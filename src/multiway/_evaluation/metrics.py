@@ -16,7 +16,7 @@ from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded
 from multiway._evaluation.intervals import Scale
 from multiway._fitting.scoring import Scoring
-from multiway._fitting.task import CLASSIFICATION, Task, are_unequal, stray_classes
+from multiway._fitting.task import CLASSIFICATION, CONCORDANCE, Task, are_unequal, stray_classes
 
 BEST_AT_TRUTH = ("accuracy", "balanced_accuracy", "roc_auc", "r2")
 """Scores that cannot fall when some predictions are replaced by the truth."""
@@ -65,13 +65,13 @@ class Predictions:
         rest = self.take(np.flatnonzero(~np.isin(self.y, np.array(self.strays))))
         is_kept = ~np.isin(self.classes, np.array(self.strays))
         probabilities, decisions = (
-            None if scores is None else scores[:, is_kept]
+            scores if scores is None or scores.ndim == 1 else scores[:, is_kept]
             for scores in (rest.probabilities, rest.decisions)
         )
         if probabilities is not None:
             totals = probabilities.sum(axis=1, keepdims=True, where=np.isfinite(probabilities))
             probabilities = probabilities / np.where(totals > 0, totals, 1)
-        if decisions is not None and is_kept.sum() == 2:
+        if decisions is not None and decisions.shape[1:] == (2,):
             decisions = decisions[:, 1] - decisions[:, 0]
         classes = self.classes[is_kept]
         return replace(
@@ -146,6 +146,18 @@ def _auc(predictions: Predictions) -> float:
     return float(np.mean(wins[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
 
 
+def _concordance(predictions: Predictions) -> float:
+    """Rank grades by an ordinal model's score, or else by the expected or the predicted grade."""
+    task, classes, scores = predictions.task, predictions.classes, predictions.values
+    if predictions.decisions is not None:
+        scores = predictions.decisions
+    elif classes is not None and predictions.probabilities is not None:
+        scores = np.sum(predictions.probabilities * np.arange(len(classes)), axis=1)
+    elif classes is not None:
+        scores = task.columns(scores, classes)[:, 0]
+    return task.concordance(predictions.y, scores, classes)
+
+
 def _rmse(predictions: Predictions) -> Any:
     return np.sqrt(np.mean((predictions.values - predictions.y) ** 2, axis=0))
 
@@ -170,6 +182,7 @@ _USUAL = {
     "accuracy": Metric(_accuracy, Scale.PROPORTION, counts_strays=True),
     "balanced_accuracy": Metric(_balanced_accuracy, Scale.PROPORTION, by_class=True),
     "roc_auc": Metric(_auc, Scale.PROPORTION, by_class=True),
+    CONCORDANCE: Metric(_concordance, Scale.PROPORTION, counts_strays=True),
     "r2": Metric(_r2, Scale.BELOW_ONE),
     "rmse": Metric(_rmse, Scale.POSITIVE),
     "bias": Metric(_bias, Scale.ANY),
@@ -190,7 +203,7 @@ def metric_of(scoring: Scoring) -> Metric | None:
         return Metric(partial(_replayed, scoring), Scale.ANY) if is_known else None
     if scoring == "r2":
         return Metric(_mean_r2, Scale.BELOW_ONE)
-    if scoring in CLASSIFICATION.measures:
+    if scoring in (*CLASSIFICATION.measures, CONCORDANCE):
         return _USUAL[scoring]
     function = partial(_replayed, get_scorer(scoring))
     if any(word in scoring for word in _PROPORTIONS):

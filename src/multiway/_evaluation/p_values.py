@@ -22,7 +22,7 @@ from multiway._data import blocks
 from multiway._data.device import device_name
 from multiway._data.samples import Samples
 from multiway._estimators.pipelines import unwrap
-from multiway._estimators.tensor import TensorClassifier, TensorRegressor
+from multiway._estimators.tensor import TensorClassifier, TensorRegressor, TensorSurvival
 from multiway._evaluation.cross_validation import subjects
 from multiway._evaluation.held_out import HeldOutPredictions
 from multiway._evaluation.judge import Judge
@@ -147,7 +147,11 @@ def _has_first_stage(judge: Judge) -> bool:
     transformers = [] if final is None else [*earlier, final]
     n_samples = max(map(len, subjects(observed.info.within, len(observed.y))))
     steps, estimator = unwrap(judge.contender.estimator)
-    is_default = not steps and isinstance(estimator, TensorClassifier | TensorRegressor)
+    is_default = not steps and type(estimator) in (
+        TensorClassifier,
+        TensorRegressor,
+        TensorSurvival,
+    )
     return (
         is_default and all(map(ignores_labels, transformers)) and n_samples <= blocks.LARGEST_GRAM
     )

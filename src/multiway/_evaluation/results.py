@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from multiway._base import memory
-from multiway._base.extras import require
 from multiway._base.parameters import check_count
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices, Shape, Values
 from multiway._evaluation import formatting
 from multiway._evaluation.measures import Measure
 from multiway._fitting.grouping.decision import NONE_FOUND
+from multiway._fitting.task import TASKS
 
 
 class GroupScore(NamedTuple):
@@ -42,6 +42,7 @@ class Evaluation:
     task, scoring : str
     measures : dict of Measure
         "accuracy", "balanced_accuracy" and "roc_auc"; or "r2", "rmse" and "bias" for each target.
+        Grades have "concordance" in place of "roc_auc", and survival times have only that.
     by_group : dict of (score, n_samples)
         For each group or, with `within`, for each subject.
     by_view : dict of (score, n_samples)
@@ -53,7 +54,8 @@ class Evaluation:
         The median over the folds, if the model has any.
     y, predictions : ndarray of shape (n_samples, ...)
         In the samples' order. A sample that several folds hold out has its first prediction, and
-        one that none does has NaN or None.
+        one that none does has NaN or None. For survival, predictions are risk scores, less the mean
+        of those in the fold's training part; so too the `decisions` of grades.
     probabilities, decisions : ndarray or None
         From `predict_proba` and `decision_function`, for `classes`.
     classes, groups, within : ndarray or None
@@ -66,6 +68,8 @@ class Evaluation:
     is_levelled : bool
         Whether the folds differed so much in y that their training parts were given the same class
         shares, or their predictions moved towards the mean of all the samples.
+    without_X : str or None
+        What else the score rests on, in words such as "the covariates alone".
     p_value, smallest_p : float or None
         From the permutations, if there were any, and the least that they could have given.
     n_permutations : int
@@ -110,6 +114,7 @@ class Evaluation:
     ids: Values | None = None
     folds: Indices
     is_levelled: bool = False
+    without_X: str | None = None
     p_value: float | None = None
     smallest_p: float | None = None
     n_permutations: int = 0
@@ -225,7 +230,7 @@ class Comparison:
 
     @property
     def task(self) -> str:
-        """Classification or regression."""
+        """Such as "classification"."""
         return self.evaluations[self.best].task
 
     @property
@@ -297,7 +302,8 @@ class Comparison:
 
     def to_frame(self) -> Any:
         """Return the table as a pandas data frame, indexed by model."""
-        pandas = require("pandas", "pandas", "to_frame")
+        import pandas
+
         return pandas.DataFrame(self.to_records()).set_index("model")
 
     def __repr__(self) -> str:
@@ -347,7 +353,7 @@ def warning_notes(evaluations: Mapping[str, Evaluation]) -> list[str]:
 
 
 def _title(evaluation: Evaluation) -> str:
-    title = f"{evaluation.task.capitalize()} of {len(evaluation.y)} samples"
+    title = f"{TASKS[evaluation.task].title.capitalize()} of {len(evaluation.y)} samples"
     if evaluation.within is not None:
         title += f" within {len(evaluation.by_group)} subjects"
     elif evaluation.by_group:

@@ -22,6 +22,8 @@ from multiway._evaluation.curves import best_step, spline
 from multiway._evaluation.formatting import LEVEL
 from multiway._fitting.grouping.sets import code_means, codes_of, crossed, spans
 from multiway._fitting.observations import Observations
+from multiway._fitting.targets import DataTerm
+from multiway._fitting.task import CLASSIFICATION, SURVIVAL
 
 # Categories become strata for as long as these keep so many units on average.
 _LEAST_STRATUM = 4
@@ -29,6 +31,7 @@ _LEAST_STRATUM = 4
 _UNITS_PER_TERM = 4
 _MOST_STEPS = 6
 _SWAPS_PER_UNIT = 10
+_LARGEST_LOG_RISK = 10.0
 _COLLINEAR = 1e-8
 _ROUNDING = 1e-9
 
@@ -49,7 +52,7 @@ class Shuffler:
         self.first = np.unique(self.unit, return_index=True)[1]
         """A sample of each unit."""
         self._y, self._task = y[self.first], observed.task
-        self._is_discrete = observed.task.has_classes or counts
+        self._is_discrete = counts or not observed.task.is_numeric
         for name, column in covariates.columns.items():
             levels, codes = np.unique(column, return_inverse=True)
             is_category = covariates.levels[name] is not None or len(levels) == 2
@@ -57,7 +60,7 @@ class Shuffler:
                 finer = np.unique(strata * len(levels) + codes[self.first], return_inverse=True)[1]
                 strata = finer if _LEAST_STRATUM * (finer.max() + 1) <= len(finer) else strata
         self.strata: Indices = strata
-        self.terms = self._terms(covariates.encoded)
+        self.terms = self._terms(covariates.with_offset)
         """`(n_units, n_terms)`: orthonormal columns that sum to zero in each stratum."""
         self.freedom = len(strata) - int(strata.max()) - 1 - self.terms.shape[1]
         is_swapped = self.terms.size and self._is_discrete
@@ -114,7 +117,7 @@ class Shuffler:
     @cached_property
     def n_renamings(self) -> int:
         """How many of them only rename the true classes, and so score as well as the true one."""
-        if not self._task.has_classes or self.terms.size or self.shifts:
+        if self._task != CLASSIFICATION or self.terms.size or self.shifts:
             return 1
         counts = np.zeros((self._codes.max() + 1, self.strata.max() + 1), np.intp)
         np.add.at(counts, (self._codes, self.strata), 1)
@@ -194,14 +197,14 @@ class Shuffler:
     def _balanced_orders(self, count: int, random: np.random.RandomState) -> Indices:
         """Swap labels in pairs, while their sums against the terms stay near the true sums.
 
-        Under a logistic or Poisson regression on the terms, labellings with the same sums are
+        Under a logistic, Poisson or Cox regression on the terms, labellings with the same sums are
         equally likely, whatever its coefficients. Exactly the same sums would allow no swap, so we
         condition on the sums plus noise, and the fitted coefficients weigh the small differences.
         One Metropolis chain leaves the true labels, and all others start where it ends, which
         makes them exchangeable however slowly they mix (Besag and Clifford 1989).
         """
-        y, n_units = self.targets(self._y[self.unit]), len(self._y)
-        terms = self.terms * math.sqrt(n_units)
+        n_units = len(self._y)
+        terms, y, coefficients = self._tie(self.terms * math.sqrt(n_units))
         # Half the mean square change that one swap makes: any less, and few swaps would be taken.
         variance = 2 * terms.shape[1] * float(y.var(axis=0).sum()) or 1.0
         noise = random.normal(0, math.sqrt(variance), (terms.shape[1], y.shape[1]))
@@ -209,7 +212,7 @@ class Shuffler:
         starts = np.cumsum(sizes) - sizes
 
         orders = np.arange(n_units)[None]
-        excess = (noise - variance * self._coefficients(terms, y))[None]
+        excess = (noise - variance * coefficients)[None]
         for n_chains in (1, count):
             orders, excess = orders.repeat(n_chains, axis=0), excess.repeat(n_chains, axis=0)
             chains = np.arange(n_chains)
@@ -226,6 +229,24 @@ class Shuffler:
                 orders[chains, i] = np.where(taken, at_j, at_i)
                 orders[chains, j] = np.where(taken, at_i, at_j)
         return orders
+
+    def _tie(self, terms: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return terms, targets and coefficients, whose product is a labelling's log-likelihood."""
+        if self._task != SURVIVAL:
+            task = self._task.as_plain(self._y)[0]
+            y = task.columns(self._y)
+            return terms, y, self._coefficients(terms, y)
+        # At a fixed baseline hazard H, each sample adds `event * z - H * exp(z)`.
+        fit = DataTerm(SURVIVAL.default_loss).regress(SURVIVAL, self._y, terms)[1]
+        z, event = fit.z.ravel(), self._y["event"]
+        natural = np.column_stack([z, -np.exp(np.clip(z, -_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))])
+        y = np.column_stack([event, (fit.residual.ravel() - event) / natural[:, 1]])
+        # Rare long times have by far the largest hazards, which must not set the scale.
+        scale = y[:, 1].std() / 0.5 or 1.0
+        y[:, 1] /= scale
+        natural[:, 1] *= scale
+        terms = self._orthonormal(np.column_stack([terms, natural[:, 1]])) * math.sqrt(len(z))
+        return terms, y, terms.T @ natural / len(z)
 
     def _coefficients(self, terms: Floats, y: Floats) -> Floats:
         """Regress the labels on the terms, with the means of the strata standing in for those."""
@@ -288,7 +309,7 @@ class Labellings:
             (rows, Shuffler(observed if within is None else observed.take(rows), counts=are_counts))
             for rows in subjects(within, len(observed.y))
         ]
-        return cls(parts, bool(observed.info.covariates.levels))
+        return cls(parts, bool(observed.info.covariates.keywords))
 
     def draw(self, count: int, random: np.random.RandomState) -> list[Values]:
         """Return labellings at random. They may repeat."""

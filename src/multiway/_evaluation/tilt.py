@@ -42,6 +42,9 @@ def levelled(folds: Sequence[Fold], observed: Observations) -> list[Fold]:
 
 
 def _of_one_study(folds: list[Fold], observed: Observations) -> list[Fold]:
+    if observed.task.is_ranked:
+        # A score that only ranks has no intercept with which to follow a tilt.
+        return folds
     is_trained = np.zeros(len(observed.y), bool)
     for fold in folds:
         is_trained[fold.train] = True

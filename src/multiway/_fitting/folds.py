@@ -79,13 +79,13 @@ def _our_splits(cv: Any, observed: Observations, rows: Indices) -> list[Split]:
     splitter = task.splitter(n_folds, y, has_groups=groups is not None)
     is_dealt = grouping.is_dealt
     if groups is None and (is_dealt or grouping.ties is not None or grouping.starts is not None):
-        strata = codes_of(y) if task.has_classes else np.zeros(len(y), np.intp)
+        strata, plain = codes_of(task.strata(y)), task.as_plain(y)[1]
         # Dealing by the target, and not by the row, treats shuffled targets like the true ones.
-        key = y.reshape(len(y), -1)[:, 0] if is_dealt else grouping.starts
+        key = plain.reshape(len(y), -1)[:, 0] if is_dealt else grouping.starts
         numbers = _blocks(n_folds, strata, grouping.ties, key, is_dealt=is_dealt)
     else:
         numbers = np.empty(len(y), np.intp)
-        for number, (_, validation) in enumerate(splitter.split(y, y, groups)):
+        for number, (_, validation) in enumerate(splitter.split(y, task.strata(y), groups)):
             numbers[validation] = number
     if task.has_classes:
         numbers = _without_strays(numbers, y)

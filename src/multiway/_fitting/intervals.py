@@ -59,12 +59,12 @@ def held_out_errors(
 
     The errors become quantiles of equal weight, as many as the effective number of samples.
     Without weights, repeats or unequal groups, those are the sorted errors themselves. Each group
-    counts once, since a new group is as likely to resemble any of them. Classes have none.
+    counts once, since a new group is as likely to resemble any of them. Only numbers have any.
     """
-    if data.observed.task.has_classes:
+    if not data.observed.task.is_numeric:
         return {}
     held, loss = np.concatenate(rows), data.term.loss
-    shifted = np.concatenate(z, axis=1) + data.shift @ data.columns[:, held]
+    shifted = data.user_predictor(np.concatenate(z, axis=1), held)
     with np.errstate(over="ignore"):
         predicted = _stabilised(loss.inverse_link(shifted.T), loss)
     errors = _stabilised(data.observed.y[held].reshape(len(held), -1), loss) - predicted

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from multiway._base.parameters import is_integer
 from multiway._base.types import Floats, Indices, Shape, Values
@@ -15,7 +14,6 @@ from multiway._data.columns import (
     check_same_length,
     check_sample_weight,
     is_missing,
-    refuse_where,
     unmasked_rows,
 )
 from multiway._data.covariates import Covariates
@@ -43,13 +41,17 @@ class SampleInfo:
         *,
         sample_weight: object = None,
         covariates: object = None,
+        offset: object = None,
+        impute_covariates: bool = False,
         within: object = None,
     ) -> SampleInfo:
         """Check what the user gave with an X of this shape."""
         weights = None if sample_weight is None else check_sample_weight(sample_weight, shape[0])
         return cls(
             sample_weight=weights,
-            covariates=Covariates.read(covariates, shape[0]),
+            covariates=Covariates.read(
+                covariates, shape[0], offset, impute=impute_covariates, weights=weights
+            ),
             within=_check_within(within, shape),
         )
 
@@ -89,9 +91,9 @@ class Observations:
     """The shape of one sample's targets, if they have several axes."""
 
     @classmethod
-    def read(cls, X: Samples, y: object, task: Task, **info: object) -> Observations:
+    def read(cls, X: Samples, y: object, task: Task, **info: Any) -> Observations:
         """Check y, and the keywords of `SampleInfo.read`. The samples are not yet `grouped`."""
-        values = _as_array(y)
+        task, values = task.for_targets(y), task.as_array(y)
         check_same_length(X.shape, len(values))
         values = task.check(values)
         target_shape = values.shape[1:] if values.ndim > 2 else ()
@@ -141,29 +143,20 @@ class Observations:
             return False
         codes, y = codes_of(sets[rows]), self.y[rows]
         if not self.task.has_classes:
-            return count(codes) > 1
+            return count(codes if self.task.is_numeric else codes[y["event"]]) > 1
         # It takes two classes that each have a set to learn from and another to score.
         return count(y[spans(codes_of(y), codes) > 1]) > 1
 
     def take(self, rows: Indices) -> Observations:
         return replace(self, X=self.X.take(rows), y=self.y[rows], info=self.info.take(rows))
 
+    def with_all_covariates(self) -> Observations:
+        """Leave out the samples for which a mean stands in. It would not adjust for anything."""
+        is_complete = self.info.covariates.is_complete
+        if not is_complete.any():
+            raise ValueError("No sample has every covariate. Leave out one that many lack.")
+        return self if is_complete.all() else self.take(np.flatnonzero(is_complete))
+
     def with_info(self, **checked: Any) -> Observations:
         """Return the same samples, with these fields of `info` replaced."""
         return replace(self, info=replace(self.info, **checked))
-
-
-def _as_array(y: object) -> Values:
-    if y is None:
-        raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    y = unmasked_rows(y, "y")
-    if isinstance(y, (list, tuple)) or hasattr(y, "to_numpy") or np.isscalar(y):
-        # Converting these directly would turn NaN among strings into a label, and booleans
-        # in some pandas columns into numbers.
-        items = np.array(y, dtype=object, ndmin=1)
-        refuse_where(np.vectorize(is_missing, [bool])(items), "y", "a missing value (NaN)")
-        y = np.array(items.tolist())
-    values: Values = check_array(
-        y, dtype=None, ensure_2d=False, allow_nd=True, ensure_all_finite=False, input_name="y"
-    )
-    return values

@@ -15,15 +15,16 @@ from multiway._algebra.arrays import Array, asarray_like, to_numpy
 from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import recorded, warn
-from multiway._data.covariates import Columns
+from multiway._data.covariates import Covariates
 from multiway._fitting.fit import Fit
 from multiway._fitting.resampling import Fold
-from multiway._fitting.task import TASKS
+from multiway._fitting.task import CONCORDANCE, TASKS
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
+from multiway._objective.profiled_losses import grade_losses
 
 Scoring: TypeAlias = str | Callable[..., float] | None
-AsEstimator: TypeAlias = Callable[[Fit, Columns], object]
+AsEstimator: TypeAlias = Callable[[Fit, Covariates], object]
 """Returns an estimator that predicts as a fit does, for samples with these covariates."""
 _REMEDY = "Choose another scoring or, if it needs positive predictions, the Poisson loss."
 
@@ -35,6 +36,8 @@ class Link:
     loss: type[Loss]
     classes_: Values | None
     class_weight: object = None
+    thresholds: Floats | None = None
+    """For grades."""
 
     def get_params(self) -> dict[str, object]:
         return {"class_weight": self.class_weight}
@@ -42,7 +45,7 @@ class Link:
     def predict(self, z: Floats) -> Values:
         if self.classes_ is None:
             return self.loss.inverse_link(z)
-        return np.asarray(self.classes_[class_scores(z).argmax(axis=1)])
+        return np.asarray(self.classes_[self._scores(z).argmax(axis=1)])
 
     @available_if(lambda self: self.classes_ is not None)
     def decision_function(self, z: Floats) -> Floats:
@@ -50,11 +53,16 @@ class Link:
 
     @available_if(lambda self: self.loss.gives_probabilities)
     def predict_log_proba(self, z: Floats) -> Floats:
-        return np.asarray(log_softmax(class_scores(z), axis=1))
+        return np.asarray(log_softmax(self._scores(z), axis=1))
 
     @available_if(lambda self: self.loss.gives_probabilities)
     def predict_proba(self, z: Floats) -> Floats:
         return np.asarray(np.exp(self.predict_log_proba(z)))
+
+    def _scores(self, z: Floats) -> Floats:
+        if self.thresholds is None:
+            return class_scores(z)
+        return -grade_losses(self.thresholds, z[:, None], np.arange(len(self.thresholds) + 1))
 
     def __sklearn_tags__(self) -> object:
         return TASKS[self.loss.task].estimator_tags()
@@ -71,7 +79,8 @@ class Scorer:
         self._data, self._as_estimator = data, as_estimator
         self._weights = data.observed.info.sample_weight
         # scikit-learn's own scorers only hand X on to the model, so its samples need not be read.
-        self._is_sklearns = type(self._scorer).__module__.startswith("sklearn.metrics")
+        module = type(self._scorer).__module__
+        self._needs_no_samples = isinstance(scoring, str) or module.startswith("sklearn.metrics")
         if self._scorer and self._weights is not None and not self._takes_weights():
             warn("scoring takes no sample_weight, so validation scores are unweighted.")
             self._weights = None
@@ -79,6 +88,8 @@ class Scorer:
     def __call__(self, z: Array, fit: Callable[[], Fit], fold: Fold) -> float:
         """Score a fit by its `(outputs, n_samples)` predictor or, if need be, as an estimator."""
         data, rows = self._data, fold.validation
+        if self._scorer is None and not data.loss.is_separable:
+            return -self._added_loss(z, fold)
         if self._scorer is None:
             loss = data.loss
             if data.has_several_units:
@@ -87,22 +98,39 @@ class Scorer:
             losses = to_numpy(loss.value(z[None, ...]))[0, 0]
             return -float(np.average(losses[rows], weights=data.weights[rows]))
         extra = {} if self._weights is None else {"sample_weight": self._weights[rows]}
-        if self._is_sklearns:
-            shifted = np.transpose(to_numpy(z) + data.shift @ data.columns)[rows]
-            link = Link(data.term.loss, data.classes)
+        if self._needs_no_samples:
+            z = to_numpy(z)
+            shifted = data.user_predictor(z[:, rows], rows).T
+            trained = fold.weights(data.weights)
+            thresholds = data.loss.baseline(z, trained / trained.sum()).get("thresholds")
+            link = Link(data.term.loss, data.classes, thresholds=thresholds)
             try:
                 return float(self._scorer(link, squeezed(shifted), data.observed.y[rows], **extra))
             except ValueError as error:
                 error.args = (f"The scoring failed on held-out predictions. {error} {_REMEDY}",)
                 raise
         held = data.observed.take(rows)
-        model = self._as_estimator(fit(), held.info.covariates.columns)
+        model = self._as_estimator(fit(), held.info.covariates)
         return float(self._scorer(model, held.X.unwrapped(), data.observed.y[rows], **extra))
+
+    def _added_loss(self, z: Floats, fold: Fold) -> float:
+        """Return what the validation samples add to the loss of the training part, for each.
+
+        Alone, they would be too few for a baseline (Verweij and van Houwelingen 1993).
+        """
+        weights = self._data.weights
+        trained = fold.weights(weights)
+        held = weights * np.bincount(fold.validation, minlength=len(weights))
+        before, after = (
+            float(part @ self._data.loss.at(z, part / part.sum()).value[0, 0])
+            for part in (trained, trained + held)
+        )
+        return float((after - before) / held.sum())
 
     def _takes_weights(self) -> bool:
         assert self._scorer is not None
         data = self._data
-        if not self._is_sklearns:
+        if not self._needs_no_samples:
             return any(
                 parameter.name == "sample_weight" or parameter.kind is parameter.VAR_KEYWORD
                 for parameter in inspect.signature(self._scorer).parameters.values()
@@ -121,7 +149,7 @@ def check_scoring(scoring: object, loss: type[Loss], y: Values) -> Callable[...,
         return scoring
     if not isinstance(scoring, str):
         raise ValueError(f"scoring must be None, a scorer's name or a callable; got {scoring!r}.")
-    scorer: Callable[..., float] = get_scorer(scoring)
+    scorer = named_scorer(scoring)
     try:
         _try_scorer(scorer, loss, y)
     except (AttributeError, TypeError, ValueError) as error:
@@ -133,13 +161,24 @@ def check_scoring(scoring: object, loss: type[Loss], y: Values) -> Callable[...,
     return scorer
 
 
+def named_scorer(name: str) -> Callable[..., float]:
+    scorer: Callable[..., float] = _concordance if name == CONCORDANCE else get_scorer(name)
+    return scorer
+
+
+def _concordance(model: Any, X: object, y: Values, sample_weight: Floats | None = None) -> float:
+    """Score a `Link` of grades or of survival times by the order of its linear predictor X."""
+    return TASKS[model.loss.task].concordance(y, np.asarray(X), model.classes_, sample_weight)
+
+
 def _try_scorer(scorer: Callable[..., float], loss: type[Loss], y: Values, **extra: Any) -> None:
     """Score made-up predictions, which are positive and not whole."""
     task = TASKS[loss.task]
     classes, width = task.classes(y), task.n_outputs(y)
     z = np.linspace(1.1, 1.9, len(y) * width).reshape(len(y), width)
+    thresholds = np.arange(1.0, len(classes)) if task.is_ranked and classes is not None else None
     with recorded():
-        scorer(Link(loss, classes), squeezed(z), y, **extra)
+        scorer(Link(loss, classes, thresholds=thresholds), squeezed(z), y, **extra)
 
 
 def _relative(spreads: Floats) -> Floats:

@@ -99,7 +99,7 @@ class _PathSweep:
         for k, fold in enumerate(folds):
             fit = partial(data.linear_fit, solution.coef[k, ...], solution.offsets[k, ...])
             z, kept = solution.z[k, ...], None
-            if not data.observed.task.has_classes:
+            if data.observed.task.is_numeric:
                 kept = to_numpy(z)[:, judged_rows(fold, data.n_outputs)]
             yield Trial(self.scorer(z, fit, fold), shortfalls[k], converged[k], z=kept, alpha=alpha)
 

@@ -11,12 +11,14 @@ from sklearn.utils import compute_class_weight
 from multiway._base.parameters import check_flag, check_positive
 from multiway._base.types import Floats, Values
 from multiway._data.columns import refuse_where
+from multiway._data.covariates import Basis
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.observations import Observations
 from multiway._fitting.task import TASKS, Task
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import check_loss
-from multiway._objective.problem import fit_offsets
+from multiway._objective.offset_loss import OffsetLoss
+from multiway._objective.problem import OffsetFit, fit_offsets
 
 ClassWeight = dict[Any, float] | str | None
 _ROUNDING = 1e-14
@@ -46,8 +48,12 @@ class DataTerm:
             raise ValueError(f"delta belongs to loss='huber', and means nothing for loss={loss!r}.")
         if class_weight is not None and not TASKS[kind.task].has_classes:
             raise ValueError(f"class_weight needs a classification loss, not loss={loss!r}.")
+        if not (check_flag("fit_intercept", fit_intercept) or kind.is_separable):
+            raise ValueError(
+                f"The {loss} loss has a baseline of its own; leave fit_intercept=True."
+            )
         scale = None if delta is None else np.array([check_positive("delta", delta)])
-        return cls(kind, check_flag("fit_intercept", fit_intercept), scale, class_weight)
+        return cls(kind, bool(fit_intercept), scale, class_weight)
 
     @property
     def task(self) -> Task:
@@ -61,20 +67,42 @@ class DataTerm:
             refuse_where((y < 0) & (weights > 0).reshape(-1, *[1] * (y.ndim - 1)), "y", _NEGATIVE)
         if self.class_weight is not None:
             weights = weights * class_factors(y, weights, self.class_weight)
-        self.task.check_learnable(y[weights > 0])
+        observed.task.check_learnable(y[weights > 0])
         return np.asarray(weights / weights.sum())
 
-    def encode(self, y: Values, weights: Floats) -> tuple[Loss, Values | None]:
-        """Return the loss of y as it is, and its classes."""
-        return self.loss.encode(self.task.encode(y), weights, self.delta), self.task.classes(y)
+    def encode(self, task: Task, y: Values, weights: Floats, offset: Floats | None = None) -> Loss:
+        """Return the loss of y, as a function of the linear predictor without any offset."""
+        values = task.encode(y)
+        if offset is None:
+            return self.loss.encode(values, weights, self.delta)
+        if self.loss.is_shift_invariant:
+            return self.loss.encode(values - offset, weights, self.delta)
+        loss = self.loss.encode(values, weights, self.delta)
+        if task.has_classes and loss.n_outputs > 1:
+            raise ValueError(
+                f"y has {loss.n_outputs} classes, and one offset for them all would change no "
+                "prediction. Give it as a covariate."
+            )
+        return OffsetLoss(loss, offset[None, None])
 
-    def shifted_loss(self, y: Values, weights: Floats, columns: Floats) -> tuple[Loss, Floats]:
+    def regress(
+        self, task: Task, y: Values, values: Floats, offset: Floats | None = None
+    ) -> tuple[Floats, OffsetFit]:
+        """Fit y to `(n_samples, n_columns)` values without a penalty. Their effects come first."""
+        weights, basis = np.full(len(y), 1 / len(y)), Basis.of(values, centre=True)
+        unpenalised = Unpenalised(weights[None, None], np.vstack([np.ones(len(y)), basis.columns]))
+        fit = fit_offsets(self.encode(task, y, weights, offset), unpenalised)
+        return fit.offsets[0, :, 1:] @ basis.mixing.T, fit
+
+    def shifted_loss(
+        self, observed: Observations, weights: Floats, columns: Floats
+    ) -> tuple[Loss, Floats]:
         """Return the loss of y less the effects of the unpenalised columns, and those effects.
 
         A large mean or covariate effect would otherwise set the scale of all rounding. The effects
         are `(outputs, n_columns)`, and zero if the loss allows no shift.
         """
-        loss, _ = self.encode(y, weights)
+        loss = self.encode(observed.task, observed.y, weights, observed.info.covariates.offset)
         shift = np.zeros((loss.n_outputs, len(columns)))
         if not loss.is_shift_invariant:
             return loss, shift

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from multiway._algebra.arrays import Array, asarray_like, to_numpy
-from multiway._base.types import Floats
+from multiway._base.types import Floats, Indices
 from multiway._base.warnings import UnevenTargetsWarning, warn
 from multiway._data.covariates import Basis
 from multiway._data.magnitudes import entry_scales, type_scales
@@ -52,7 +52,7 @@ class TrainingData:
         intercept = np.full(len(weights), float(term.fit_intercept))
         self.columns = np.vstack([intercept, self._basis.columns])
         """The unpenalised columns, as in `Unpenalised`."""
-        loss, self.shift = term.shifted_loss(observed.y, weights, self.columns)
+        loss, self.shift = term.shifted_loss(observed, weights, self.columns)
         self.n_outputs = loss.n_outputs
         centring = weights if term.fit_intercept else None
         with np.errstate(over="ignore", invalid="ignore"):
@@ -94,7 +94,7 @@ class TrainingData:
         """Whether the covariates' coefficients have no finite optimum, as if they split classes."""
         if not (self.observed.info.covariates.encoded.size and self.loss.unbounded_offsets):
             return False
-        return bool(self.whole.smooth.null.drift[0] > 0.1)
+        return self.whole.smooth.null.diverges
 
     def folds(self, cv: object) -> Folds:
         return make_folds(cv, self.given, self.rows)
@@ -161,8 +161,8 @@ class TrainingData:
         """Undo the centring of one problem's coefficients and `(outputs, terms)` offsets."""
         offsets = offsets[None, ...]
         # Adding one effect to every class changes no probability, so the least is reported.
-        curvature = self.whole.loss.curvature(self.whole.null.residual)
-        effects = to_numpy(curvature.identifiable(offsets[:, :, 1:]))[0] + self.shift[:, 1:]
+        hessian, covariates = self.whole.null.hessian, self.observed.info.covariates
+        effects = to_numpy(hessian.identifiable(offsets[:, :, 1:]))[0] + self.shift[:, 1:]
         effects = effects @ self._basis.mixing.T
         intercept = to_numpy(offsets)[0, :, 0] + self.shift[:, 0] - effects @ self._basis.mean
         centre = to_numpy(self.design.centre).ravel()
@@ -173,13 +173,37 @@ class TrainingData:
             coef=self.user_tensor(coef),
             intercept=intercept if several else intercept[0],
             covariate_coef=effects if several else effects[0],
-            covariate_levels=self.observed.info.covariates.levels,
+            covariate_levels=covariates.levels,
             sample_shape=self.design.sample_shape,
         ).adding(
             target_shape=self.observed.target_shape or None,
             classes=self.classes,
+            covariate_means=covariates.means,
+            n_imputed=int(np.sum(~covariates.is_complete)) or None,
+            has_offset=None if covariates.offset is None else True,
             delta=delta if several or delta is None else float(delta[0]),
         )
+
+    def with_baseline(self, fit: Fit, z: Floats, weights: Floats) -> Fit:
+        """Add the baseline hazard or the thresholds that go with the fit's linear predictor z."""
+        baseline = self.loss.baseline(z, weights)
+        if "thresholds" in baseline:
+            # They take the place of the intercept, as in other programs.
+            thresholds = baseline["thresholds"] - fit.intercept
+            return replace(fit, intercept=np.float64(0)).adding(thresholds=thresholds)
+        return fit.adding(**baseline)
+
+    def null_fit(self) -> Fit:
+        """Return the model without X, as one of samples with a single entry."""
+        null, zeros = self.whole.smooth.null, np.zeros((self.n_outputs, *self.design.sample_shape))
+        fit = self.with_baseline(self.linear_fit(zeros, null.offsets[0]), null.z, self.weights)
+        return replace(fit, coef=np.zeros((*np.shape(fit.intercept), 1)), sample_shape=(1,))
+
+    def user_predictor(self, z: Floats, rows: Indices) -> Floats:
+        """Add to a solver's `(outputs, rows)` linear predictor what its loss has taken over."""
+        offset = self.observed.info.covariates.offset
+        known = self.shift @ self.columns[:, rows] + (0.0 if offset is None else offset[rows])
+        return np.asarray(z + known)
 
     def user_tensor(self, tensor: Array) -> Floats:
         """Copy one problem's tensor, without the output axis if there is one output."""

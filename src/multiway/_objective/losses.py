@@ -9,7 +9,10 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
 
 from multiway._algebra.arrays import (
     Array,
@@ -30,25 +33,27 @@ _CUTOFF = 1e-14
 _FLAT = 1e-9
 
 Smooth: TypeAlias = "Loss | Envelope"
-"""What Newton's method can minimise, by its `value`, `residual` and `curvature`."""
+"""What Newton's method can minimise, by looking `at` one linear predictor after another."""
 
 
 class Loss(ABC):
     """A convex function of each sample's linear predictor, and all that depends on which it is."""
 
     task: ClassVar[str]
-    """Either "regression" or "classification"."""
+    """The name of the `Task` that it serves."""
     predictor: ClassVar[str] = "the prediction"
     """What z is, in words."""
     unbounded_offsets: ClassVar[str | None] = None
     """What covariates do to the samples if their coefficients can have no finite optimum."""
+    is_separable: ClassVar[bool] = True
+    """Whether each sample's loss is its own. If not, see `profiled_losses`."""
     is_quadratic: ClassVar[bool] = False
     is_smooth: ClassVar[bool] = True
     is_shift_invariant: ClassVar[bool] = False
     """Whether it depends on `target - z` alone."""
     needs_positive_targets: ClassVar[bool] = False
     gives_probabilities: ClassVar[bool] = False
-    """Whether the softmax of z is each class's probability."""
+    """Whether z tells each class's probability."""
     suits_dual_admm: ClassVar[bool] = False
     takes_delta: ClassVar[bool] = False
 
@@ -120,6 +125,18 @@ class Loss(ABC):
         vars(loss).update({name: change(array) for name, array in vars(self).items()})
         return loss
 
+    def at(self, z: Array, weights: Array) -> Point:
+        """Return the loss at z, for `(batch, 1, n_samples)` weights that sum to one."""
+        return Point(self, z)
+
+    def held_out(self, z: Floats, weights: Floats) -> Floats:
+        """Return the losses by which candidates' `(batch, outputs, n_samples)` z are compared."""
+        return np.asarray(self.value(z))
+
+    def baseline(self, z: Floats, weights: Floats) -> dict[str, Any]:
+        """Return what a model needs to predict beside its linear predictor, as in `Fit.details`."""
+        return {}
+
     @abstractmethod
     def value(self, z: Array) -> Array:
         """Return each sample's loss, summed over outputs, as `(batch, 1, n_samples)`."""
@@ -182,6 +199,25 @@ class Loss(ABC):
         return -p * self.xp.log(self.xp.maximum(p, _TINY))
 
 
+class Point:
+    """A loss at one linear predictor. Each property is computed when it is first needed."""
+
+    def __init__(self, loss: Smooth, z: Array) -> None:
+        self._loss, self._z = loss, z
+
+    @cached_property
+    def value(self) -> Array:
+        return self._loss.value(self._z)
+
+    @cached_property
+    def residual(self) -> Array:
+        return self._loss.residual(self._z)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return self._loss.curvature(self.residual)
+
+
 class Envelope:
     """The Moreau envelope of a piecewise-linear loss, shifted by a guess at its residuals."""
 
@@ -189,6 +225,9 @@ class Envelope:
         self._loss = loss
         self._shift = width * guess
         self._width = width
+
+    def at(self, z: Array, weights: Array) -> Point:
+        return Point(self, z)
 
     def value(self, z: Array) -> Array:
         residual = self.residual(z)
@@ -209,6 +248,7 @@ class Curvature:
 
     diagonal: Array
     """`(batch, outputs, n_samples)`, or with one output if all share it."""
+    is_diagonal: ClassVar[bool] = True
 
     def of(self, samples: Indices, like: Array) -> Curvature:
         """Return the Hessians of some samples, in the precision of `like`."""
@@ -247,6 +287,8 @@ class Curvature:
 
 class SoftmaxCurvature(Curvature):
     """The Hessian `diag(p) - p p'`, which couples the outputs."""
+
+    is_diagonal = False
 
     def __init__(self, probabilities: Array) -> None:
         super().__init__(probabilities * (1 - probabilities))

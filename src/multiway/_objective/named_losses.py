@@ -12,6 +12,7 @@ from multiway._base.parameters import check_option
 from multiway._base.types import Floats
 from multiway._design.unpenalised import Unpenalised
 from multiway._objective.losses import Curvature, Loss, SoftmaxCurvature
+from multiway._objective.profiled_losses import Cox, Ordinal
 
 _LARGEST_LOG = 200.0
 _LEAST_COUNT = 1e-100
@@ -429,10 +430,19 @@ LOSSES: dict[str, type[Loss]] = {
     "poisson": Poisson,
     "logistic": Logistic,
     "hinge": Hinge,
+    "ordinal": Ordinal,
+    "cox": Cox,
 }
 
 
 def check_loss(name: object, task: str | None = None) -> type[Loss]:
     """Return the loss of this name, which must serve the task if one is given."""
-    names = [known for known, kind in LOSSES.items() if task in (None, kind.task)]
+    names = [
+        known
+        for known, kind in LOSSES.items()
+        if (kind.task == task if task else kind.is_separable)
+    ]
+    if name not in names and name in ("ordinal", "cox"):
+        home = "TensorClassifier" if name == "ordinal" else "TensorSurvival"
+        raise ValueError(f"loss={name!r} is only for {home}, the default model.")
     return LOSSES[check_option("loss", name, names)]

@@ -10,7 +10,7 @@ from multiway._algebra.arrays import Array, Flags, each, flat, inner, length, na
 from multiway._base.types import Shape
 from multiway._design.base import Design
 from multiway._design.unpenalised import Unpenalised
-from multiway._objective.losses import Envelope, Loss, Smooth
+from multiway._objective.losses import Curvature, Envelope, Loss, Smooth
 
 # Residuals count as orthogonal to the columns once their moments are this share of their length.
 _ORTHOGONAL = 1e-14
@@ -112,12 +112,17 @@ class OffsetFit:
     """No choice of the offsets does better."""
     curvature: Array
     """The loss's mean second derivative; always positive."""
+    hessian: Curvature
     size: Array
     """The length of the residuals that a constant leaves."""
     baseline: Array
     """The objective of that constant."""
     drift: Array
     """How far another Newton step would move a prediction: about one if no optimum exists."""
+
+    @property
+    def diverges(self) -> bool:
+        return bool(self.drift[0] > 0.1)
 
 
 @dataclass(frozen=True)
@@ -132,10 +137,12 @@ def fit_offsets(loss: Loss, unpenalised: Unpenalised) -> OffsetFit:
     """Minimise the loss by Newton's method; if it has kinks, within a method of multipliers."""
     weights, xp = unpenalised.weights, loss.xp
     offsets = unpenalised.coefficients(loss.constant_fit(weights) * xp.ones_like(weights))
-    z = unpenalised.predict(offsets)
-    residual, baseline = loss.residual(z), inner(weights, loss.value(z))
-    size, usual = unpenalised.length(residual), inner(weights, loss.typical_curvature(residual))
-    residual = xp.zeros_like(residual)
+    start = loss.at(unpenalised.predict(offsets), weights)
+    size, baseline = unpenalised.length(start.residual), inner(weights, start.value)
+    if not loss.is_separable:
+        return _fit_without_dual(loss, unpenalised, offsets, size, baseline)
+    usual = inner(weights, loss.typical_curvature(start.residual))
+    residual = xp.zeros_like(start.residual)
     for width in (None,) if loss.is_smooth else _ENVELOPE_WIDTHS:
         smooth: Smooth = loss if width is None else Envelope(loss, residual, width)
         offsets, drift = _newton(smooth, unpenalised, offsets, size)
@@ -147,7 +154,24 @@ def fit_offsets(loss: Loss, unpenalised: Unpenalised) -> OffsetFit:
             break
     curvature = xp.maximum(inner(weights, loss.typical_curvature(residual)), 1e-6 * usual)
     curvature = xp.where(curvature > 0, curvature, 1.0)
-    return OffsetFit(offsets, z, residual, objective, bound, curvature, size, baseline, drift)
+    hessian = loss.curvature(residual)
+    return OffsetFit(
+        offsets, z, residual, objective, bound, curvature, hessian, size, baseline, drift
+    )
+
+
+def _fit_without_dual(
+    loss: Loss, unpenalised: Unpenalised, offsets: Array, size: Array, baseline: Array
+) -> OffsetFit:
+    offsets, drift = _newton(loss, unpenalised, offsets, size)
+    z, weights = unpenalised.predict(offsets), unpenalised.weights
+    point = loss.at(z, weights)
+    objective, hessian = inner(weights, point.value), point.curvature
+    curvature = inner(weights, hessian.diagonal) + _STATIONARY
+    residual = unpenalised.remove(point.residual)
+    return OffsetFit(
+        offsets, z, residual, objective, 0 * objective, curvature, hessian, size, baseline, drift
+    )
 
 
 def repair(
@@ -177,9 +201,9 @@ def _newton(
     xp = namespace(offsets)
     for _ in range(_MAX_STEPS):
         z = unpenalised.predict(offsets)
-        residual = loss.residual(z)
-        moments = unpenalised.moments(residual)
-        step = loss.curvature(residual).without_flats().newton_step(unpenalised, moments)
+        point = loss.at(z, unpenalised.weights)
+        moments = unpenalised.moments(point.residual)
+        step = point.curvature.without_flats().newton_step(unpenalised, moments)
         move = unpenalised.predict(step)
         active = _largest(moments) > _STATIONARY * size
         if not xp.any(active):
@@ -194,7 +218,7 @@ def _line_search(loss: Smooth, z: Array, move: Array, weights: Array, active: Fl
     xp = namespace(z)
 
     def fall(share: Array) -> Array:
-        return inner(weights * move, loss.residual(z + each(share, move) * move))
+        return inner(weights * move, loss.at(z + each(share, move) * move, weights).residual)
 
     share = high = xp.astype(active, z.dtype)
     low = xp.zeros_like(share)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from multiway._base.names import listed, split_names
-from multiway._data.axes import Axis, describe, mode_names
+from multiway._data.axes import Axis, describe, mode_names, unknown_axes
 from multiway._estimators.pipelines import fitted_ranks, unwrap
 from multiway._fitting.blend import members
 from multiway._report.record import (
@@ -32,8 +32,11 @@ from multiway.io._eeg.channels import ELECTRIC
 from multiway.preprocessing import (
     BandCovariances,
     FrameSampler,
+    Log,
     Mask,
     Morlet,
+    SavitzkyGolay,
+    StandardNormalVariate,
     TangentSpace,
     TensorImputer,
     TensorScaler,
@@ -78,6 +81,8 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
         "n_nonzero": int(np.count_nonzero(estimator.coef_)),
         "n_coefficients": estimator.coef_.size,
         "covariates": _effects(estimator),
+        "n_imputed": getattr(estimator, "n_imputed_", 0),
+        "has_offset": hasattr(estimator, "has_offset_"),
     }
     if isinstance(last, Stack):
         return _of_stack(last, common)
@@ -164,6 +169,22 @@ def _one_line(step: object) -> str:
 def _step(step: Any) -> Step:
     if isinstance(step, TensorImputer):
         return Step("imputed where values were missing, from a covariance along each mode")
+    if isinstance(step, Log):
+        which = "" if step.labels is None else f" in {listed(split_names(step.labels))}"
+        return Step(f"replaced by their natural logarithm{which}")
+    if isinstance(step, SavitzkyGolay):
+        what = (
+            "smoothed",
+            "replaced by their first derivative",
+            "replaced by their second derivative",
+        )
+        how = f"a quadratic Savitzky-Golay filter of {step.window} points"
+        return Step(
+            f"{what[step.derivative]} along {_mode_of(step)}, with {how}", "Savitzky and Golay 1964"
+        )
+    if isinstance(step, StandardNormalVariate):
+        text = f"centred and scaled along {_mode_of(step)} by the standard normal variate"
+        return Step(text, "Barnes et al. 1989")
     if isinstance(step, BandCovariances):
         bands = ", ".join(f"{low:g}-{high:g}" for low, high in np.reshape(step.bands, (-1, 2)))
         filters = f"{bands} Hz; Butterworth filters of order {step.order}"
@@ -186,6 +207,10 @@ def _step(step: Any) -> Step:
         scale = "each entry's own" if step.per_entry else "one common"
         return Step(f"centred and divided by {scale} standard deviation")
     return Step(f"transformed by {_one_line(step)}")
+
+
+def _mode_of(step: SavitzkyGolay | StandardNormalVariate) -> str:
+    return mode_names(step.axes_ or unknown_axes(len(step.sample_shape_)))[step.mode_]
 
 
 def _crop(window: Sequence[float | None] | None) -> str:

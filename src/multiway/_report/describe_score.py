@@ -51,7 +51,10 @@ def of_evaluation(evaluation: Evaluation, origins: Origins) -> Score:
             for (block, view), (value, count) in evaluation.by_view.items()
         ],
         cautions=list(evaluation.notes),
+        without_X=evaluation.without_X or Score.without_X,
     )
+    if evaluation.task == "survival":
+        return score
     if evaluation.classes is None:
         return replace(score, dominant_errors=_dominant_errors(evaluation, origins))
     if are_unequal(evaluation.y):

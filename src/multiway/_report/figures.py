@@ -87,6 +87,14 @@ def _saved(figure: Figure, **options: Any) -> bytes:
 
 
 def prediction_figures(evaluation: Evaluation, targets: Sequence[str]) -> Iterator[Drawing]:
+    if evaluation.task == "survival":
+        yield Drawing(
+            "Risk groups",
+            "Kaplan-Meier curves, with 95% bands, of the thirds of the samples by their held-out "
+            "risk scores. Time counts from any landmark.",
+            lambda: plot.risk_groups(evaluation),
+        )
+        return
     if evaluation.classes is None:
         names = list(targets) if len(targets) == evaluation.y[0].size else None
         yield Drawing(

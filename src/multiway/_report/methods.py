@@ -9,6 +9,7 @@ from multiway._evaluation.formatting import estimate_text
 from multiway._report import score_text, summary
 from multiway._report.describe_model import is_of_ridges
 from multiway._report.record import (
+    DataSummary,
     DefaultModelSummary,
     FactorSummary,
     ModelSummary,
@@ -22,18 +23,29 @@ _SOURCES = {
     "Barachant et al. 2012": "Barachant A, Bonnet S, Congedo M, Jutten C (2012). Multiclass "
     "brain-computer interface classification by Riemannian geometry. IEEE Transactions on "
     "Biomedical Engineering 59(4), 920-928.",
+    "Barnes et al. 1989": "Barnes RJ, Dhanoa MS, Lister SJ (1989). Standard normal variate "
+    "transformation and de-trending of near-infrared diffuse reflectance spectra. Applied "
+    "Spectroscopy 43(5), 772-777.",
+    "Cox 1972": "Cox DR (1972). Regression models and life-tables. Journal of the Royal "
+    "Statistical Society B 34(2), 187-220.",
     "Gramfort et al. 2013": "Gramfort A, et al. (2013). MEG and EEG data analysis with MNE-Python. "
     "Frontiers in Neuroscience 7, 267.",
+    "Harrell et al. 1982": "Harrell FE, Califf RM, Pryor DB, Lee KL, Rosati RA (1982). Evaluating "
+    "the yield of medical tests. JAMA 247(18), 2543-2546.",
     "Haufe et al. 2014": "Haufe S, et al. (2014). On the interpretation of weight vectors of "
     "linear models in multivariate neuroimaging. NeuroImage 87, 96-110.",
     "Li et al. 2018": "Li X, Xu D, Zhou H, Li L (2018). Tucker tensor regression and neuroimaging "
     "analysis. Statistics in Biosciences 10(3), 520-545.",
+    "McCullagh 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
+    "Royal Statistical Society B 42(2), 109-142.",
     "Nadeau and Bengio 2003": "Nadeau C, Bengio Y (2003). Inference for the generalization error. "
     "Machine Learning 52(3), 239-281.",
     "Ojala and Garriga 2010": "Ojala M, Garriga GC (2010). Permutation tests for studying "
     "classifier performance. Journal of Machine Learning Research 11, 1833-1863.",
     "Pedregosa et al. 2011": "Pedregosa F, et al. (2011). Scikit-learn: machine learning in "
     "Python. Journal of Machine Learning Research 12, 2825-2830.",
+    "Savitzky and Golay 1964": "Savitzky A, Golay MJE (1964). Smoothing and differentiation of "
+    "data by simplified least squares procedures. Analytical Chemistry 36(8), 1627-1639.",
     "Westfall and Young 1993": "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: "
     "Examples and Methods for p-Value Adjustment. Wiley.",
     "Wimalawarne et al. 2016": "Wimalawarne K, Tomioka R, Sugiyama M (2016). Theoretical and "
@@ -61,6 +73,10 @@ _LEVELLED = {
     "numbers": "Because the folds differed in their mean outcome, each one's predictions were "
     "moved by the gap between the study's mean and its training mean, times the slope of its "
     "training errors on the outcome.",
+}
+_NAMED_MODELS = {
+    "cox": ("a proportional hazards model with Breslow's rule for ties", "Cox 1972"),
+    "ordinal": ("a cumulative logit model", "McCullagh 1980"),
 }
 _FACTOR_FORMS = {"cp": ("CP", "Zhou et al. 2013"), "tucker": ("Tucker", "Li et al. 2018")}
 _LIBRARIES = {
@@ -106,13 +122,18 @@ class Methods:
                 groups = f", in {data.n_groups} groups ({summary.column_text(data.groups)})"
             yield f"The analysis used {summary.samples_text(data)}{groups}."
             target = summary.target_text(data)
-            if not data.classes:
+            if data.n_events is not None:
+                yield from _survival(data)
+            elif not data.classes:
                 yield f"The {'outcomes were' if data.targets else 'outcome was'} {target}."
             elif len(data.classes) > _MOST_CLASSES:
                 yield f"The outcome, {target}, had {len(data.classes)} classes."
             else:
                 each = listed(f"{name} (n = {count})" for name, count in data.classes.items())
-                yield f"The classes were {each}."
+                kind = "grades, from the lowest," if data.task == "ordinal" else "classes"
+                yield f"The {kind} were {each}."
+            if data.long_steps:
+                yield f"The samples came from a long table, in which we {listed(data.long_steps)}."
         if model and model.mask:
             yield f"A mask kept {model.mask.n_kept:,} of the {model.mask.n_entries:,} entries."
         for place, step in enumerate(model.steps if model else ()):
@@ -121,6 +142,9 @@ class Methods:
 
     def _model(self, model: ModelSummary) -> Iterator[str]:
         kind = f"a linear model with the {model.loss} loss, whose coefficients"
+        if model.loss in _NAMED_MODELS:
+            name, source = _NAMED_MODELS[model.loss]
+            kind = f"{name}{self._cite(source)}, whose coefficients"
         if isinstance(model, DefaultModelSummary):
             members = _RIDGES if is_of_ridges(model.blend) else "trace-norm fits."
             yield f"We fitted multiway's default model, {kind} are a weighted average of {members}"
@@ -147,6 +171,14 @@ class Methods:
         if model.covariates:
             names = listed(dict.fromkeys(term.name for term in model.covariates))
             yield f"The model was adjusted for {names}, without a penalty."
+        if model.n_imputed:
+            yield (
+                f"In {model.n_imputed} samples a covariate was missing, and was given its mean in "
+                "the training samples. Effects and tests of entries left those samples out."
+            )
+        if model.has_offset:
+            exposure = self._record.data and self._record.data.exposure
+            yield f"It had {f'the logarithm of {exposure} as ' if exposure else ''}an offset."
 
     def _validation(self, score: Score) -> Iterator[str]:
         folds, model = self._record.validation, self._record.model
@@ -161,6 +193,12 @@ class Methods:
             steps = "the preprocessing was fitted, and " if model and model.steps else ""
             count = f"up to {folds.inner_folds} " if folds.inner_folds else ""
             yield f"Within each training part, {steps}the model was tuned on {count}inner folds."
+        if score.metric == "concordance":
+            yield (
+                f"The C index{self._cite('Harrell et al. 1982')} is the share of comparable pairs "
+                "of samples that the scores put in the right order. Each fold's scores were "
+                "centred on its training part."
+            )
         if score.interval is not None:
             yield _interval(score)
         if score.metric == "balanced_accuracy" and score.unequal_classes:
@@ -197,6 +235,8 @@ class Methods:
             return f"{text}{whole}."
         if data is None or self._record.validation is None or self._record.validation.ties:
             return f"{text}."
+        if data.n_events is not None:
+            return f"{text}, stratified by event."
         return f"{text}{', stratified by class' if data.classes else ' of consecutive samples'}."
 
     def _paired_test(self, score: Score) -> str:
@@ -216,9 +256,11 @@ class Methods:
             modes = listed(finding.mode for finding in findings if finding.mode)
             slices = f", and to each slice along {modes}," if modes else ""
             families = " within each of these families" if modes else ""
+            tested = {"cox": "log-rank scores", "ordinal": "grade's rank"}
+            outcome = tested.get(model.loss if model else "", "outcome")
             yield (
-                f"The relation of the outcome to each entry{slices} was tested by Welch's t, with "
-                "noisier samples weighted down, against "
+                f"The relation of the {outcome} to each entry{slices} was tested by Welch's t, "
+                "with noisier samples weighted down, against "
                 f"{findings[0].n_permutations} shuffles. Step-down maxima controlled the "
                 f"family-wise error{families}{self._cite('Westfall and Young 1993')}."
             )
@@ -245,6 +287,18 @@ class Methods:
         yield f"We used multiway {self._record.version}{f', with {listed(used)}' if used else ''}."
 
 
+def _survival(data: DataSummary) -> Iterator[str]:
+    yield (
+        f"The outcome was the time to an event ({summary.target_text(data)}; {data.event}), which "
+        f"{data.n_events} samples had. All other times were censored."
+    )
+    if data.landmark is not None:
+        yield (
+            f"Time counted from a landmark at {data.landmark:g}, and only samples that were "
+            "followed beyond it were used."
+        )
+
+
 def _stack(model: StackSummary) -> Iterator[str]:
     views = dict.fromkeys(view.view for view in model.views)
     blocks = listed(dict.fromkeys(view.block for view in model.views))
@@ -267,7 +321,7 @@ def _result(score: Score) -> str:
     others = [
         f"{row.value} by chance"
         if row.name == "chance"
-        else f"{row.value} for {score_text.BASELINES[row.name]}"
+        else f"{row.value} for {score_text.baselines(score)[row.name]}"
         for row in score_text.references(score)
     ]
     whose = f" of {score.model}, the best of {score.n_candidates}," if score.n_candidates else ""

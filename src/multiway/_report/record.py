@@ -51,6 +51,12 @@ class DataSummary:
     within: str | None = None
     covariates: dict[str, list[str] | None] = field(default_factory=dict)
     """Each one's categories, or None for a quantity."""
+    long_steps: list[str] | None = None
+    """What was done to the rows, in clauses, if X was a long table."""
+    event: str | None = None
+    n_events: int | None = None
+    landmark: float | None = None
+    exposure: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +97,8 @@ class Sample:
     def place(self) -> str:
         """Its file, or else its row from 1 and any id."""
         row = f"row {self.row or self.sample + 1}"
-        where = self.name or (f"{row}, {self.id}" if self.id else row)
+        title = "id " * str(self.id).isdecimal()
+        where = self.name or (f"{row}, {title}{self.id}" if self.id else row)
         # The name of a BIDS file repeats its folders.
         where = re.sub(r".*/(?=sub-[^/]*_[^/]*$)", "", where)
         return f"{where} at {self.onset} s" if self.onset else where
@@ -164,6 +171,8 @@ class Score:
     """About the other models."""
     n_candidates: int = 0
     """How many models this one was picked from for its score; 0 if it was chosen beforehand."""
+    without_X: str = "the covariates alone"
+    """What a text calls the model "covariates", which may have an offset too, or only that."""
 
     @property
     def name(self) -> str:
@@ -237,6 +246,9 @@ class ModelSummary:
     n_nonzero: int
     n_coefficients: int
     covariates: list[Effect]
+    n_imputed: int = 0
+    """How many samples lacked a covariate."""
+    has_offset: bool = False
     seconds: float | None = None
 
     @property

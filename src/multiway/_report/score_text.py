@@ -22,7 +22,6 @@ from multiway._evaluation.formatting import (
 )
 from multiway._report.record import Record, Score
 
-BASELINES = {"flat": "the flat model", "covariates": "the covariates alone"}
 _MOST_DOMINANT = 4
 
 
@@ -34,12 +33,17 @@ class Headline(NamedTuple):
     interval: str
 
 
+def baselines(score: Score) -> dict[str, str]:
+    """Return what a text calls the simple models."""
+    return {"flat": "the flat model", "covariates": score.without_X}
+
+
 def references(score: Score) -> list[Headline]:
     """Return what the score is to be held against: chance, and the baselines."""
     rows = []
     if score.model != "chance" and not math.isnan(score.chance):
         rows.append(Headline("chance", value_text(score.chance, score.metric), ""))
-    for name in BASELINES:
+    for name in baselines(score):
         row = score.row(name)
         if row is not None and name != score.model:
             interval = interval_text(row.interval, score.metric)
@@ -49,7 +53,9 @@ def references(score: Score) -> list[Headline]:
 
 def answer(score: Score) -> str:
     """Return the score, its interval, and those of chance and the baselines, in one line."""
-    others = [f"{BASELINES.get(row.name, row.name)} {row.value}" for row in references(score)]
+    others = [
+        f"{baselines(score).get(row.name, row.name)} {row.value}" for row in references(score)
+    ]
     estimate = estimate_text(score.metric, score.value, score.interval)
     return "; ".join([f"{score.name} {estimate}", *others])
 
@@ -127,7 +133,7 @@ def _of_targets(rows: list[MeasureRow]) -> str:
 def _of_baselines(score: Score, low: float) -> list[str]:
     differing: dict[str, list[str]] = {}
     level = []
-    for name, title in BASELINES.items():
+    for name, title in baselines(score).items():
         baseline = score.row(name)
         if baseline is None or name == score.model:
             continue
@@ -143,6 +149,10 @@ def _of_baselines(score: Score, low: float) -> list[str]:
     sentences = [f"{start} {listed(titles)}." for start, titles in differing.items()]
     if level:
         sentences.append(f"The folds show no clear difference from {' or '.join(level)}.")
+    alone = score.row("covariates")
+    if alone is not None and score.model != "covariates":
+        gain = value_text(score.value - alone.value, score.metric)
+        sentences.append(f"The gain in {score.name} over {score.without_X} is {gain}.")
     return sentences
 
 
@@ -151,7 +161,7 @@ def _among_all(score: Score) -> str:
     if "chance" in tied:
         return "No model can be told from chance on these folds."
     if "covariates" in tied:
-        return "No model can be told from the covariates alone on these folds."
+        return f"No model can be told from {score.without_X} on these folds."
     if score.model != best:
         margin = "but within" if score.model in tied else "by more than"
         return f"{best} scores higher than {score.model}, {margin} the noise of the folds."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -11,6 +12,7 @@ import numpy as np
 
 from multiway._base.names import first_few, listed
 from multiway._evaluation.formatting import LEVEL, Grid, number, value_text
+from multiway._fitting.task import TASKS
 from multiway._objective.named_losses import LOSSES
 from multiway._report.record import (
     DataSummary,
@@ -49,7 +51,11 @@ def target_text(data: DataSummary) -> str:
 
 
 def task_text(data: DataSummary) -> str:
-    return f"{data.task} of {target_text(data)}"
+    return f"{TASKS[data.task].title} of {target_text(data)}"
+
+
+def title_text(data: DataSummary) -> str:
+    return task_text(data)[0].upper() + task_text(data)[1:]
 
 
 def samples_text(data: DataSummary) -> str:
@@ -78,7 +84,19 @@ def data_facts(data: DataSummary, folds: Folds | None) -> Facts:
         many = f"{len(counts)}, with {min(counts)} to {max(counts)} samples each"
         facts.append(("classes", each if len(counts) <= _MOST_CLASSES else many))
     elif data.range and not data.targets:
-        facts.append(("values", "from {:.4g} to {:.4g}".format(*data.range)))
+        facts.append(
+            (
+                "values" if data.n_events is None else "times",
+                "from {:.4g} to {:.4g}".format(*data.range),
+            )
+        )
+    if data.n_events is not None:
+        n_censored = data.n_samples - data.n_events
+        facts.append(
+            ("events", f"{data.n_events} by {data.event}; {n_censored} times are censored")
+        )
+    if data.exposure:
+        facts.append(("exposure", f"{column_text(data.exposure)}, whose logarithm is an offset"))
     if data.covariates:
         kinds = [
             column_text(name) + ("" if categories is None else f" ({len(categories)} categories)")
@@ -210,9 +228,8 @@ def _as_shown(term: Effect) -> Effect:
 
 def effect_grid(model: ModelSummary, targets: Sequence[str]) -> Grid:
     effects = effects_by_output(model, targets)
-    grid = [
-        ["covariate", *(["effect", "95% interval"] if model.has_effect_intervals else ["weight"])]
-    ]
+    titles = ["hazard ratio" if has_hazard_ratios(model) else "effect", "95% interval"]
+    grid = [["covariate", *(titles if model.has_effect_intervals else ["weight"])]]
     for output, term in effects[:_MOST_EFFECTS]:
         name = f"{term.name}, per unit"
         if term.category is not None:
@@ -220,7 +237,10 @@ def effect_grid(model: ModelSummary, targets: Sequence[str]) -> Grid:
         if len(effects) > len(model.covariates):
             name += f", on {output}"
         if model.has_effect_intervals:
-            estimate, low, high = (number(v, "+.3g") for v in (term.estimate, term.low, term.high))
+            texts = (number(value, "+.3g") for value in (term.estimate, term.low, term.high))
+            if has_hazard_ratios(model):
+                texts = (_ratio_text(ratio, term) for ratio in hazard_ratios(term))
+            estimate, low, high = texts
             interval = f"{low} to {high}" if low and high else "none"
             grid.append([name, estimate or "unknown", interval])
         else:
@@ -228,9 +248,25 @@ def effect_grid(model: ModelSummary, targets: Sequence[str]) -> Grid:
     return grid
 
 
+def has_hazard_ratios(model: ModelSummary) -> bool:
+    return model.loss == "cox" and model.has_effect_intervals
+
+
+def hazard_ratios(term: Effect) -> list[float]:
+    """Return the ratio and the ends of its interval; NaN where they are unknown."""
+    logarithms = np.array([term.estimate, term.low, term.high], dtype=np.float64)
+    return list(np.exp(np.minimum(logarithms, 500)).tolist())
+
+
+def _ratio_text(ratio: float, term: Effect) -> str:
+    """A covariate in small units has ratios so near 1 that they need more digits."""
+    size = np.nanmax(np.abs(np.array([term.estimate, term.low, term.high, 1e-9], np.float64)))
+    return number(ratio, f"#.{max(3, 2 - math.floor(math.log10(size)))}g").removesuffix(".")
+
+
 def effect_scale(model: ModelSummary) -> str:
     """Say what the effects are measured in."""
-    classes = model.classes or []
+    classes = [] if model.loss == "ordinal" else model.classes or []
     # `covariate_effects` is a logistic regression, whatever the classifier's loss.
     scale = LOSSES["logistic" if classes and model.has_effect_intervals else model.loss].predictor
     if classes:
@@ -241,7 +277,11 @@ def effect_scale(model: ModelSummary) -> str:
 
 def effect_caption(model: ModelSummary) -> str:
     caption = effect_scale(model)
-    if len(model.classes or []) > 2:
+    if has_hazard_ratios(model):
+        caption = "The factor by which the hazard changes, with X held fixed."
+    if model.n_imputed and model.has_effect_intervals:
+        caption += f" These leave out the {model.n_imputed} samples that lack a covariate."
+    if len(model.classes or []) > 2 and model.loss != "ordinal":
         caption += " Only differences between classes matter."
     if not model.has_effect_intervals:
         caption += " These weights serve the model's predictions, and are not effects to report."

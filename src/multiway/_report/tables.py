@@ -59,6 +59,11 @@ def of_record(record: Record) -> Iterator[Table]:
         keys = ["name", "category", "reference", "output", "estimate", "low", "high", "tied_to_X"]
         keys += ["coefficient", "withheld"]
         about = "Effects with 95% intervals, and the model's own coefficients."
+        if summary.has_hazard_ratios(record.model):
+            ratios = ["hazard_ratio", "hazard_ratio_low", "hazard_ratio_high"]
+            keys += ratios
+            for row, term in zip(effects, record.model.covariates, strict=True):
+                row |= dict(zip(ratios, summary.hazard_ratios(term), strict=True))
         scale = summary.effect_scale(record.model)
         yield Table("covariates", f"{about} {scale}", _columns(effects, keys))
     if record.unusual:
@@ -113,7 +118,13 @@ def of_evaluation(
     columns = {name: np.repeat(column, width) for name, column in columns.items()}
     if width > 1:
         columns["target"] = np.tile(targets if len(targets) == width else range(width), count)
-    columns |= {"observed": evaluation.y.ravel(), "prediction": evaluation.predictions.ravel()}
+    y = evaluation.y
+    columns |= (
+        {name: y[name] for name in y.dtype.names} if y.dtype.names else {"observed": y.ravel()}
+    )
+    columns["prediction"] = evaluation.predictions.ravel()
+    if evaluation.task == "ordinal" and evaluation.decisions is not None:
+        columns["decision"] = evaluation.decisions
     if evaluation.classes is not None:
         scores, kind = evaluation.probabilities, "probability"
         if scores is None:

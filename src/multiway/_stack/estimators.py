@@ -39,7 +39,9 @@ class TensorStackRegressor(IntervalRegressor, Stack):
     views : "auto" or sequence of str, default="auto"
         Some of "linear", "kernel", "shapes", "covariance" and "spectrum". The last three need a
         mode that is a series. By default, all that suit the samples' axes.
-    loss, delta, cv, n_jobs, fit_intercept, tol, max_iter, solver, device, verbose
+    loss, delta, cv, n_jobs, fit_intercept, impute_covariates
+        As in `TensorRegressor`, for every member.
+    tol, max_iter, solver, device, verbose
         As in `TensorRegressor`, for every member.
     scoring : str or callable, optional
         Tunes each member as in `TensorRegressor`, and gives `scores_`. The members' weights always
@@ -120,7 +122,9 @@ class TensorStackClassifier(LinearClassifier, Stack):
     views : "auto" or sequence of str, default="auto"
         As in `TensorStackRegressor`.
     loss : {"logistic"}, default="logistic"
-    class_weight, cv, scoring, n_jobs, fit_intercept, tol, max_iter, solver, device, verbose
+    class_weight, cv, scoring, n_jobs, fit_intercept, impute_covariates
+        As in `TensorClassifier`, for every member.
+    tol, max_iter, solver, device, verbose
         As in `TensorClassifier`, for every member.
 
     Attributes

@@ -16,13 +16,11 @@ from multiway._data.multiblock import LONE, has_block, split_blocks
 from multiway._data.wrapping import wrap
 from multiway._fitting.blend.centred import CentredData
 from multiway._fitting.blend.model import Blend
-from multiway._fitting.fit import Fit
 from multiway._fitting.intervals import held_out_errors
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import effective_count
 from multiway._fitting.scoring import class_scores, squeezed
 from multiway._fitting.search import Tuning
-from multiway._fitting.training import TrainingData
 from multiway._stack.members import LINEAR, BlockFitter, Member
 from multiway._stack.weights import Evidence, combined
 from multiway.preprocessing import TensorImputer
@@ -136,13 +134,6 @@ def _repeat_warnings(fitter: BlockFitter, block: str | None) -> None:
             warn(f"In the block {block!r}: {warning}" if block else str(warning), category)
 
 
-def null_fit(data: TrainingData) -> Fit:
-    """Return the model without X, as one of samples with a single entry."""
-    zeros = np.zeros((data.n_outputs, *data.design.sample_shape))
-    fit = data.linear_fit(zeros, data.whole.smooth.null.offsets[0])
-    return replace(fit, coef=np.zeros((*np.shape(fit.intercept), 1)), sample_shape=(1,))
-
-
 def evidence_of(z: Floats, null: Floats, own: Values | None, classes: Values | None) -> Floats:
     """Return what a member's `(samples, outputs)` predictor adds to its block's model without X.
 
@@ -179,7 +170,7 @@ class Weighing:
             added = evidence_of(member.z[first], member.null[first], classes, data.classes)
             values[index][:, places], present[index, places] = added.T / target.units, True
         pull = np.zeros_like(null)
-        if data.classes is not None:
+        if target.has_indicators and data.classes is not None:
             labels = target.stand_in.target[0, -len(null) :][:, rows]
             pull = target.label_smoothing * (labels - 1 / len(data.classes))
         weights = data.weights[rows] / data.weights[rows].sum()

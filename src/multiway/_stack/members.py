@@ -72,14 +72,13 @@ class Member:
         """`(samples, outputs)`: its linear predictor for those, as its estimator would give it."""
         data, held = self.searched.centred.data, self.searched.held
         z = held.target.units * (held.target.base + self.searched.z)
-        return np.asarray((z + data.shift @ data.columns[:, held.rows]).T)
+        return np.asarray(data.user_predictor(z, held.rows).T)
 
     @property
     def null(self) -> Floats:
         """The same of the model without X, for the samples that have its block."""
         data, held = self.searched.centred.data, self.searched.held
-        offsets = data.whole.smooth.null.offsets[0] + data.shift
-        return np.asarray((offsets @ data.columns[:, held.rows]).T)
+        return data.user_predictor(data.whole.smooth.null.z[0][:, held.rows], held.rows).T
 
 
 class BlockFitter:

@@ -38,7 +38,6 @@ from multiway._stack.fitting import (
     block_numbers,
     evidence_of,
     fit_blocks,
-    null_fit,
     presence,
     with_stand_ins,
 )
@@ -123,10 +122,16 @@ class Stack(_StackParameters):
             block: member.searched.centred for (block, _), member in members.items()
         }
         self.nulls_ = {
-            block: self._head(null_fit(centred.data), None) for block, centred in samples.items()
+            block: self._head(centred.data.null_fit(), None) for block, centred in samples.items()
         }
         null = vars(self.nulls_[None])
-        shared = ("classes_", "target_shape_", "covariate_levels_", "covariate_names_")
+        shared: tuple[str, ...] = (
+            "classes_",
+            "target_shape_",
+            "covariate_levels_",
+            "covariate_names_",
+        )
+        shared += ("covariate_means_", "n_imputed_", "has_offset_")
         vars(self).update({name: null[name] for name in shared if name in null})
         self._keep_members(fitted)
         self.weights_ = dict(zip(members, weighing.weights.tolist(), strict=True))
@@ -196,10 +201,12 @@ class Stack(_StackParameters):
             parts.append(f"{member_name(self, key)} is left out, as {reason}")
         return "; ".join(parts)
 
-    def _linear_predictor(self, X: object, covariates: object, unseen: str = "error") -> Floats:
+    def _linear_predictor(
+        self, X: object, covariates: object, offset: object, unseen: str = "error"
+    ) -> Floats:
         check_is_fitted(self)
         keys = [key for key, weight in self.weights_.items() if weight]
-        return self._mixed(self._opinions(X, keys, covariates, unseen))
+        return self._mixed(self._opinions(X, keys, covariates, offset, unseen))
 
     def _mixed(self, opinions: Opinions, block: str | None = None) -> Floats:
         keys, null, evidence, present = opinions
@@ -209,12 +216,14 @@ class Stack(_StackParameters):
 
     @single_threaded_blas
     @pairs_by_id
-    def _opinions(self, X: object, keys: list[Key], covariates: object, unseen: str) -> Opinions:
+    def _opinions(
+        self, X: object, keys: list[Key], covariates: object, offset: object, unseen: str
+    ) -> Opinions:
         blocks, present = self._blocks(X)
         count = len(next(iter(present.values())))
 
         def predictor(head: LinearModel, view: object) -> Floats:
-            return head._linear_predictor(view, covariates, unseen).reshape(count, -1)
+            return head._linear_predictor(view, covariates, offset, unseen).reshape(count, -1)
 
         nulls = {
             block: predictor(null, np.zeros((count, 1))) for block, null in self.nulls_.items()
@@ -340,13 +349,13 @@ def readable(model: Any) -> Any:
 
 
 def predictors(
-    stack: Stack, X: object, covariates: object
+    stack: Stack, X: object, covariates: object = None, offset: object = None
 ) -> dict[Key | None, tuple[Floats, Values]]:
     """Return the linear predictor of the stack, of each member and of each of several blocks.
 
     Each comes with the samples for which it has one.
     """
-    opinions = stack._opinions(X, list(stack.estimators_), covariates, "error")
+    opinions = stack._opinions(X, list(stack.estimators_), covariates, offset, "error")
     keys, null, evidence, present = opinions
     parts: dict[Key | None, Any] = {None: (stack._mixed(opinions), np.ones(null.shape[-1], bool))}
     for index, (block, view) in enumerate(keys):

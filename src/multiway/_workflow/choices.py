@@ -17,14 +17,17 @@ from multiway._base.warnings import warn
 from multiway._data.multiblock import blocks_of
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.contenders import tuned_model
-from multiway._fitting.task import TASKS
+from multiway._fitting.task import CONCORDANCE, TASKS
 from multiway._objective.named_losses import LOSSES
 from multiway._workflow.options import FoldOptions, ModelOptions, PreprocessingOptions
 from multiway.io._study.dataset import Dataset
 from multiway.preprocessing import (
     BandCovariances,
     FrameSampler,
+    Log,
     Morlet,
+    SavitzkyGolay,
+    StandardNormalVariate,
     TangentSpace,
     TensorImputer,
     TensorScaler,
@@ -43,7 +46,15 @@ class Preprocessing:
         self._frame_size: Any = _sizes("--frame-size", options.frame_size or "20", "24 or 24x32")
         self._is_tangent = bool(self._bands) if options.tangent is None else options.tangent
         self._spectral_flag = "--bands" if self._bands else "--morlet" if self._freqs else None
+        has_derivative = options.derivative is not None
         for flag, value, parent, has_parent in (
+            ("--derivative-window", options.derivative_window, "--derivative", has_derivative),
+            (
+                "--spectral-mode",
+                options.spectral_mode,
+                "--derivative or --snv",
+                has_derivative or options.snv,
+            ),
             ("--sfreq", options.sfreq, "--bands or --morlet", self._spectral_flag),
             ("--recentre", options.recentre, "--bands or --tangent", self._is_tangent),
             ("--crop", options.crop, "--bands", self._bands),
@@ -62,7 +73,9 @@ class Preprocessing:
     @property
     def needs_memory(self) -> str | None:
         """The first flag whose step cannot read X in blocks."""
-        names = ("bands", "frames", "tangent", "morlet")
+        if self.options.derivative is not None:
+            return "--derivative"
+        names = ("bands", "frames", "tangent", "morlet", "log", "snv")
         return next((f"--{name}" for name in names if getattr(self.options, name)), None)
 
     def build(self, data: Dataset) -> Pipeline | None:
@@ -75,7 +88,7 @@ class Preprocessing:
                     "The stack scales each block, and finds the covariances of epochs, by itself."
                 )
             return None
-        steps: list[BaseEstimator] = [TensorImputer()] if options.impute else []
+        steps = self._of_assays()
         if self._spectral_flag:
             steps.append(self._spectral_step(data))
         if options.frames:
@@ -86,6 +99,21 @@ class Preprocessing:
         if options.scale != "none":
             steps.append(TensorScaler(per_entry=options.scale == "per-entry"))
         return make_pipeline(*steps) if steps else None
+
+    def _of_assays(self) -> list[BaseEstimator]:
+        """Gaps are filled on the scale of the logarithm, and before a spectrum is differenced."""
+        options, logged = self.options, split_names(self.options.log)
+        steps: list[BaseEstimator] = [Log(None if logged == ["all"] else logged)] if logged else []
+        if options.impute:
+            steps.append(TensorImputer())
+        mode: Any = options.spectral_mode
+        mode = int(mode) if mode and mode.isdecimal() else mode
+        if options.derivative is not None:
+            window = {"window": options.derivative_window} if options.derivative_window else {}
+            steps.append(SavitzkyGolay(mode, derivative=options.derivative, **window))
+        if options.snv:
+            steps.append(StandardNormalVariate(mode))
+        return steps
 
     def _spectral_step(self, data: Dataset) -> BaseEstimator:
         flag, sfreq = self._spectral_flag, self.options.sfreq or data.sfreq
@@ -146,7 +174,7 @@ class ModelChoice:
             )
             raise ValueError(
                 f"--loss takes {regression} for regression, or {classification} for "
-                f"classification; got {options.loss!r}."
+                f"classification, or ordinal for grades; got {options.loss!r}."
             )
         self.task = None if options.loss is None else LOSSES[options.loss].task
         """The task that the loss implies."""
@@ -156,7 +184,9 @@ class ModelChoice:
             "views": split_names(options.views) or None,
         }
 
-    def build(self, data: Dataset, folds: FoldOptions, device: str | None) -> BaseEstimator:
+    def build(
+        self, data: Dataset, folds: FoldOptions, device: str | None, *, impute: bool
+    ) -> BaseEstimator:
         """Return the estimator, which is by default the one that `compare` fits."""
         options, task = self.options, TASKS[data.task]
         if self.task not in (None, task.name):
@@ -173,6 +203,9 @@ class ModelChoice:
             )
         names = ("alphas", "eps", "loss", "delta", "tol", "max_iter")
         given = self._parameters | {name: getattr(options, name) for name in names}
+        if data.offset is not None and options.loss not in (None, "poisson"):
+            raise ValueError(f"--exposure is for --loss poisson, not for --loss {options.loss}.")
+        given["loss"] = loss_for(data) or (None if task.is_ranked else options.loss)
         for name in ("alphas", "eps"):
             if self.family in ("default", "stack") and given.pop(name):
                 warn(f"--{name} has no effect on the default model, which has its own grid.")
@@ -183,12 +216,18 @@ class ModelChoice:
             scoring=folds.scoring,
             class_weight=self.class_weight,
             device=device,
+            impute_covariates=bool(impute and data.covariates),
             **given,
         )
 
 
+def loss_for(data: Dataset) -> str | None:
+    """Return the loss that an exposure implies."""
+    return None if data.offset is None else "poisson"
+
+
 def check_scorer_name(scoring: str | None) -> None:
-    if scoring is not None and scoring not in get_scorer_names():
+    if scoring not in (None, CONCORDANCE, *get_scorer_names()):
         raise ValueError(
             f"--scoring {scoring} is not a scikit-learn scorer. Common ones are accuracy, "
             "balanced_accuracy, roc_auc, neg_log_loss, r2 and neg_mean_absolute_error."

@@ -23,6 +23,7 @@ from multiway._data.multiblock import blocks_of
 from multiway._estimators.pipelines import unwrap
 from multiway._fitting.grouping.decision import Grouping
 from multiway._fitting.grouping.sets import codes_of, crossed
+from multiway._fitting.task import CLASSIFICATION
 from multiway._report import describe_model, describe_score, relevance
 from multiway._report.paths import without_folders
 from multiway._report.record import ModelSummary, Record, UnusualSample, plain
@@ -63,7 +64,7 @@ def fit(
     if choice.family == "stack":
         outputs.check_stack()
     files = outputs.check(source.paths)
-    if choice.task and not (source.task or source.classes):
+    if choice.task and not source.task and (choice.task == "ordinal" or not source.classes):
         study = replace(study, source=replace(source, task=choice.task))
     with opened(study, files) as run:
         if not score and study.folds.folds != FoldOptions.folds:
@@ -87,7 +88,7 @@ def demo(report: Path | None, *, command: str | None = None) -> Result[Record]:
     outputs.check([])
     digits = load_digits()
     X, y = digits.images[:_DEMO_SAMPLES], digits.target[:_DEMO_SAMPLES]
-    description: dict[str, Any] = describe_labels(y, "classification", "digits") | {
+    description: dict[str, Any] = describe_labels(y, CLASSIFICATION, "digits") | {
         "file": "sklearn.datasets.load_digits()",
         "how": [f"The first {len(y)} of the UCI handwritten digits that scikit-learn ships."],
         "sample_shape": list(X.shape[1:]),
@@ -131,7 +132,7 @@ def _fit_and_write(
     run: Run, choice: ModelChoice, outputs: Outputs, shuffles: Shuffles | None
 ) -> Result[Record]:
     """Without `shuffles`, the model is not scored."""
-    data, estimator = run.data, choice.build(run.data, run.folds, run.device)
+    data, estimator = run.data, choice.build(run.data, run.folds, run.device, impute=run.impute)
     start = time.perf_counter()
     model, complete = _fit(run, clone(estimator), outputs)
     seconds = time.perf_counter() - start
@@ -143,12 +144,12 @@ def _fit_and_write(
     if shuffles is not None:
         with on_all_cores(run, seconds) as with_jobs:
             comparison = scoring.score(with_jobs, choice, estimator, summary.sample_shape, shuffles)
-    shown = partial(Shown.of, model, data.X, data.y, covariates=data.covariates)
+    shown = partial(Shown.of, model, data.X, data.y, covariates=data.covariates, offset=data.offset)
     if comparison and data.covariates:
         groups = run.grouping if data.within is None else replace(run.grouping, groups=data.within)
         summary = _with_effects(shown(groups=groups), summary)
     tests = []
-    if outputs.results or (shuffles and shuffles.count):
+    if outputs.results or (shuffles and (shuffles.count or run.summary.long_steps is not None)):
         tests = shown(groups=_strata(run)).tests(run.folds.seed)
 
     record = run.record(

@@ -18,7 +18,17 @@ Switch = Annotated[bool, Parameter(show_default=False)]
 @dataclass(frozen=True, kw_only=True)
 class PreprocessingOptions:
     impute: Switch = False
-    """Fill missing values (NaN) from the rest of each sample."""
+    """Fill missing values (NaN) from the rest of each sample, and covariates by their mean."""
+    log: Names = None
+    """Take the logarithm of these markers, such as bili,chol; or of all."""
+    derivative: Annotated[int | None, Parameter(validator=Number(gte=0, lte=2))] = None
+    """Replace spectra by their Savitzky-Golay derivative of this order, 1 or 2; 0 only smooths."""
+    derivative_window: PositiveInt | None = None
+    """With --derivative: an odd number of points, about the width of a peak. The default is 15."""
+    snv: Switch = False
+    """Standard normal variate: centre and scale each spectrum, after any derivative."""
+    spectral_mode: str | None = None
+    """The mode for --derivative and --snv. By default that of wavelengths, or the longest."""
     bands: Names = None
     """Turn EEG epochs into one covariance per band, in Hz, such as 8-12,13-30."""
     morlet: Names = None
@@ -53,7 +63,8 @@ class ModelOptions:
     rank: Names = None
     """CP or Tucker ranks to choose among; the default is 1,2,4. 3x3x2 gives one per mode."""
     loss: str | None = None
-    """squared, huber or poisson for regression; logistic or hinge. The first are the defaults."""
+    """For numbers squared (default), huber or poisson; for classes logistic (default) or hinge;
+    for grades ordinal."""
     delta: PositiveFloat | None = None
     """With --loss huber: errors above this count as outliers. By default it is from the data."""
     l1_ratio: Names = None
@@ -82,7 +93,8 @@ class FoldOptions:
     """How many folds of the training part tune a model: 5 for default and stack, 3 for others."""
     scoring: str | None = None
     """A scikit-learn scorer to tune and score by, such as accuracy or roc_auc. The default is r2
-    or accuracy; for unequal classes, roc_auc for two and balanced_accuracy for more."""
+    or accuracy; for unequal classes, roc_auc for two and balanced_accuracy for more; for grades and
+    survival, concordance."""
     shuffle: Switch = False
     """Shuffle the samples before splitting. Not for samples in time order."""
     seed: NonNegativeInt = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from multiway._base.names import first_few, split_names
+from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import noted, warn
 from multiway._data.covariates import Columns
@@ -20,10 +21,11 @@ from multiway._data.multiblock import LONE
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import check_intervals
 from multiway._estimators.pipelines import reads_in_place, unwrap
+from multiway._estimators.tensor import TensorSurvival
 from multiway._report.record import PredictionRecord
 from multiway._report.spreadsheets import check_table_name, write_table
 from multiway._workflow import log
-from multiway._workflow.choices import check_scorer_name
+from multiway._workflow.choices import check_scorer_name, find_step
 from multiway._workflow.guard import unread
 from multiway._workflow.hardware import place
 from multiway._workflow.outputs import Result, check_paths, write_all
@@ -38,10 +40,14 @@ from multiway.io._eeg.epocher import Epocher
 from multiway.io._study.blocks import block_files
 from multiway.io._study.columns import complete_rows, read_names
 from multiway.io._study.dataset import PLACES, ids_of
-from multiway.io._study.source import Source
-from multiway.io._tables.missing import is_missing, real_numbers
+from multiway.io._study.long_flags import is_table
+from multiway.io._study.outcomes import read_offset
+from multiway.io._study.source import Source, find_columns
+from multiway.io._tables.missing import is_gap, is_missing, real_numbers, with_gaps
 from multiway.io._tables.table import Table, cells, take
 from multiway.preprocessing import Mask, TensorImputer
+
+_MOST_TIMES = 10
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class Request:
     diagnostics: bool = False
     scoring: str | None = None
     unseen: str = "error"
+    times: Names = None
 
     def check(self, model: BaseEstimator, detector: OutlierDetector | None, path: Path) -> None:
         check_scorer_name(self.scoring)
@@ -65,6 +72,8 @@ class Request:
             )
         if self.unseen != "error" and not any(unwrap(model)[1].covariate_levels_.values()):
             warn(f"--unseen has no effect: {path} has no categorical covariate.")
+        if self.times and not hasattr(model, "predict_survival_function"):
+            raise ValueError(f"--times: {path} is not a model of survival.")
         if self.interval is not None:
             try:
                 check_intervals(model)
@@ -94,7 +103,10 @@ def predict(
             X, sentences = source.joined(samples, table, blocks)
             for sentence in sentences:
                 log.info(sentence)
-        options = {"covariates": covariates, "unseen": asked.unseen}
+        offset = None if table is None else read_offset(source, table)
+        options = {"covariates": covariates, "offset": offset, "unseen": asked.unseen}
+        if source.is_long and not blocks and find_step(model, TensorImputer) is None:
+            _refuse_gaps(samples, source, path, reading.get("mask"))
         try:
             for step in steps:
                 given, X = X, step.transform(X)
@@ -115,6 +127,8 @@ def predict(
         if asked.interval is not None:
             lower, upper = estimator.predict_interval(X, asked.interval, **options)
             columns |= _by_target("lower", lower, reading) | _by_target("upper", upper, reading)
+        if isinstance(estimator, TensorSurvival):
+            columns |= _curves(estimator, X, options, asked.times, source.landmark)
         if asked.probabilities:
             chances = zip(estimator.classes_, estimator.predict_proba(X, **options).T, strict=True)
             columns |= {f"probability_{label}": each for label, each in chances}
@@ -144,6 +158,35 @@ def predict(
     return write_all(record, (out, partial(write_table, columns)))
 
 
+def _curves(
+    estimator: TensorSurvival, X: Any, options: dict[str, Any], given: Names, landmark: float | None
+) -> dict[str, Values]:
+    """Return the chances of survival: at the times given, or at round ones over the follow-up."""
+    last = float(estimator.baseline_times_[-1])
+    power = 10.0 ** math.floor(math.log10(last / _MOST_TIMES or 1.0))
+    step = next(power * k for k in (1, 2, 5, 10) if power * k * _MOST_TIMES >= last)
+    try:
+        times = (
+            list(map(float, split_names(given))) or (step * np.arange(1, last // step + 1)).tolist()
+        )
+        chances = estimator.predict_survival_function(
+            X, np.minimum(times, np.inf if given else last), **options
+        )
+    except ValueError as error:
+        raise ValueError(f"--times takes numbers, as in 365,730. {error}") from None
+    origin = "_after_landmark" if landmark else ""
+    return {f"survival_{t:g}{origin}": each for t, each in zip(times, chances.T, strict=True)}
+
+
+def _refuse_gaps(samples: LoadedSamples, source: Source, path: Path, mask: Values | None) -> None:
+    n_gaps = np.sum(np.isnan(samples.X) & (True if mask is None else mask))
+    if n_gaps:
+        raise ValueError(
+            f"{source.x} lacks {n_gaps:,} of the values that {path} needs, as from absent visits. "
+            "Only a model that was fitted with --impute can fill them."
+        )
+
+
 def _fitted_blocks(estimator: BaseEstimator, source: Source, path: Path) -> dict[str, Block]:
     """Return the blocks of a stack that has several, and refuse any other in the source."""
     imputers, given = getattr(estimator, "imputers_", {}), block_files(source.block)
@@ -168,6 +211,9 @@ def _warn_of_empty(imputer: TensorImputer, X: object, samples: LoadedSamples) ->
 
 def _files(samples: LoadedSamples) -> tuple[str, ...] | None:
     """Return the samples' names, unless they are epochs, which share their file's."""
+    if samples.long_steps is not None and samples.names is None:
+        ((title, ids),) = samples.ids.items()
+        return tuple(f"{title} {each}" for each in ids)
     return samples.names if samples.labels is None else None
 
 
@@ -228,15 +274,24 @@ def _read(
         source,
         missing=reading.get("missing", []) + split_names(source.missing),
         not_missing=reading.get("not_missing", []) + split_names(source.not_missing),
+        landmark=reading.get("landmark"),
+        exposure=source.exposure or reading.get("exposure"),
     )
-    levels = unwrap(model)[1].covariate_levels_
-    if not levels:
-        if source.covariates:
-            raise ValueError(f"--covariates: {path} was fitted without any.")
+    if is_table(source.x) or source.is_folder:
+        long = reading.get("long", {})
+        source = replace(source, **{name: getattr(source, name) or long[name] for name in long})
+    estimator = unwrap(model)[1]
+    levels, imputes = estimator.covariate_levels_, hasattr(estimator, "covariate_means_")
+    if source.covariates and not levels:
+        raise ValueError(f"--covariates: {path} was fitted without any.")
+    _check_exposure(estimator, source, path)
+    if not (levels or source.exposure):
         return source, *read_like(model, reading, source), None
+    terms = [f"the covariates {first_few(levels, 40)}"] * bool(levels)
+    terms += [f"the exposure {source.exposure}"] * bool(source.exposure)
     needed = (
-        f"{path} was fitted with the covariates {first_few(levels, 40)}. Give a table with those "
-        "columns after X, and use --covariates if it calls them something else."
+        f"{path} was fitted with {' and '.join(terms)}. Give a table with those columns after X, "
+        f"and use {'--covariates' if levels else '--exposure'} if it calls them something else."
     )
     source = replace(source, covariates=source.covariates or list(levels)).with_own_labels()
     try:
@@ -250,6 +305,7 @@ def _read(
         raise ValueError(needed)
     try:
         names = source.covariate_columns(table)
+        find_columns(table, source.exposure)
     except ValueError as error:
         raise ValueError(f"{needed} {error}") from None
     if len(names) != len(levels):
@@ -257,20 +313,33 @@ def _read(
             f"--covariates names {len(names)} column(s), but the model has {len(levels)}: "
             f"{first_few(levels, 40)}. Give one for each, in that order."
         )
-    if samples.is_study:
+    if samples.is_study and not imputes:
         # The predictions name their files, so those that are left out shift nothing.
         categories = [level for known in levels.values() for level in known or ()]
         samples, table = _taken(samples, table, complete_rows(source, table, names, categories))
     covariates: Columns = {
-        fitted: _covariate(source, table, name, known)
+        fitted: _covariate(source, table, name, known, imputes=imputes)
         for name, (fitted, known) in zip(names, levels.items(), strict=True)
     }
-    return source, samples, table, covariates
+    return source, samples, table, covariates or None
 
 
-def _covariate(source: Source, table: Table, name: str, levels: list[str] | None) -> Values:
-    missing = is_missing(source, table, name, levels or ())
-    if missing.any():
+def _check_exposure(estimator: BaseEstimator, source: Source, path: Path) -> None:
+    has_offset = hasattr(estimator, "has_offset_")
+    if has_offset and estimator.loss != "poisson":
+        raise ValueError(f"{path} has an offset that is no exposure; predict with it in Python.")
+    if has_offset != bool(source.exposure):
+        fitted = "with one, so name its column" if has_offset else "without one"
+        raise ValueError(f"--exposure: {path} was fitted {fitted}.")
+
+
+def _covariate(
+    source: Source, table: Table, name: str, levels: list[str] | None, *, imputes: bool
+) -> Values:
+    missing = (is_gap if imputes else is_missing)(source, table, name, levels or ())
+    if missing.any() and imputes:
+        warn(f"{missing.sum()} sample(s) lack the covariate {name}, and get its training mean.")
+    elif missing.any():
         texts, path, rows = table.content[name]
         first = int(missing.argmax())
         raise ValueError(
@@ -278,7 +347,11 @@ def _covariate(source: Source, table: Table, name: str, levels: list[str] | None
             f"{texts[first]}, which means missing, and the model needs it. Fill it in, "
             "or remove that sample."
         )
-    return real_numbers(source, table, name) if levels is None else read_names(table, name, levels)
+
+    def read(filled: Table) -> Values:
+        return read_names(filled, name, levels) if levels else real_numbers(source, filled, name)
+
+    return with_gaps(table, name, missing, read)
 
 
 def _taken(samples: LoadedSamples, table: Table, rows: Indices) -> tuple[LoadedSamples, Table]:

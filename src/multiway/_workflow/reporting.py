@@ -42,6 +42,7 @@ def report(
     y: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     covariates: object = None,
+    offset: ArrayLike | None = None,
     mode_names: Sequence[str] | None = None,
     stability: Stability | None = None,
     results: str | os.PathLike[str] | None = None,
@@ -61,11 +62,13 @@ def report(
         that is no baseline leads the page.
     X : array-like, or the result of `io.read_dataset`, optional
         Samples as the model's `fit` took them, for the activation pattern. A data set also brings
-        its description, `y`, `groups` and `covariates`.
+        its description, `y`, `groups`, `covariates` and `offset`.
     y, groups : array-like, optional
         Those of X. With `y`, covariates' effects get intervals, and `results` has significance.
     covariates : array-like, data frame or dict of columns, optional
         Those of X, if the model has any.
+    offset : array-like, optional
+        Likewise. It is needed only with `y`.
     mode_names : sequence of str, optional
         What to call the modes, in place of the names of their axes.
     stability : inspection.Stability, optional
@@ -110,10 +113,11 @@ def report(
         samples = X.X
         y = X.y if y is None else y
         groups = X.groups if groups is None else groups
+        offset = X.offset if offset is None and summary.has_offset else offset
         if covariates is None and summary.covariates:
             covariates = X.covariates
     samples = join_blocks(samples) if isinstance(samples, dict) else samples
-    shown = Shown.of(model, samples, y, groups=groups, covariates=covariates)
+    shown = Shown.of(model, samples, y, groups=groups, covariates=covariates, offset=offset)
     if samples is not None:
         # Samples that do not suit the model are an error, not a missing figure.
         features(shown.model, shown.X, shown.groups)
@@ -127,7 +131,8 @@ def report(
         X=shown.X,
         stability=None if stability is None else lambda: stability,
         has_folder=results is not None,
-        **shown.design,
+        groups=shown.groups,
+        covariates=shown.covariates,
     )
     if evaluation is not None:
         write_up = _with_score(write_up, evaluation, X if isinstance(X, Dataset) else None)

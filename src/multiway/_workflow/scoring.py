@@ -19,7 +19,7 @@ from multiway._stack.estimators import stack_of
 from multiway._stack.members import entries_of_views
 from multiway._stack.model import default_of
 from multiway._workflow import log, verbosity
-from multiway._workflow.choices import ModelChoice
+from multiway._workflow.choices import ModelChoice, loss_for
 from multiway._workflow.study import Run
 
 # The wait for a fold without the stack, in the time that one entry of one sample's view takes.
@@ -79,7 +79,8 @@ def score(
 def _beside_baselines(run: Run, choice: ModelChoice, estimator: Any, shape: Shape) -> Comparison:
     """Score the estimator and the baselines, which weight the classes as it does."""
     log.info("Scoring on held-out folds, tuning anew within each")
-    baselines = ["covariates", "chance"] if run.data.covariates else ["chance"]
+    is_adjusted = run.data.covariates or run.data.offset is not None
+    baselines = ["covariates", "chance"] if is_adjusted else ["chance"]
     if suits_flat_models(run.data.X):
         baselines.insert(0, "flat")
     else:
@@ -88,7 +89,7 @@ def _beside_baselines(run: Run, choice: ModelChoice, estimator: Any, shape: Shap
     left_out = []
     if choice.family == "stack" and not blocks_of(run.data.X):
         models.append(("default", default_of(estimator)))
-    elif choice.family == "default" and estimator.loss != "hinge":
+    elif choice.family == "default" and estimator.loss not in ("hinge", "ordinal", "cox"):
         obstacle = _obstacle_to_stack(run, shape)
         if obstacle:
             left_out.append(f"The stack is not scored, since {obstacle}. --model stack fits it.")
@@ -118,6 +119,8 @@ def compare_on(run: Run, **options: Any) -> Comparison:
         data.y,
         within=data.within,
         task=data.task,
+        impute_covariates=run.impute,
+        loss=loss_for(data),
         preprocessing=run.steps,
         cv=folds.folds,
         inner_cv=folds.inner_folds,

@@ -27,12 +27,13 @@ class Shown:
     y: Any = None
     groups: Any = None
     covariates: Any = None
+    offset: Any = None
     n_candidates: int = 1
     """How many views it was picked from."""
 
     @property
     def design(self) -> dict[str, Any]:
-        return {"groups": self.groups, "covariates": self.covariates}
+        return {"groups": self.groups, "covariates": self.covariates, "offset": self.offset}
 
     def tests(self, random_state: int = 0) -> list[Significance]:
         """Test its entries. Picking the view was one more chance of a finding for each other."""
@@ -68,8 +69,6 @@ class Shown:
         rows, groups = np.flatnonzero(has_block(blocks[name])), shown.groups
         if not (groups is None or says_none(groups)):
             groups = (groups if isinstance(groups, Grouping) else np.asarray(groups))[rows]
-        covariates = Covariates.like(stack.covariate_levels_, shown.covariates, len(X))[rows]
+        covariates = Covariates.like(stack, shown.covariates, len(X), shown.offset)[rows]
         y = y if y is None else np.asarray(y)[rows]
-        return replace(
-            shown, X=blocks[name][rows], y=y, groups=groups, covariates=covariates.columns or None
-        )
+        return replace(shown, X=blocks[name][rows], y=y, groups=groups, **covariates.keywords)

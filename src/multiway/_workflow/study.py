@@ -16,11 +16,11 @@ from multiway._base.names import first_few
 from multiway._base.types import Values
 from multiway._base.warnings import noted, warn
 from multiway._data.background import find_foreground
+from multiway._data.where import label_text
 from multiway._data.wrapping import wrap
 from multiway._fitting.grouping.columns import GroupColumn
 from multiway._fitting.grouping.decision import UNGROUPED, Grouping, group_samples
 from multiway._fitting.scoring import check_scoring
-from multiway._fitting.task import TASKS
 from multiway._report.record import DataSummary, Folds, Origins, Record, Sample, from_plain
 from multiway._workflow.choices import Preprocessing, check_scorer_name
 from multiway._workflow.guard import Named, unread
@@ -28,7 +28,7 @@ from multiway._workflow.hardware import connected, place
 from multiway._workflow.options import FoldOptions, HardwareOptions, PreprocessingOptions
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._formats.files import InputError
-from multiway.io._study.dataset import Dataset, load_dataset
+from multiway.io._study.dataset import Dataset, checked_targets, load_dataset
 from multiway.io._study.source import Source
 from multiway.preprocessing._imputer import are_empty, empty_text
 
@@ -59,6 +59,7 @@ class Run:
     command: str | None
     warned: list[str]
     grouping: Grouping = UNGROUPED
+    impute: bool = False
 
     @property
     def summary(self) -> DataSummary:
@@ -67,7 +68,11 @@ class Run:
     @property
     def design(self) -> dict[str, Any]:
         """The keywords that every fit, score and test takes."""
-        return {"groups": self.grouping, "covariates": self.data.covariates}
+        return {
+            "groups": self.grouping,
+            "covariates": self.data.covariates,
+            "offset": self.data.offset,
+        }
 
     def record(self, inner_folds: int | None, **sections: Any) -> Record:
         """Join the sections. The record shares `warned`, and so gains later warnings too."""
@@ -100,6 +105,8 @@ def opened(study: Study, outputs: Named) -> Iterator[Run]:
         def prepare(samples: LoadedSamples) -> LoadedSamples:
             loaded_for = "--block" if source.block else preprocessing.needs_memory
             samples = place(samples, client, loaded_for=loaded_for)
+            if source.is_long and not (options.impute or source.block):
+                _refuse_absent_values(samples, source.x)
             if not (options.frames or source.block):
                 samples = _checked_samples(samples, source.x, has_gaps=options.impute)
             return samples
@@ -107,7 +114,12 @@ def opened(study: Study, outputs: Named) -> Iterator[Run]:
         seed = folds.seed if folds.shuffle else None
         with unread(outputs):
             data = load_dataset(
-                source, shuffle_seed=seed, recentre=options.recentre, for_fit=True, prepare=prepare
+                source,
+                shuffle_seed=seed,
+                recentre=options.recentre,
+                impute=options.impute,
+                for_fit=True,
+                prepare=prepare,
             )
         _check_labels(data, folds.scoring)
         if options.impute and not (source.block or isinstance(data.X, list)):
@@ -121,7 +133,9 @@ def opened(study: Study, outputs: Named) -> Iterator[Run]:
         steps = preprocessing.build(data)
         with parallel_config(backend="dask") if spread else nullcontext():
             grouping = _grouping(data, is_named=source.group_columns is not None)
-            yield Run(data, steps, folds, hardware.device, study.command, warned, grouping)
+            yield Run(
+                data, steps, folds, hardware.device, study.command, warned, grouping, options.impute
+            )
 
 
 def _grouping(data: Dataset, *, is_named: bool) -> Grouping:
@@ -129,7 +143,22 @@ def _grouping(data: Dataset, *, is_named: bool) -> Grouping:
     named = None
     if is_named and data.groups is not None:
         named = GroupColumn(data.description["groups"], data.groups)
-    return group_samples(data.X, data.y, TASKS[data.task], named, data.columns, within=data.within)
+    task, y = checked_targets(data)
+    return group_samples(data.X, y, task, named, data.columns, within=data.within)
+
+
+def _refuse_absent_values(samples: LoadedSamples, path: Path) -> None:
+    """Refuse a long table in which some samples lack what others have."""
+    gaps = np.isnan(samples.X)
+    places = np.argwhere(gaps & ~gaps.all(axis=0))
+    if len(places):
+        (sample, *entry), axes = places[0], samples.axes or ()
+        name = (samples.names or next(iter(samples.ids.values())))[sample]
+        where = ", ".join(f"{a.name} {label_text(a, k)}" for a, k in zip(axes, entry, strict=True))
+        raise ValueError(
+            f"{path} lacks {len(places):,} values, first for {name} at {where}. "
+            "Add --impute to fill them."
+        )
 
 
 def warn_of_empty(X: object, entries: Values | None, origins: Origins) -> None:
@@ -214,6 +243,7 @@ def _check_labels(data: Dataset, scoring: str | None) -> None:
             "be cross-validated. Choose another --target, or --task regression for quantities."
         )
     try:
-        check_scoring(scoring, TASKS[data.task].default_loss, data.y)
+        task, y = checked_targets(data)
+        check_scoring(scoring, task.default_loss, y)
     except ValueError as error:
         raise ValueError(f"--scoring {scoring} does not suit {where}. {error}") from None

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, name_key, split_names
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
+from multiway._estimators.linear import task_of_model
+from multiway._estimators.tensor import TensorSurvival
 from multiway._evaluation.measures import measure
 from multiway._evaluation.metrics import (
     Predictions,
@@ -19,12 +21,13 @@ from multiway._evaluation.metrics import (
     metric_of,
     usual_metrics,
 )
-from multiway._fitting.task import CLASSIFICATION, REGRESSION, are_unequal, stray_classes
+from multiway._fitting.task import CONCORDANCE, SURVIVAL, are_unequal, stray_classes
 from multiway._report.record import DataSummary, PredictionScore
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._study.columns import EVENTS, read_names
-from multiway.io._study.source import Source
-from multiway.io._tables.missing import is_missing, real_numbers
+from multiway.io._study.outcomes import is_followed, read_survival
+from multiway.io._study.source import Fitted, Source, find_columns
+from multiway.io._tables.missing import is_gap, is_missing, real_numbers
 from multiway.io._tables.table import Table, candidates, cells, take
 
 
@@ -51,6 +54,8 @@ def true_labels(
         if source.target:
             raise ValueError("--target names a column of LABELS; give that table after X.")
         return None
+    if isinstance(estimator, TensorSurvival):
+        return _true_survival(table, source, reading)
     targets = _columns(samples, table, source, reading)
     if not targets:
         return None
@@ -81,6 +86,35 @@ def true_labels(
     return Truth(rows[known], classes[matches[known].argmax(axis=1)]) if known.any() else None
 
 
+def _true_survival(table: Table, source: Source, reading: dict[str, Any]) -> Truth | None:
+    """New patients have no outcome yet, so the fit's columns are used only if they are there."""
+    known = set(map(name_key, table.columns))
+    given = replace(
+        source,
+        target=source.target or reading.get("target"),
+        event=source.event or reading.get("event"),
+        fitted=Fitted(),
+    )
+    names = [*split_names(given.target, whole=table.columns), *split_names(given.event_column)]
+    if not (source.target or source.event or (names and known >= set(map(name_key, names)))):
+        return None
+    if len(names) != 2:
+        raise ValueError("To score survival, name the time with --target, and give --event.")
+    time, event = find_columns(table, names)
+    rows = np.flatnonzero(~(is_gap(source, table, time) | is_gap(source, table, event)))
+    if not len(rows):
+        return None
+    y = read_survival(given, take(table, rows), [time])
+    kept = is_followed(given, y)
+    if kept.sum() < len(table):
+        warn(
+            f"The score leaves out {len(table) - kept.sum()} samples that have no outcome"
+            f"{'' if source.landmark is None else ', or were not followed beyond the landmark'}."
+        )
+    y = y[kept]
+    return None if SURVIVAL.lacking(y, [y]) else Truth(rows[kept], y)
+
+
 def _columns(
     samples: LoadedSamples, table: Table, source: Source, reading: dict[str, Any]
 ) -> list[str]:
@@ -90,7 +124,7 @@ def _columns(
     usable = {*free, *set(table.columns) - set(candidates(table))}
     if usable >= set(fitted):
         return fitted
-    if free and not source.covariates:
+    if free and not (source.covariates or source.exposure or source.is_long):
         return source.target_columns(table)
     return ["event"] if fitted == [EVENTS] and samples.labels is not None else []
 
@@ -114,7 +148,7 @@ def prediction_score(
         warn("There is no score: the model has several targets, and --target must name each.")
         return None
     values = values.reshape(len(rows), -1) if values.ndim > 2 else values
-    task = REGRESSION if classes is None else CLASSIFICATION
+    task = task_of_model(estimator)
     outputs = map(output, ("predict_proba", "decision_function"))
     chances, decisions = (None if each is None else each[rows] for each in outputs)
     paired = Predictions(task, truth.y.reshape(values.shape), values, classes, chances, decisions)
@@ -126,6 +160,8 @@ def prediction_score(
         decided = decided_at_equal_priors(estimator, values, chances, trained_on)
         paired = replace(paired, at_equal_priors=decided, strays=stray_classes(trained_on).tolist())
     name = scoring or _default_scoring(paired, trained_on)
+    if (name == CONCORDANCE) != task.is_ranked and not (task.is_ranked and task.has_classes):
+        raise ValueError(f"--scoring {name} cannot score {task.scoring_advice(truth.y)}.")
     metric = metric_of(name)
     assert metric is not None
     main = measure(metric, paired, clusters)
@@ -152,7 +188,7 @@ def _training_labels(classes: Values | None, data: DataSummary | None) -> Values
     if classes is None or data is None or len(data.classes or ()) != len(classes):
         return None
     assert data.classes is not None
-    # Both are in sorted order, and the record's names are text whatever the labels were.
+    # Both are in one order, and the record's names are text whatever the labels were.
     return np.repeat(classes, list(data.classes.values()))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,15 @@ from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Indices
 from multiway._base.warnings import recorded, warn
 from multiway._data import products
-from multiway._data.covariates import Basis, Covariates
+from multiway._data.covariates import Basis
 from multiway._data.pairing import pairs_by_id
-from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel, chosen_model, observations_for
 from multiway._estimators.trace_norm import TraceNormClassifier, TraceNormRegressor
 from multiway._evaluation.intervals import jackknife, quantile
-from multiway._fitting.convex import ConvexModel
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
 from multiway._fitting.targets import DataTerm
+from multiway._fitting.task import CLASSIFICATION
 from multiway._objective.named_losses import LOSSES
 from multiway.inspection._balancing import control_columns, determined_by
 from multiway.inspection._model import features, final_estimator
@@ -44,7 +42,13 @@ _LOST = "it rests on one sample or group"
 @single_threaded_blas
 @pairs_by_id
 def covariate_effects(
-    model: object, X: object, y: ArrayLike, *, covariates: object, groups: ArrayLike | None = None
+    model: object,
+    X: object,
+    y: ArrayLike,
+    *,
+    covariates: object,
+    offset: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> list[dict[str, Any]]:
     """Return each covariate's effect on y beside that of X, with a 95% interval.
 
@@ -57,8 +61,8 @@ def covariate_effects(
     Parameters
     ----------
     model : fitted estimator, or Pipeline that ends in one
-    X, y, covariates : array-like
-        The data that the model was fitted to.
+    X, y, covariates, offset : array-like
+        The data that the model was fitted to. Samples that lack a covariate are left out.
     groups : array-like of shape (n_samples,), optional
         People or runs, which are then left out whole.
 
@@ -69,7 +73,8 @@ def covariate_effects(
 
         - "covariate", and "output": the class or the target's number, or None for a lone target.
         - "effect": for each unit, or against the first category. It is on y, on the log-odds of
-          the class, or for the Poisson loss on the log count. It is NaN if it has no finite
+          the class or of a higher grade, on the log count for the Poisson loss, or on the log
+          hazard, so that its exponential is a hazard ratio. It is NaN if it has no finite
           estimate, as for a site whose samples are all of one class. It is also NaN if X clearly
           varies with the covariate and has more entries than about two thirds of the samples,
           or if the covariate is a sum of entries.
@@ -93,7 +98,9 @@ def covariate_effects(
     estimator = final_estimator(model)
     if not estimator.covariate_names_:
         raise ValueError("The model was fitted without covariates, so it has no such effects.")
-    observed = observations_for(estimator, features(model, X, groups), y, covariates, groups)
+    samples = features(model, X, groups)
+    observed = observations_for(estimator, samples, y, covariates, groups, offset)
+    observed = observed.with_all_covariates()
     task, y, values = observed.task, observed.y, observed.info.covariates.encoded
     order, clusters = _order_and_clusters(observed)
     summary = _held_out_summary(estimator, observed, clusters)
@@ -105,21 +112,14 @@ def covariate_effects(
         # folds' functions, so it still does a little, which would bias the effects.
         basis = Basis.of(adjusted, centre=True)
         balanced = summary - values @ (basis.mixing @ basis.columns @ summary)[:n_terms] / len(y)
-    units = np.ones(summary.shape[1])
-    regression: Any = TraceNormClassifier(norm=0)
-    if not task.has_classes:
-        regression = TraceNormRegressor(norm=0, loss=estimator.loss)
-        if estimator.loss != "poisson":
-            units = np.atleast_1d(np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0))
-            y = y / units
+    regression = _Regression(estimator, observed, balanced, adjusted)
 
     def effects(rows: Indices) -> Floats:
         """Return `(2, outputs, covariates)`: their effects on y, and on the summary."""
-        estimates = np.full((2, len(units), n_terms), np.nan)
+        estimates = np.full((2, summary.shape[1], n_terms), np.nan)
         if not task.lacking(y, [y[rows]]):
-            regression.fit(balanced[rows], y[rows], covariates=adjusted[rows])
             basis = Basis.of(values[rows], centre=True)
-            estimates[0] = regression.covariate_coef_[..., :n_terms] * units[:, None]
+            estimates[0] = regression.effects(rows)[..., :n_terms]
             estimates[1] = (basis.mixing @ basis.columns @ summary[rows]).T / len(rows)
             estimates[:, :, basis.involved] = np.nan
         return estimates
@@ -127,10 +127,7 @@ def covariate_effects(
     with recorded():
         effect, slope = effects(np.arange(len(y)))
         variance, n_parts = jackknife(effects, clusters, _MOST_BLOCKS)
-        summarised = replace(observed, X=wrap(summary), y=y)
-        summarised = summarised.with_info(covariates=Covariates.read(adjusted, len(y)))
-        settings = ConvexModel(term=DataTerm(LOSSES[regression.loss]))
-        diverges = settings.prepare(summarised).covariates_diverge
+        diverges = regression.diverges()
     if diverges:
         # An infinite effect shows as wherever the solver stopped. That is nearly the same in every
         # refit, so the jackknife would give it a narrow interval.
@@ -142,7 +139,7 @@ def covariate_effects(
     causes = [confounded, np.isnan(effect).any(axis=0), np.isnan(half).any(axis=0)]
     withheld = np.select(causes, [_TIED, _INFINITE, _LOST], "")
     outputs: list[Any] = list(range(len(effect))) if len(effect) > 1 else [None]
-    if task.has_classes:
+    if task.has_classes and not task.is_ranked:
         outputs = estimator.classes_.tolist()[-len(effect) :]
     return [
         {
@@ -158,6 +155,40 @@ def covariate_effects(
         for j, name in enumerate(estimator.covariate_names_)
         for k, output in enumerate(outputs)
     ]
+
+
+class _Regression:
+    """Regresses y on the summary of X and on unpenalised columns, under a loss like the model's."""
+
+    def __init__(
+        self, estimator: LinearModel, observed: Observations, summary: Floats, columns: Floats
+    ) -> None:
+        self._task, self._summary, self._columns = observed.task, summary, columns
+        self._y, self._offset = observed.y, observed.info.covariates.offset
+        self._loss = "logistic" if self._task == CLASSIFICATION else estimator.loss
+        self._units = np.ones(summary.shape[1])
+        if LOSSES[self._loss].is_shift_invariant:
+            y = self._y if self._offset is None else (self._y.T - self._offset).T
+            self._units = np.atleast_1d(np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0))
+            self._y, self._offset = y / self._units, None
+
+    def effects(self, rows: Indices) -> Floats:
+        """Return `(outputs, columns)`, from these samples."""
+        y, offset = self._y[rows], None if self._offset is None else self._offset[rows]
+        if self._task.is_ranked:
+            values = np.hstack([self._columns, self._summary])[rows]
+            return DataTerm(LOSSES[self._loss]).regress(self._task, y, values, offset)[0]
+        # A slight penalty keeps the many outputs of a summary from separating the classes.
+        kind = TraceNormClassifier if self._task.has_classes else TraceNormRegressor
+        regression = kind(norm=0, loss=self._loss)
+        regression.fit(self._summary[rows], y, covariates=self._columns[rows], offset=offset)
+        return np.asarray(regression.covariate_coef_ * self._units[:, None])
+
+    def diverges(self) -> bool:
+        term = DataTerm(LOSSES[self._loss])
+        if not term.loss.unbounded_offsets:
+            return False
+        return bool(term.regress(self._task, self._y, self._columns, self._offset)[1].diverges)
 
 
 def _order_and_clusters(observed: Observations) -> tuple[Indices, Indices]:

@@ -112,7 +112,7 @@ def _of_model(model: object) -> Entries:
     if hasattr(estimator, "classes_"):
         if entries.has_outputs:
             return replace(entries, output_name="class", outputs=estimator.classes_)
-        return replace(entries, positive_class=estimator.classes_.tolist()[1])
+        return replace(entries, positive_class=estimator.classes_.tolist()[-1])
     if not entries.has_outputs:
         return entries
     targets: Values = getattr(estimator, "target_names_", np.arange(len(estimator.coef_)))
@@ -210,7 +210,8 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
     2       1       0    1.0
     3       1       1    2.0
     """
-    pandas = require("pandas", "pandas", "to_frame")
+    import pandas
+
     entries = _exported(model_or_pattern, values)
     everything = np.arange(entries.values.size)
     frame = pandas.DataFrame(entries.table(everything, {entries.meaning: entries.values}))

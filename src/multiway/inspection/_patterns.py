@@ -36,7 +36,7 @@ def activation_pattern(
     Coefficients also cancel noise, so they can be large where there is no signal. The pattern
     `Cov(X, z) @ pinv(Cov(z))` of the linear predictor z shows where the signal is (Haufe et al.
     2014). X is read in blocks, and no covariance of its entries is formed. For the Poisson loss,
-    z is the logarithm of the expected count.
+    z is the logarithm of the expected count, and for survival that of the hazard.
 
     Parameters
     ----------
@@ -160,8 +160,10 @@ class _Residuals:
         count = len(samples)
         if count < 2:
             raise ValueError("A pattern is a covariance, so X needs at least two samples; got one.")
-        levels = final_estimator(model).covariate_levels_
-        basis = Basis.of(Covariates.like(levels, covariates, count).encoded, centre=True)
+        # An offset is no part of what the model extracts from X, so any will do.
+        estimator = final_estimator(model)
+        offset = 0.0 if hasattr(estimator, "has_offset_") else None
+        basis = Basis.of(Covariates.like(estimator, covariates, count, offset).encoded, centre=True)
         self._columns = np.vstack([np.ones(count), basis.columns]) / math.sqrt(count)
         self._differences = samples.scaled(samples[0].astype(np.float64))
 

@@ -14,7 +14,6 @@ from tabulate import tabulate
 
 from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._base import memory
-from multiway._base.extras import require
 from multiway._base.parameters import check_count
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats, Values
@@ -25,7 +24,7 @@ from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
-from multiway._evaluation.evaluate import task_of
+from multiway._evaluation.evaluate import imputes_covariates, task_of
 from multiway._evaluation.shuffling import Labellings, ignores_labels
 from multiway._fitting.observations import Observations
 from multiway.inspection._export import Entries
@@ -103,7 +102,9 @@ class Significance:
 
     def to_frame(self) -> Any:
         """Return `to_records` as a pandas data frame."""
-        return require("pandas", "pandas", "to_frame").DataFrame(self.to_records())
+        import pandas
+
+        return pandas.DataFrame(self.to_records())
 
     def _records(self, count: int | None) -> list[dict[str, Any]]:
         statistic, p_values = np.asarray(self.statistic), np.asarray(self.p_values)
@@ -144,6 +145,7 @@ def significance(
     mode: int | str | None = None,
     groups: ArrayLike | None = None,
     covariates: object = None,
+    offset: ArrayLike | None = None,
     permutations: int = 999,
     random_state: Any = 0,
 ) -> Significance:
@@ -157,8 +159,9 @@ def significance(
     Parameters
     ----------
     estimator : estimator or Pipeline
-        Fitted or not. It says whether y holds classes, and its transformers give the entries that
-        are tested. If any could have learnt from y, they are fitted anew without it.
+        Fitted or not. It says what y holds, and its transformers give the entries that are tested.
+        If any could have learnt from y, they are fitted anew without it. Grades are tested for a
+        trend, and survival times by their log-rank scores.
     X, y : array-like
         As the estimator's `fit` takes them.
     mode : int or str, optional
@@ -167,7 +170,10 @@ def significance(
         Labels are shuffled within each group or, if each has one label, between whole groups,
         whose samples are then averaged.
     covariates : array-like, data frame or dict of columns, optional
-        What they explain of X and of y does not count.
+        What they explain of X and of y does not count. If the estimator has `impute_covariates`,
+        samples that lack one are left out, since a mean would not account for them.
+    offset : array-like of shape (n_samples,), optional
+        It counts as one more covariate.
     permutations : int, default=999
         The smallest possible p is `1 / (permutations + 1)`.
     random_state : int or RandomState, default=0
@@ -191,7 +197,12 @@ def significance(
     shape = samples.shape[1:]
     axes = samples.labelling.axes or unknown_axes(len(shape))
     index = None if mode is None else mode_index(axes, mode)
-    observed = Observations.read(samples, y, task, covariates=covariates).grouped(groups)
+    imputes = imputes_covariates(estimator)
+    observed = Observations.read(
+        samples, y, task, covariates=covariates, offset=offset, impute_covariates=imputes
+    ).grouped(groups)
+    n_given, observed = len(observed.y), observed.with_all_covariates()
+    task, samples = observed.task, observed.X
     task.check_learnable(observed.y)
     classes = task.classes(observed.y)
     drawn = Labellings.of(observed, estimator)
@@ -212,7 +223,10 @@ def significance(
         statistic, p_values = _of_slices(welch, [observed.y, *shuffles], tested, index)
         tested = np.moveaxis(tested, index, 0).reshape(shape[index], -1).sum(axis=1) > 0
         axes, name = (axes[index],), "z"
-    positive_class = classes.tolist()[1] if classes is not None and name == "t" else None
+    positive_class = classes.tolist()[-1] if classes is not None and name == "t" else None
+    notes = drawn.notes(len(shuffles))
+    if len(samples) < n_given:
+        notes.append(f"The test is of the {len(samples)} samples that have every covariate.")
     return Significance(
         statistic=labelled(statistic, Labelling(axes)),
         p_values=labelled(p_values, Labelling(axes)),
@@ -228,7 +242,7 @@ def significance(
             f"step-down maxima of {_STATISTICS[name]} in {drawn.describe(permutations)}. "
             "For p, noisier samples weigh less, and each t is judged by its degrees of freedom."
         ),
-        notes=tuple(drawn.notes(len(shuffles))),
+        notes=tuple(notes),
     )
 
 

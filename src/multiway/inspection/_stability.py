@@ -142,6 +142,7 @@ def stability(
     *,
     groups: ArrayLike | None = None,
     covariates: object = None,
+    offset: ArrayLike | None = None,
     n_resamples: int = 30,
     random_state: Any = None,
     n_jobs: int | None = None,
@@ -166,6 +167,8 @@ def stability(
         Runs or people, which are then drawn whole. Every resample holds every class.
     covariates : array-like, data frame or dict of columns, optional
         Those that the model was fitted with. A resample may lack a category.
+    offset : array-like of shape (n_samples,), optional
+        That of the fit, if it had one.
     n_resamples : int, default=30
     random_state : int or RandomState, optional
     n_jobs : int, optional
@@ -188,8 +191,9 @@ def stability(
     estimator = final_estimator(model)
     n_resamples = check_count("n_resamples", n_resamples, least=2)
     rng = check_random_state(random_state)
-    observed = observations_for(estimator, features(model, X, groups), y, covariates, groups)
-    labels = observed.y if observed.task.has_classes else None
+    samples = features(model, X, groups)
+    observed = observations_for(estimator, samples, y, covariates, groups, offset)
+    labels = None if observed.task.is_numeric else observed.task.strata(observed.y)
     bootstrap = Bootstrap(len(observed.y), labels, observed.info.groups)
     draws = [(bootstrap.draw(rng), rng.randint(2**31 - 1)) for _ in range(n_resamples)]
     shuffles = Labellings.of(observed, estimator).draw(n_resamples, rng)

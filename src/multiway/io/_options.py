@@ -21,7 +21,14 @@ class LayoutOptions:
     files: str | None = None
     """If X is a folder: the column of LABELS that names each sample's file, if unclear."""
     id: str | None = None
-    """The column of LABELS with the ids that X has too, if unclear; none pairs by position."""
+    """The column of ids: a long table's subjects, or those that LABELS shares with X, if unclear;
+    none pairs by position."""
+    modes: Texts = None
+    """If X is a long table: the columns that tell a subject's rows apart, such as day."""
+    values: Texts = None
+    """If X is a long table: the column of measurements, or one for each marker."""
+    bins: Texts = None
+    """Take each row of a long table to the nearest of these, as in day=0,182,365."""
     select: Texts = None
     """The part of a study to read, such as subject=01,02,task=p300."""
     axes: Texts = None
@@ -75,6 +82,12 @@ class Epoching(EventOptions):
 class ColumnOptions:
     target: Texts = None
     """The column to predict, or several, or a matrix. Without a header, columns are 1, 2, ..."""
+    event: str | None = None
+    """For survival, with the time as --target: a column of 0 and 1, or a value, as in status=2."""
+    landmark: float | None = None
+    """Count survival from this time: keep those still followed, and their visits up to it."""
+    exposure: str | None = None
+    """For counts: the column of time at risk, or the like, to which they are proportional."""
     groups: str | None = None
     """The column of people or runs, held out whole; subject,session; or none. By default, found."""
     within: str | None = None
@@ -84,7 +97,7 @@ class ColumnOptions:
     categorical: Texts = None
     """Covariates whose numbers are only names, such as a site of 1, 2 or 3."""
     classes: Texts = None
-    """Keep only the samples of these classes, such as face,house."""
+    """Keep only the samples of these classes, such as face,house; grades from the lowest up."""
     task: str | None = None
     """By default, text and repeated whole numbers are classes."""
 

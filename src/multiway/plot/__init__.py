@@ -16,6 +16,7 @@ from multiway.plot._held_out import (
 )
 from multiway.plot._modes import factors, spectra, stability
 from multiway.plot._scalp import scalp_maps
+from multiway.plot._survival import risk_groups
 from multiway.plot._tuning import cv_curve, path
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "group_scores",
     "path",
     "predictions",
+    "risk_groups",
     "roc",
     "scalp_maps",
     "spectra",

@@ -189,8 +189,11 @@ def predictions(
     2
     """
     canvas.check_result(result, Evaluation, "evaluate")
-    if result.classes is not None:
-        raise ValueError("This figure is for numbers; for classes, see plot.confusion.")
+    if result.task != "regression":
+        raise ValueError(
+            "This figure is for numbers; for classes, see plot.confusion, and for survival, "
+            "plot.risk_groups."
+        )
     seen = result.folds >= 0
     measured = result.y.reshape(len(seen), -1)[seen].T
     predicted = result.predictions.reshape(len(seen), -1)[seen].T

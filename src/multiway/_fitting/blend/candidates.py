@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -37,9 +38,14 @@ class Candidate:
 class Brief:
     """Asks for a short search, with no geometry but one of `SCALINGS`."""
 
-    scaling: str
+    scaling: str | None
+    """None tries the entries both as they are and standardised."""
     rival_saving: float
     """The share of a constant's loss that another model saves on the same folds."""
+
+
+FLAT = Brief(None, math.inf)
+"""Ridge regression on the flattened samples: no reweighting, and no cut of the ranks."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,9 @@ class Exploration:
 
     def brief(self, brief: Brief) -> list[Candidate]:
         """Return a member in one geometry and, if it is in reach of the rival, its reweighting."""
+        if brief.scaling is None:
+            scaled = (replace(brief, scaling=scaling) for scaling in ("none", "entries"))
+            return [candidate for each in scaled for candidate in self.brief(each)]
         held, fitter = self.held, self.centred.fitter
         geometry = Geometry.plain(len(self.centred.covariances.shape), brief.scaling)
         features = self.centred.features(geometry, held.training)

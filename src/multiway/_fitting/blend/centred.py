@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,6 +52,16 @@ _LEAST_ALPHA = 1e-8
 # Up to this side, a Gram matrix is quicker than subspaces. It serves all the outputs at once, so
 # more of them raise the side, as far as the second number.
 _GRAM_SIDE, _MOST_GRAM_SIDE = 300, 1000
+
+
+class Unseen(NamedTuple):
+    """What X adds to the predictor of some samples, by fits that have not seen them.
+
+    A fit follows its own samples too closely for a baseline to be estimated beside it.
+    """
+
+    rows: Indices
+    values: Floats
 
 
 class CentredData:
@@ -157,14 +168,27 @@ class CentredData:
         return proposed(empty, self._sums[*folds])
 
     def linear_fit(
-        self, coef: Floats, offsets: Floats, gain: float, unpenalised: Unpenalised
+        self,
+        coef: Floats,
+        offsets: Floats,
+        gain: float,
+        unpenalised: Unpenalised,
+        unseen: Unseen | None = None,
     ) -> Fit:
         """Convert coefficients and offsets that give `z` to the user's units."""
         target = self.fitter.target
         coef = gain * coef.astype(np.float64) * self.factors
-        offsets = gain * offsets - unpenalised.coefficients(self._design.forward(coef[None]))[0]
+        products = self._design.forward(coef[None])
+        offsets = gain * offsets - unpenalised.coefficients(products)[0]
         offsets[:, :1] += target.base
-        return self.data.linear_fit((coef.T * target.units.T).T, target.units * offsets)
+        fit = self.data.linear_fit((coef.T * target.units.T).T, target.units * offsets)
+        if not target.loss.is_separable:
+            z = products + unpenalised.predict(offsets)
+            if unseen is not None:
+                rows, values = unseen
+                z[..., rows] += values - unpenalised.remove(products)[..., rows]
+            fit = self.data.with_baseline(fit, z, unpenalised.weights)
+        return fit
 
 
 def _evenness(samples: Floats) -> float:

@@ -37,7 +37,7 @@ def without_far_samples(observed: Observations) -> Observations:
         return observed
     is_far = sizes > constants.FAR
     if not observed.task.has_classes:
-        for target in y.reshape(len(y), -1).T:
+        for target in observed.task.columns(y).T:
             errors = np.abs(target - np.median(target))
             # The mean stands in where most targets are equal, as counts of zero are.
             is_far &= sizes * (np.quantile(errors, 0.75) or errors.mean()) >= constants.FAR * errors

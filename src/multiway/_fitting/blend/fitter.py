@@ -61,7 +61,7 @@ class Fitter:
         """
         if method is Method.NEWTON:
             features = [fold.explicit() for fold in features]
-        stride = 2 if method is Method.NEWTON and self.target.task.has_classes else 1
+        stride = 2 if method is Method.NEWTON and self.target.has_indicators else 1
         allowed = self._rungs(features[0])
         if only is not None:
             allowed = allowed[: 1 + _rung(only)][-1:]
@@ -173,7 +173,7 @@ class Fitter:
 
         def objective() -> float:
             return sum(
-                float(fold.weights @ loss.value(fit.z[None])[0, 0])
+                float(fold.weights @ loss.at(fit.z[None], fold.unpenalised.weights).value[0, 0])
                 + float(np.sum(alphas * curvature * fit.beta**2)) / 2
                 for fold, fit in zip(folds, fits, strict=True)
             )
@@ -181,7 +181,8 @@ class Fitter:
         value, n_iter, converged = objective(), 0, False
         while n_iter < self.max_iter and not converged:
             n_iter += 1
-            residuals = np.array([fit.residual_under(loss) for fit in fits])
+            pairs = zip(folds, fits, strict=True)
+            residuals = np.array([fit.residual_under(loss, fold.weights) for fold, fit in pairs])
             folds = widened(folds, residuals, [fit.beta for fit in fits], alphas, curvature)
             pairs = zip(folds, fits, strict=True)
             fits = [

@@ -58,7 +58,7 @@ def _enough(folds: list[Fold], observed: Observations) -> list[Fold]:
     held = np.cumsum([len(fold.validation) for fold in folds])
     last = np.searchsorted(held, constants.ENOUGH_HELD_OUT)
     groups = observed.info.groups
-    if groups is not None and not observed.task.has_classes:
+    if groups is not None and observed.task.is_numeric:
         held = np.cumsum([len(np.unique(groups[fold.validation])) for fold in folds])
         last = max(last, np.searchsorted(held, _ENOUGH_GROUPS))
     return folds[: 1 + last]

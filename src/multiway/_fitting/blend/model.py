@@ -11,7 +11,7 @@ import numpy as np
 from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Shape
 from multiway._base.warnings import warn
-from multiway._fitting.blend.centred import CentredData
+from multiway._fitting.blend.centred import CentredData, Unseen
 from multiway._fitting.blend.far_samples import without_far_samples
 from multiway._fitting.blend.members import Member, describe, describe_ranks
 from multiway._fitting.blend.target import Method
@@ -35,7 +35,7 @@ class Blend(Model):
     def fit(self, observed: Observations) -> Fit:
         return self.fit_centred(CentredData(without_far_samples(observed), self))
 
-    def fit_centred(self, centred: CentredData) -> Fit:
+    def fit_centred(self, centred: CentredData, unseen: Unseen | None = None) -> Fit:
         fitter, target = centred.fitter, centred.fitter.target
         coef = np.zeros((len(target.units), *centred.X.shape[1:]))
         offsets, unconverged = np.zeros_like(target.null_offsets), 0
@@ -56,7 +56,7 @@ class Blend(Model):
         centred.data.warn_if_degenerate(is_scaled=True)
         coef = Truncation(coef, centred.covariances)(self.rank_limits)
         coef *= centred.data.whole.has_signal
-        linear = centred.linear_fit(coef, offsets, 1.0, centred.whole)
+        linear = centred.linear_fit(coef, offsets, 1.0, centred.whole, unseen)
         ranks = multilinear_rank(coef * (centred.factors > 0), centred.covariances)
         return linear.adding(
             n_iter=rows[0]["n_iter"],

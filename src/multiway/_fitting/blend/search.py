@@ -1,7 +1,7 @@
 """Choosing the members of a blend, their weights and the ranks, on the folds.
 
 `docs/default-model.md` gives the steps. For the logistic loss, the least-squares members regress on
-the classes' indicators and become linear discriminants; the Huber, Poisson and hinge losses have
+the classes' indicators and become linear discriminants; the other losses that are not squared have
 only Newton members.
 
 The model depends on the size of X, but not on where it lies. Products with a large X are in
@@ -23,8 +23,8 @@ from multiway._base import memory
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import NoSignalWarning, warn
-from multiway._fitting.blend.candidates import Brief, Candidate, Exploration
-from multiway._fitting.blend.centred import CentredData
+from multiway._fitting.blend.candidates import FLAT, Brief, Candidate, Exploration
+from multiway._fitting.blend.centred import CentredData, Unseen
 from multiway._fitting.blend.far_samples import without_far_samples
 from multiway._fitting.blend.folds import block_folds, tuning_folds
 from multiway._fitting.blend.model import Blend
@@ -73,11 +73,9 @@ def search_blend(
     folds = tuning_folds(centred.data, tuning.cv)
     held = _held_out(centred, folds.usable)
     with Progress(None, "Folds", show=tuning.verbose) as progress:
-        exploration, hedges = Exploration(centred, held, progress), []
+        exploration = Exploration(centred, held, progress)
         tuned = exploration.brief(brief) if brief else exploration.candidates(tuning.n_jobs)
-        if not brief and _has_few_groups(centred, held):
-            blocks = _held_out(centred, block_folds(centred.data.observed))
-            hedges = exploration.hedges(blocks, tuned[0].member.geometry.scaling)
+        hedges, hedged = ([], 0.0) if brief else _hedges(exploration, tuned[0])
     candidates = [*tuned, *hedges]
 
     by_fold = np.array([_scores(candidate, centred, held, scorer) for candidate in candidates])
@@ -88,27 +86,42 @@ def search_blend(
         chances = _chances(scores[: len(tuned)], means[: len(tuned)])
     weights = _weights(tuned, chances, held, centred.mode_sets)
     if hedges:
-        shares = [constants.HEDGE / len(hedges)] * len(hedges)
-        weights = np.r_[(1 - constants.HEDGE) * weights, shares]
+        weights = np.r_[(1 - hedged) * weights, [hedged / len(hedges)] * len(hedges)]
     kept = [index for index in np.argsort(-means, kind="stable") if weights[index]]
     parts = [(weights[k] * candidates[k].member.gain, candidates[k]) for k in kept]
     coefs = np.sum([float(share) * stacked_tensors(part.coefs) for share, part in parts], axis=0)
     offsets = np.sum([share * part.offsets for share, part in parts], axis=0)
     # Folds that cannot tune alpha cannot show that a cut costs nothing either.
-    ranks, gain, z, lead = _cut(coefs, offsets, centred, held, may_cut=not hedges)
+    may_cut = not hedges and brief is not FLAT
+    ranks, gain, z, lead = _cut(coefs, offsets, centred, held, may_cut=may_cut)
     members = [candidate.member for candidate in candidates]
     rows = [
         replace(members[k], gain=gain * members[k].gain).as_row()
         | {"score": float(means[k]), "weight": float(weights[k])}
         for k in kept
     ]
-    fit = replace(model, blend=rows, rank_limits=ranks).fit_centred(centred)
+    unseen = Unseen(held.rows, z - held.gather(list(map(centred.whole.predict, offsets))))
+    fit = replace(model, blend=rows, rank_limits=ranks).fit_centred(centred, unseen)
     params = [member.as_params(centred.mode_names) for member in members]
     table = results_table(params, by_fold, scores, folds)
     validated = [fold.validation for fold in held.folds]
     errors = held_out_errors(centred.data, validated, [held.target.units * z])
     fit = fit.adding(cv_results=table, best_score=rows[0]["score"], **errors)
     return Searched(fit, centred, held, gain * z, coefs, lead)
+
+
+def _hedges(exploration: Exploration, first: Candidate) -> tuple[list[Candidate], float]:
+    """Return plainer members and their share of the weight, if the folds' choices may be chance."""
+    centred, held = exploration.centred, exploration.held
+    if _has_few_groups(centred, held):
+        blocks = _held_out(centred, block_folds(centred.data.observed))
+        return exploration.hedges(blocks, first.member.geometry.scaling), constants.HEDGE
+    share = 1 / (1 + (held.n_effective / constants.FEW_RANKED) ** 4)
+    if held.target.loss.is_separable or share < constants.LEAST_WEIGHT:
+        return [], 0.0
+    flat = exploration.brief(FLAT)
+    weights = _weights(flat, np.ones(len(flat)), held, centred.mode_sets)
+    return [each for each, weight in zip(flat, weights, strict=True) if weight > 0.1], share
 
 
 def _has_few_groups(centred: CentredData, held: HeldOut) -> bool:
@@ -203,7 +216,7 @@ def _cut(
         null = list(offsets * adjusted)
     saving, error = held.mean_and_error(judge(list(map(centred.whole.predict, null)))[1] - losses)
     if saving <= error and centred.data.whole.has_signal:
-        baseline = "the covariates alone" if adjusted else "a constant"
+        baseline = centred.data.observed.info.covariates.alone or "a constant"
         warn(
             f"On held-out samples the model predicts no better than {baseline}, within the noise "
             "of the folds. Its coefficients may mean nothing.",

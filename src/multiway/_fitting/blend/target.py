@@ -12,7 +12,6 @@ import numpy as np
 from multiway._base.types import Floats, Indices
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.resampling import Fold, effective_count
-from multiway._fitting.task import Task
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
 from multiway._objective.named_losses import Squared
@@ -40,11 +39,12 @@ class Target:
     Members predict `z`, and the model's linear predictor is `units * (base + gain * z)`.
     """
 
-    task: Task
     loss: Loss
     """Of the targets in `units`."""
     stand_in: Loss
     """Squared errors of the classes' indicators, or of the residuals of the fit without X."""
+    has_indicators: bool
+    """Whether it is the former. They can stand in neither for grades nor beside an offset."""
     units: Floats
     """`(outputs, 1)`: each target's spread, so that targets in different units count alike."""
     base: Floats
@@ -65,19 +65,21 @@ class Target:
         stand_in = null.residual / spreads
         units, base = np.ones_like(spreads), np.zeros_like(spreads)
         methods = [Method.LEAST_SQUARES if loss.is_quadratic else Method.NEWTON]
-        curvature = data.whole.smooth.loss.curvature(null.residual).diagonal[0] @ weights[:, None]
+        curvature = null.hessian.diagonal[0] @ weights[:, None]
         if loss.is_shift_invariant:
             loss, units = loss.in_units(spreads), spreads
-        if task.has_classes:
+        has_offset = data.observed.info.covariates.offset is not None
+        has_indicators = task.has_classes and loss.is_separable and not has_offset
+        if has_indicators:
             stand_in, curvature = task.encode(data.observed.y)[None], curvature.mean()
             # Least squares on the indicators gives a linear discriminant. That needs an intercept,
             # and its scores are log-odds, so the loss must be one of log-odds too.
             if loss.gives_probabilities and data.term.fit_intercept:
                 base, methods = loss.constant_fit(weights[None, None])[0], list(Method)
         return cls(
-            task=task,
             loss=loss,
             stand_in=Squared(stand_in),
+            has_indicators=has_indicators,
             units=units,
             base=base,
             null_offsets=null.offsets[0] / units,
@@ -93,15 +95,20 @@ class Target:
         return replace(self, loss=self.loss.of(rows), stand_in=self.stand_in.of(rows))
 
     def is_discriminant(self, method: Method) -> bool:
-        return self.task.has_classes and method is Method.LEAST_SQUARES
+        return self.has_indicators and method is Method.LEAST_SQUARES
 
     def is_calibrated(self, method: Method) -> bool:
-        return self.loss.gives_probabilities or self.is_discriminant(method)
+        return self.is_discriminant(method) or (
+            self.has_indicators and self.loss.gives_probabilities
+        )
 
     def head(self, method: Method, weights: Floats, fitted: Floats) -> tuple[Floats, Floats]:
         """Return the matrices and constants that turn `(..., outputs, samples)` fits into `z`."""
         if self.is_discriminant(method):
             return discriminant(self.stand_in.target[0], weights, fitted)
+        if not self.loss.is_separable:
+            # The loss leaves a constant free, which must be the same in all the folds.
+            return np.eye(1), -np.sum(weights * fitted, axis=-1, keepdims=True)
         return np.eye(len(self.base)), -self.base
 
     def judge(
@@ -115,7 +122,7 @@ class Target:
         if self.is_calibrated(method):
             return self._calibrated(z, weights, guess)
         if method is Method.NEWTON:
-            return np.ones(len(z)), self.loss.value(z)
+            return np.ones(len(z)), self.loss.held_out(z, weights)
         return np.ones(len(z)), (z - self.stand_in.target) ** 2 / 2
 
     def _calibrated(self, z: Floats, weights: Floats, guess: float) -> tuple[Floats, Floats]:

@@ -118,6 +118,7 @@ def group_samples(
     judgement, and leaves the facts: copies and overlaps. The user's own splitter overrules what
     columns suggest.
     """
+    task, y = task.as_plain(y)
     is_independent = says_none(groups) or (groups is None and INDEPENDENT in columns)
     infers = not (is_independent or has_splitter)
     unused = UnusedColumns.of(columns, y, task, within, covariates)

@@ -80,6 +80,9 @@ FEW_GROUPS = 3
 """With no more groups than this, each fold learns from one or two, and its choices are chance."""
 HEDGE = 0.4
 """This share of the weight then goes to members that those folds did not tune: nearly half."""
+FEW_RANKED = 40.0
+"""With so few grades or survival times, flat members hold half of the weight, as the stack's linear
+view does. Their share falls as the fourth power of the number."""
 MOST_MADE_UP = 2.0
 """A larger factor would not make up for a cut of the ranks, but amplify what it left by chance."""
 NEGLIGIBLE_CUT = 0.01

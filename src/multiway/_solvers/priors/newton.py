@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from multiway._base.types import Floats
-from multiway._objective.losses import Curvature, Envelope, Loss, Smooth
+from multiway._objective.losses import Curvature, Envelope, Loss, Point, Smooth
 from multiway._solvers.conjugate_gradients import conjugate_gradients
 from multiway._solvers.priors.features import SLIGHT, Matrix, least_curvature
 
@@ -47,8 +47,10 @@ class RidgeFit:
         beta[:, : self.beta.shape[1]] = self.beta
         return replace(self, beta=beta)
 
-    def residual_under(self, loss: Loss) -> Floats:
-        return loss.residual(self.z[None])[0] if self.residual is None else self.residual
+    def residual_under(self, loss: Loss, weights: Floats) -> Floats:
+        if self.residual is not None:
+            return self.residual
+        return np.asarray(loss.at(self.z[None], weights[None, None]).residual[0])
 
 
 def minimise(
@@ -73,8 +75,9 @@ def _descend(
     is_penalised, scales = np.arange(point.shape[1]) < count, alpha / common
     ridge = alpha * is_penalised
 
-    def objective(point: Floats, z: Floats) -> float:
-        return float(weights @ loss.value(z[None])[0, 0] + np.vdot(ridge * point, point) / 2)
+    def objective(point: Floats, z: Floats) -> tuple[float, Point]:
+        here = loss.at(z[None], weights[None, None])
+        return float(weights @ here.value[0, 0] + np.vdot(ridge * point, point) / 2), here
 
     def hessian(curvature: Curvature, diagonal: Floats, move: Floats) -> Floats:
         return features.adjoint(curvature.times(features.forward(move)[None])[0]) + diagonal * move
@@ -82,16 +85,15 @@ def _descend(
     def precondition(divide: Callable[[Floats], Floats], gradient: Floats) -> Floats:
         return divide(gradient) / scales
 
-    value, n_iter, converged = objective(point, z), 0, False
+    (value, here), n_iter, converged = objective(point, z), 0, False
     while n_iter < max_iter and not converged:
         n_iter += 1
-        residual = loss.residual(z[None])
-        curvature, descent = loss.curvature(residual), features.adjoint(residual[0]) - ridge * point
+        curvature, descent = here.curvature, features.adjoint(here.residual[0]) - ridge * point
         shared = (curvature.diagonal[0] / scales).sum(axis=0) / len(scales)
         slight = SLIGHT * least_curvature(shared @ weights, common) * scales
         system = partial(hessian, curvature, np.where(is_penalised, alpha, slight))
         divide = partial(precondition, features.preconditioner(shared, common))
-        if len(z) == 1 and features.has_exact_preconditioner:
+        if len(z) == 1 and curvature.is_diagonal and features.has_exact_preconditioner:
             move = divide(descent)
         else:
             move, _ = conjugate_gradients(system, descent, divide, _FORCING)
@@ -99,9 +101,9 @@ def _descend(
         converged = gain <= 2 * tol * value
         for _ in range(_MOST_HALVINGS):
             moved = point + share * move, z + share * change
-            lower = objective(*moved)
+            lower, there = objective(*moved)
             if lower <= value - _SUFFICIENT * share * gain:
-                (point, z), value = moved, lower
+                (point, z), value, here = moved, lower, there
                 break
             share /= 2
         else:

@@ -47,10 +47,7 @@ def read_folder(folder: Path, names: Sequence[str] | None, hints: Hints) -> Stor
     A name is relative to the folder, at any depth. Samples that have axes are put in the order of
     the first one's.
     """
-    if names is None:
-        entries, notes = _samples_in(folder), ["Took the samples in natural order of their names."]
-    else:
-        entries, notes = _match(folder, [str(name).strip() for name in names])
+    entries, notes = sample_entries(folder, names)
     of_file = Hints(variable=hints.variable, items=hints.items, unscaled=hints.unscaled)
     samples: dict[Path, Stored] = {}
     for entry in entries:
@@ -79,6 +76,13 @@ def read_folder(folder: Path, names: Sequence[str] | None, hints: Hints) -> Stor
         axes=axes and (Axis(), *axes),
         beside=samples[entries[0]].beside,
     )
+
+
+def sample_entries(folder: Path, names: Sequence[str] | None) -> tuple[list[Path], list[str]]:
+    """Return the file or folder of each sample, and say how they were found."""
+    if names is None:
+        return _samples_in(folder), ["Took the samples in natural order of their names."]
+    return _match(folder, [str(name).strip() for name in names])
 
 
 def _stem(path: Path) -> str:

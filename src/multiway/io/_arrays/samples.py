@@ -55,6 +55,7 @@ class LoadedSamples:
     is_study: bool = False  # found in a tree of files, not listed in a folder
     metadata: Mapping[str, Values] = field(default_factory=dict)  # when and where each was recorded
     ids: Mapping[str, Values] = field(default_factory=dict)  # what the file calls each sample
+    long_steps: tuple[str, ...] | None = None  # what was done to a long table's rows, in clauses
 
     @property
     def shape(self) -> Shape | None:

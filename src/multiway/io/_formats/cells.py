@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from multiway._base.names import first_few
+from multiway._base.names import first_few, name_key
 
 MISSING = "n/a"
 """How BIDS spells a missing value."""
@@ -55,6 +55,13 @@ def commonest_mark(cells: Iterable[str]) -> str | None:
     readings = ([mark for mark in ".," if parse_number(cell, mark) is not None] for cell in cells)
     proven = Counter(marks[0] for marks in readings if len(marks) == 1)
     return proven.most_common(1)[0][0] if proven else None
+
+
+def cell_key(cell: str, digits: int = 12) -> str:
+    """Spell alike the cells that mean the same, such as F and f, or -9999.0 and -9999,00."""
+    number = parse_number(cell, ".")
+    number = parse_number(cell, ",") if number is None else number
+    return name_key(cell) if number is None else f"{number:.{digits}g}"
 
 
 def both_readings(cell: str) -> str:

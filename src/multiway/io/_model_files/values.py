@@ -18,11 +18,11 @@ from sklearn.pipeline import Pipeline
 
 from multiway._data.axes import Axis
 from multiway._data.columns import to_host
-from multiway._estimators.pipelines import IntervalPipeline, Prefixed, chained
+from multiway._estimators.pipelines import ExtendedPipeline, Prefixed, chained
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _DESCRIBED = ("cv", "scoring", "device")
-_PIPELINES = {Pipeline: "pipeline", IntervalPipeline: "pipeline", Prefixed: "masked_estimator"}
+_PIPELINES = {Pipeline: "pipeline", ExtendedPipeline: "pipeline", Prefixed: "masked_estimator"}
 _SESSION_STATE = ("_metadata_request", "_skl_callbacks", "_parent_callback_ctx")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._data.covariates import Columns
 from multiway._data.ids import names_people
-from multiway._fitting.task import infer_task
+from multiway._fitting.task import TASKS, infer_task
 from multiway.io._formats.cells import MISSING, NO_VALUE, is_number
 from multiway.io._study.members import SUBJECT_NAMES
+from multiway.io._study.outcomes import read_survival, refuse_censored
 from multiway.io._study.source import Source, find_columns
-from multiway.io._tables.missing import is_missing, real_numbers
+from multiway.io._tables.missing import is_gap, is_missing, real_numbers, with_gaps
 from multiway.io._tables.table import Table, candidates, cells
 
 EVENTS = "events"
@@ -65,15 +67,22 @@ def read_targets(
     source: Source, table: Table, targets: list[str], *, named: bool
 ) -> tuple[str, Values]:
     """Return the task and y. Numbers that are `named`, as events are, are classes by default."""
-    if source.task not in (None, "classification", "regression"):
-        raise ValueError(f"--task is classification or regression; got {source.task!r}.")
+    if source.task not in (None, *TASKS):
+        raise ValueError(f"--task is one of {', '.join(TASKS)}; got {source.task!r}.")
+    if source.event is not None:
+        return "survival", read_survival(source, table, targets)
+    if not named:
+        refuse_censored(source, table, targets)
     if split_names(source.classes) and source.task == "regression":
         raise ValueError("--classes keeps some classes, so it cannot go with --task regression.")
     if len(targets) > 1:
         return "regression", _several_targets(source, table, targets)
     target, task = targets[0], source.task or "classification"
-    if task == "regression":
-        return task, real_numbers(source, table, target)
+    if task == "regression" or source.exposure is not None:
+        return "regression", real_numbers(source, table, target)
+    if task == "ordinal" and table.is_numeric(target) and not split_names(source.classes):
+        grades = real_numbers(source, table, target)
+        return task, grades if (grades % 1).any() else grades.astype(np.int64)
     # As classes, 12% or 5 mg would have one sample each. As numbers, they get a message.
     amounts = set(filter(_MEASURED.fullmatch, cells(table, target)))
     is_measured = not source.task and len(amounts) > max(5, len(table) / 2)
@@ -93,13 +102,13 @@ def read_targets(
 
 
 def _several_targets(source: Source, table: Table, targets: list[str]) -> Values:
-    if source.task == "classification" or split_names(source.classes):
+    if source.task in ("classification", "ordinal") or split_names(source.classes):
         raise ValueError(f"Classes come from one column, but --target names {first_few(targets)}.")
     y = np.column_stack([real_numbers(source, table, name) for name in targets])
     codes = [
         name for name, column in zip(targets, y.T, strict=True) if set(column) <= {-1, 0, 1, 2, 3}
     ]
-    if codes and source.task is None:
+    if codes and not (source.task or source.exposure):
         warn(
             f"Several targets are all taken as quantities, {first_few(codes)} too. If that holds "
             "classes, name it alone as --target; if not, add --task regression."
@@ -180,31 +189,39 @@ def check_one_task(source: Source, table: Table, used: list[str]) -> None:
         )
 
 
-def read_covariates(source: Source, table: Table, targets: list[str]) -> Columns:
-    forced = find_columns(table, source.categorical)
+def read_covariates(source: Source, table: Table, targets: list[str], *, impute: bool) -> Columns:
     columns: Columns = {}
     for name in source.covariate_columns(table):
-        if name in targets:
+        if name in (*targets, *find_columns(table, source.event_column)):
             raise ValueError(f"{name} is the target, so it cannot be a covariate too.")
-        numeric = name not in forced and table.is_numeric(name) and not _are_codes(table, name)
-        columns[name] = real_numbers(source, table, name) if numeric else read_names(table, name)
-        values = np.unique(columns[name]).tolist()
-        if numeric and name.lower() in (*_CATEGORY_NAMES, *_ORDERED_NAMES) and len(values) > 2:
-            warn(
-                f"The covariate {name} is taken as a quantity. If its numbers are only names, "
-                f"add --categorical {name}."
-            )
-        elif not numeric and 2 * len(values) > len(table):
-            raise ValueError(
-                f"The covariate {name} has {len(values)} categories for {len(table)} samples, too "
-                "many to estimate an effect for each. Leave it out, or see --groups."
-            )
-        elif not numeric and name not in forced and 0 < sum(map(is_number, values)) < len(values):
-            warn(
-                f"The covariate {name} mixes numbers with text, so all are taken as categories: "
-                f"{first_few(values)}. If some stand for missing values, add --missing."
-            )
+        gaps = is_gap(source, table, name) & impute
+        if gaps.all():
+            raise ValueError(f"The covariate {name} is missing in every sample. Leave it out.")
+        columns[name] = with_gaps(table, name, gaps, partial(_covariate, source, name))
     return columns
+
+
+def _covariate(source: Source, name: str, table: Table) -> Values:
+    is_forced = name in find_columns(table, source.categorical)
+    numeric = not is_forced and table.is_numeric(name) and not _are_codes(table, name)
+    column = real_numbers(source, table, name) if numeric else read_names(table, name)
+    values = np.unique(column).tolist()
+    if numeric and name.lower() in (*_CATEGORY_NAMES, *_ORDERED_NAMES) and len(values) > 2:
+        warn(
+            f"The covariate {name} is taken as a quantity. If its numbers are only names, "
+            f"add --categorical {name}."
+        )
+    elif not numeric and 2 * len(values) > len(column):
+        raise ValueError(
+            f"The covariate {name} has {len(values)} categories for {len(column)} samples, too "
+            "many to estimate an effect for each. Leave it out, or see --groups."
+        )
+    elif not numeric and not is_forced and 0 < sum(map(is_number, values)) < len(values):
+        warn(
+            f"The covariate {name} mixes numbers with text, so all are taken as categories: "
+            f"{first_few(values)}. If some stand for missing values, add --missing."
+        )
+    return column
 
 
 def _are_codes(table: Table, column: str) -> bool:

@@ -14,10 +14,10 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.names import split_names
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Indices, Values
+from multiway._base.types import Floats, Indices, Values
 from multiway._data.axes import Axes
 from multiway._data.copies import check_target_is_apart
-from multiway._data.covariates import Columns, find_levels
+from multiway._data.covariates import Columns, Covariates
 from multiway._data.ids import names_people, sample_ids
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.multiblock import blocks_of, split_blocks
@@ -25,11 +25,12 @@ from multiway._data.samples import Samples
 from multiway._estimators.pipelines import prefixed
 from multiway._fitting.grouping.columns import GroupColumn, UnusedColumns
 from multiway._fitting.grouping.decision import INDEPENDENT, says_none
-from multiway._fitting.task import TASKS
+from multiway._fitting.task import TASKS, Task
 from multiway.io._arrays.samples import LoadedSamples, channels_of, rate_of
 from multiway.io._eeg.epocher import Epocher
 from multiway.io._options import Options
-from multiway.io._study import columns
+from multiway.io._study import columns, outcomes
+from multiway.io._study.long_flags import bins_text, proposal, refuse_unflagged
 from multiway.io._study.reading import read_source
 from multiway.io._study.source import Source, find_columns
 from multiway.io._tables.reading import column_titles
@@ -51,6 +52,8 @@ class Dataset:
         in place, a view that the estimators read in blocks and `np.asarray` loads. A list if the
         samples differ in shape. With `block`, a dict of arrays, in which the first file is "X".
     y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        For survival, with the fields "event" and "time"; for grades in the order of `classes`, an
+        ordered `pandas.Categorical`.
     groups : ndarray of shape (n_samples,), or None
         The column that was named, or else the one that was found.
     columns : dict of ndarray
@@ -59,8 +62,10 @@ class Dataset:
     within : ndarray of shape (n_samples,), or None
         Each sample's subject, as `evaluate` takes it.
     covariates : dict of ndarray, or None
-        Numbers, or text for a categorical column.
-    task : {"classification", "regression"}
+        Numbers, or text for a categorical column. With `impute`, a gap is NaN or None.
+    offset : ndarray of shape (n_samples,), or None
+        The logarithm of the exposure.
+    task : {"classification", "regression", "ordinal", "survival"}
     description : dict
         What was read, and under "how", in sentences.
     reading : dict
@@ -73,7 +78,8 @@ class Dataset:
         The fitted step that made X of recordings.
     origins : dict of ndarray
         Where each sample is from, whatever was shuffled or left out: its "row" among those read,
-        from 1; its "id"; the "name" of its file; and in a study its "subject", "session", "run"
+        from 1, or a long table's first for it; its "id";
+        the "name" of its file; and in a study its "subject", "session", "run"
         and "onset".
     edge_fill : ndarray of shape (n_0, ...), or None
         As in `Mask`, which `attach` gives it to.
@@ -84,6 +90,7 @@ class Dataset:
     groups: Values | None = None
     within: Values | None = None
     covariates: Columns | None = None
+    offset: Floats | None = None
     task: str
     description: dict[str, Any]
     reading: dict[str, Any]
@@ -120,6 +127,7 @@ def read_dataset(
     labels: str | os.PathLike[str] | None = None,
     *,
     recentre: str | None = None,
+    impute: bool = False,
     shuffle: bool = False,
     seed: int = 0,
     **options: Any,
@@ -134,7 +142,7 @@ def read_dataset(
     ----------
     X : str or path
         A file that `read_tensor` reads, a recording, a folder with an entry per sample, or a study:
-        a BIDS root, a folder of recordings or a pattern.
+        a BIDS root, a folder of recordings or a pattern. Or a long table, or a folder of them.
     labels : str or path, optional
         A table with a row per sample, or in a study per subject or file; or a recording's event
         file. By default the vectors of X, the events, and a study's table of participants.
@@ -144,7 +152,13 @@ def read_dataset(
         For a folder: the column that names each sample's file. By default the only one that does.
     id : str, optional
         The column of the ids that X has too, by which rows and samples are paired. By default it
-        is found; "none" pairs them by position.
+        is found; "none" pairs them by position. In a long table, the column of the subjects.
+    modes, values : sequence of str, optional
+        For a long table: the columns that tell a subject's rows apart, and those of the
+        measurements. Several of the latter are a first mode, "marker". Repeats are averaged, and
+        what has no row is NaN. The other columns serve as labels if they are constant in a subject.
+    bins : str or dict, optional
+        Such as `"day=0,182,365"` or `{"day": [0, 182, 365]}`: each row goes to the nearest.
     select : str or dict, optional
         The part of a study to read, such as `"subject=01,02,task=p300"`.
     axes : sequence of str, optional
@@ -164,6 +178,14 @@ def read_dataset(
     target : str, int or sequence of them, optional
         The column to predict. By default one with a usual name, such as y, or the only free one.
         Several columns, or a matrix, give a regression with several targets.
+    event : str, optional
+        For survival, with the time as `target`: a column of 0 and 1, or one with the values that
+        are events, as in "status=2".
+    landmark : float, optional
+        Survival counts from this time. Only samples that are followed beyond it are kept, and of a
+        long table only the visits up to it.
+    exposure : str, optional
+        For counts: a column of positive numbers, whose logarithm is the `offset`.
     groups : str or int, optional
         The column of runs, sessions or people, or several, as in "subject,session". By default it
         is found as in `evaluate`; "none" says that the samples are unrelated.
@@ -173,13 +195,15 @@ def read_dataset(
         Columns to adjust for. Text is categorical, and so are the numbers in `categorical`, and
         repeated whole numbers under a name such as site, centre, scanner, batch or subject.
     classes : sequence, optional
-        Keep only the samples of these classes.
+        Keep only the samples of these classes. For grades, also their order, from the lowest.
     missing, not_missing : str, number or sequence of them, optional
         Cells that mean missing, such as -9999 or "age=99", whose samples are left out; and cells
         that only look so. `n/a`, `NaN` and `#N/A` need no option, nor does `NA` among numbers.
     recentre : str, optional
         The column of subjects or sessions that X carries for `TangentSpace(recentre=...)`.
-    task : {"classification", "regression"}, optional
+    impute : bool, default=False
+        Keep the samples that lack a covariate, for an estimator with `impute_covariates`.
+    task : {"classification", "regression", "ordinal"}, optional
         By default, text and repeated whole numbers are classes.
     shuffle : bool, default=False
         Put the samples in a random order.
@@ -191,8 +215,8 @@ def read_dataset(
     Returns
     -------
     Dataset
-        Frozen, with `X`, `y`, `groups`, `within`, `covariates`, `task`, `description` and
-        `reading`.
+        Frozen, with `X`, `y`, `groups`, `within`, `covariates`, `offset`, `task`, `description`
+        and `reading`.
 
     Raises
     ------
@@ -230,7 +254,9 @@ def read_dataset(
     if unknown:
         raise TypeError(f"read_dataset() got an unexpected keyword argument {min(unknown)!r}")
     source = Source(x=Path(X), labels=None if labels is None else Path(labels), **options)
-    data = load_dataset(source, shuffle_seed=seed if shuffle else None, recentre=recentre)
+    data = load_dataset(
+        source, shuffle_seed=seed if shuffle else None, recentre=recentre, impute=impute
+    )
     samples: Any = data.X
     return replace(data, X=split_blocks(samples)) if source.block else data
 
@@ -247,11 +273,30 @@ def _show_options(function: Any) -> None:
 _show_options(read_dataset)
 
 
-def load_dataset(
+def load_dataset(source: Source, **options: Any) -> Dataset:
+    """Read a source as `_load` does. If a long table fails, show the flags that it needs."""
+    outcomes.check_flags(source)
+    try:
+        return _load(source, **options)
+    except ValueError as error:
+        flags = None if source.is_long else proposal(source)
+        if flags is None:
+            raise
+        raise ValueError(f"{flags} As it stands: {error}") from None
+
+
+def checked_targets(data: Dataset) -> tuple[Task, Values]:
+    """Return the task, and y as a plain array."""
+    task = TASKS[data.task]
+    return task.for_targets(data.y), task.as_array(data.y)
+
+
+def _load(
     source: Source,
     *,
     shuffle_seed: int | None = None,
     recentre: str | None = None,
+    impute: bool = False,
     for_fit: bool = False,
     prepare: Callable[[LoadedSamples], LoadedSamples] = lambda samples: samples,
 ) -> Dataset:
@@ -260,20 +305,25 @@ def load_dataset(
     samples, table = read_source(source)
     if table is None:
         raise ValueError(f"{source.x} holds no labels; give a table of them after it.")
+    if not source.is_long:
+        refuse_unflagged(source, samples, table)
     # Recordings without any other column to predict have their events.
     has_events = samples.labels is not None
     takes_events = has_events and source.target is None and not source.free_columns(table)
     targets = [table.find("event")] if takes_events else source.target_columns(table)
     is_events = has_events and targets == ["event"] and "event" not in candidates(table)
-    used = [*targets, *find_columns(table, source.group_columns), *source.covariate_columns(table)]
-    needed = used + find_columns(table, source.within) + find_columns(table, recentre)
+    roles = (source.event_column, source.exposure, source.group_columns)
+    used = [*targets, *(name for role in roles for name in find_columns(table, role))]
+    needed = used + ([] if impute else source.covariate_columns(table))
+    needed += find_columns(table, source.within) + find_columns(table, recentre)
+    used += source.covariate_columns(table)
     if samples.is_study:
         columns.check_one_task(source, table, needed)
     present = columns.complete_rows(source, table, needed)
     as_read, table = table, take(table, present)
     task, y = columns.read_targets(source, table, targets, named=is_events)
     groups = columns.read_groups(source, table, targets)
-    covariates = columns.read_covariates(source, table, targets)
+    covariates = columns.read_covariates(source, table, targets, impute=impute)
     titles = column_titles(source.labels, targets) if source.labels and y.ndim > 1 else targets
     target = columns.EVENTS if is_events else ", ".join(titles)
     samples = prepare(samples)
@@ -282,6 +332,14 @@ def load_dataset(
     if split_names(source.classes):
         rows = columns.rows_of_classes(y, source, target)
         how.append(f"--classes keeps {len(rows)} of the {len(y)} samples.")
+    if source.landmark is not None:
+        rows = np.flatnonzero(outcomes.is_followed(source, y))
+        if not len(rows):
+            raise ValueError(f"--landmark: no {target} is beyond {source.landmark:g}.")
+        how.append(
+            f"Survival counts from {source.landmark:g}, for the {len(rows)} of {len(y)} samples "
+            "that were followed beyond it."
+        )
     if shuffle_seed is not None:
         rows = np.random.default_rng(shuffle_seed).permutation(rows)
         how.append(f"The samples are shuffled with seed {shuffle_seed}.")
@@ -290,9 +348,14 @@ def load_dataset(
         y, groups = y[rows], None if groups is None else groups[rows]
         covariates = {name: column[rows] for name, column in covariates.items()}
     table = take(table, rows)
+    kind = outcomes.grades_of(source, y, target) if task == "ordinal" else TASKS[task]
+    if task == "survival" and not y["event"].any():
+        raise ValueError(f"--event {source.event}: none of the {len(y)} samples has the event.")
+    plain_task, plain_y = kind.as_plain(y)
+    outcome = titles + find_columns(table, source.event_column)
     if samples.shape is not None:
         is_fault = for_fit or source.labels == source.x
-        check_target_is_apart(source.x, X, samples.axes, y, titles, refuse_copy=is_fault)
+        check_target_is_apart(source.x, X, samples.axes, plain_y, outcome, refuse_copy=is_fault)
     within = columns.read_within(source, table, targets)
     others = columns.unused_columns(source, table, used)
     people = {name: ids for name, ids in samples.ids.items() if names_people(name)}
@@ -303,9 +366,9 @@ def load_dataset(
     if says_none(source.groups):
         others[INDEPENDENT] = np.ones(len(y), bool)
     elif named is None:
-        named = UnusedColumns.of(others, y, TASKS[task], within).groups()
+        named = UnusedColumns.of(others, plain_y, plain_task, within).groups()
 
-    description: dict[str, Any] = describe_labels(y, task, target) | {
+    description: dict[str, Any] = describe_labels(y, kind, target) | {
         "targets": titles if y.ndim > 1 else None,
         "file": str(source.x),
         "labels": source.labels and str(source.labels),
@@ -316,8 +379,11 @@ def load_dataset(
         "how": how,
         "groups": named and named.name,
         "n_groups": named and len(np.unique(named.labels)),
-        "covariates": find_levels(covariates),
+        "covariates": Covariates.read(covariates, len(y), impute=impute).levels,
     }
+    of_outcome = {name: getattr(source, name) for name in ("event", "landmark", "exposure")}
+    of_outcome = {name: value for name, value in of_outcome.items() if value is not None}
+    description |= of_outcome
     if within is not None:
         description["within"] = ",".join(find_columns(table, source.within))
     events, epocher = source.events, samples.epocher
@@ -336,7 +402,12 @@ def load_dataset(
         "study": samples.is_study,
         "missing": split_names(source.missing),
         "not_missing": split_names(source.not_missing),
+        **of_outcome,
     }
+    if source.is_long:
+        names = {name: split_names(getattr(source, name)) for name in ("modes", "values")}
+        reading["long"] = {"id": source.id, **names, "bins": bins_text(source.bins)}
+        description["long_steps"] = list(samples.long_steps or ())
     X = carrying(replace(samples, X=X, metadata=others), table, recentre)
     if source.block:
         joined, sentences = source.joined(samples, as_read)
@@ -345,15 +416,21 @@ def load_dataset(
         for name, block in list(split_blocks(X).items())[1:]:
             filled = np.nan_to_num(np.asarray(block))
             check_target_is_apart(
-                Path(name), filled, getattr(block, "axes", None), y, titles, refuse_copy=for_fit
+                Path(name),
+                filled,
+                getattr(block, "axes", None),
+                plain_y,
+                outcome,
+                refuse_copy=for_fit,
             )
     return Dataset(
         X=X,
-        y=y,
+        y=kind.as_given(y),
         groups=None if named is None else named.labels,
         columns=others,
         within=within,
         covariates=covariates or None,
+        offset=outcomes.read_offset(source, table),
         task=task,
         description=description,
         reading=reading,
@@ -398,6 +475,8 @@ def _origins(
     source: Source, samples: LoadedSamples, table: Table, rows: Indices, targets: list[str]
 ) -> Columns:
     origins: Columns = {"row": rows + 1} | ids_of(source, samples, table, rows, targets)
+    if source.is_long and not source.is_folder:
+        origins["row"] = np.array(table.content[source.id_columns(table)[0]].rows)
     if samples.names is not None:
         origins["name"] = np.array(samples.names)[rows]
     if samples.is_study or samples.epocher:
@@ -415,14 +494,17 @@ def carrying(samples: LoadedSamples, table: Table | None, recentre: str | None) 
     return X.labelled(labelling) if isinstance(X, Samples) else labelled(X, labelling)
 
 
-def describe_labels(y: Values, task: str, target: str) -> dict[str, Any]:
+def describe_labels(y: Values, task: Task, target: str) -> dict[str, Any]:
     """Return the part of a description that follows from y."""
-    labels, counts = np.unique(y, return_counts=True)
-    classes = dict(zip(map(str, labels), counts.tolist(), strict=True))
-    return {
+    facts: dict[str, Any] = {
         "n_samples": len(y),
-        "task": task,
+        "task": task.name,
         "target": target,
-        "classes": classes if task == "classification" else None,
-        "range": [float(y.min()), float(y.max())] if task == "regression" else None,
+        "classes": None,
     }
+    classes = task.classes(y)
+    if classes is not None:
+        return facts | {"classes": {str(c): int(np.sum(y == c)) for c in classes}, "range": None}
+    numbers = y if task.is_numeric else y["time"]
+    facts["range"] = [float(numbers.min()), float(numbers.max())]
+    return facts if task.is_numeric else facts | {"n_events": int(y["event"].sum())}

@@ -29,6 +29,7 @@ from multiway.io._formats.files import InputError, existing
 from multiway.io._formats.recordings import is_event_file, opened, pass_on
 from multiway.io._formats.stored import concatenate
 from multiway.io._options import Epoching
+from multiway.io._study.long_tables import read_long
 from multiway.io._study.matching import described, matched, participants_file
 from multiway.io._study.members import (
     ENTITIES,
@@ -47,6 +48,9 @@ def read_source(source: Source) -> tuple[LoadedSamples, Table | None]:
     """Return the samples, and the table of whatever is known about each."""
     if not is_pattern(source.x):
         existing(source.x)
+    if source.is_long:
+        _refuse_epoching(source)
+        return read_long(source)
     if source.is_recording:
         return _read_whole(source) if _is_one_sample(source) else _read_recording(source)
     members = _study_members(source)

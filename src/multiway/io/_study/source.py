@@ -102,6 +102,10 @@ class Source(Options):
     def is_recording(self) -> bool:
         return is_recording_file(self.x) and not is_pattern(self.x)
 
+    @property
+    def is_long(self) -> bool:
+        return bool(self.modes or self.values or self.bins)
+
     def with_own_labels(self) -> Source:
         """Without a table, take the labels from X if its format can hold them."""
         if (
@@ -215,22 +219,31 @@ class Source(Options):
 
     def covariate_columns(self, table: Table) -> list[str]:
         """Return the columns of the covariates, in the order in which they were named."""
-        named = find_columns(table, self.covariates) + find_columns(table, self.categorical)
+        named = _with_matrices(table, self.covariates) + find_columns(table, self.categorical)
         return list(dict.fromkeys(named))
+
+    @property
+    def event_column(self) -> str | None:
+        return self.event and self.event.partition("=")[0].strip()
+
+    @property
+    def sample_columns(self) -> list[str]:
+        """The names, as typed, of all the columns that must have one value for each sample."""
+        outcome = (self.target, self.event_column, self.exposure)
+        design = (self.group_columns, self.within, self.covariates, self.categorical)
+        return list(chain.from_iterable(map(_spellings, (*outcome, *design))))
 
     def free_columns(self, table: Table) -> list[str]:
         """Return the columns that are not the groups, the subjects, the files or covariates."""
-        roles = (self.group_columns, self.within, self.covariates, self.categorical)
+        roles = (self.group_columns, self.within, self.event_column, self.exposure)
         taken = {name for role in roles for name in find_columns(table, role)}
-        taken.update(self.id_columns(table))
+        taken.update(self.id_columns(table), self.covariate_columns(table))
         return [name for name in candidates(table) if name not in taken]
 
     def target_columns(self, table: Table) -> list[str]:
         """Return the columns that were named, or else the only likely one. A matrix has several."""
-        names = split_names(self.target, whole=table.columns)
-        if names:
-            columns = (matrix_columns(table, name) or [table.find(name)] for name in names)
-            return list(dict.fromkeys(chain.from_iterable(columns)))
+        if split_names(self.target):
+            return _with_matrices(table, self.target)
         free = self.free_columns(table)
         usual = [name for name in free if name.lower() in TARGET_NAMES]
         matrices = {matrix_of(name) for name in free} - set(free)
@@ -245,14 +258,14 @@ class Source(Options):
             )
         return (usual or free)[:1]
 
-    def _table_format(self) -> dict[str, Any]:
+    def table_format(self) -> dict[str, Any]:
         options = {option.name: getattr(self, option.name) for option in fields(TableOptions)}
         return {name: value for name, value in options.items() if value is not None}
 
     def warn_of_table_format(self) -> None:
         """Point out the flags that the table has no use for."""
         is_text = self.labels and suffix(self.labels) != ".xlsx" and not holds_vectors(self.labels)
-        for name in self._table_format():
+        for name in self.table_format():
             if self.labels is None:
                 warn(f"--{name} has no effect: it is for a table of labels, and there is none.")
             elif name in ("delimiter", "encoding") and not is_text:
@@ -261,10 +274,8 @@ class Source(Options):
     def read_table(self, path: Path, counts: Collection[int] = ()) -> Table:
         """Read the labels. The numbers of samples that X could hold settle doubts about them."""
         self.warn_of_table_format()
-        read = partial(read_labels, path, n_rows=counts, **self._table_format())
-        columns = (self.target, self.group_columns, self.within, self.covariates, self.categorical)
-        named = [self.files, None if says_none(self.id) else self.id]
-        named += [*chain.from_iterable(map(_spellings, columns))]
+        read = partial(read_labels, path, n_rows=counts, **self.table_format())
+        named = [self.files, None if says_none(self.id) else self.id, *self.sample_columns]
         if self.target is None and holds_vectors(path):
             # Vectors differ in length, and a usual name picks the right ones unless, as FieldTrip's
             # `label` does, it names the channels.
@@ -293,6 +304,13 @@ class Source(Options):
 
 def find_columns(table: Table, names: Names) -> list[str]:
     return [table.find(name) for name in split_names(names, whole=table.columns)]
+
+
+def _with_matrices(table: Table, names: Names) -> list[str]:
+    """Return the columns that are named. The name of a matrix stands for all of its own."""
+    given = split_names(names, whole=table.columns)
+    columns = (matrix_columns(table, name) or [table.find(name)] for name in given)
+    return list(dict.fromkeys(chain.from_iterable(columns)))
 
 
 def _spellings(names: Names) -> list[str]:

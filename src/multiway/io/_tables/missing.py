@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 
 from multiway._base.names import Names, first_few, name_key, split_names
 from multiway._base.types import Floats, Values
-from multiway.io._formats.cells import NEVER_A_LABEL, NO_VALUE, is_number, parse_number
+from multiway.io._formats.cells import NEVER_A_LABEL, NO_VALUE, cell_key, is_number
 from multiway.io._options import MissingOptions
-from multiway.io._tables.table import Table, cells
+from multiway.io._tables.table import Column, Table, cells
 
 _CODE = re.compile(r"-?(9+(\.9+)?|99+[78]|777+|888+)")
 
@@ -48,6 +49,30 @@ def real_numbers(options: MissingOptions, table: Table, name: str) -> Floats:
     return numbers
 
 
+def is_gap(options: MissingOptions, table: Table, name: str, known: Collection[str] = ()) -> Values:
+    """Tell which cells are missing or empty, in a column that may have gaps."""
+    return np.asarray(is_missing(options, table, name, known) | (cells(table, name) == ""))
+
+
+def with_gaps(table: Table, name: str, gaps: Values, read: Callable[[Table], Values]) -> Values:
+    """Read the other cells of a column. The gaps are NaN among numbers, and None among names."""
+    if gaps.all():
+        return np.full(len(gaps), np.nan)
+    if not gaps.any():
+        return read(table)
+    (texts, source, numbers), rows = table.content[name], np.flatnonzero(~gaps).tolist()
+    filled = Column([texts[row] for row in rows], source, [numbers[row] for row in rows])
+    values = read(replace(table, content={**table.content, name: filled}))
+    column = np.full(len(gaps), np.nan if values.dtype.kind == "f" else None)
+    column[rows] = values.tolist()
+    return column
+
+
+def numbers_with_gaps(options: MissingOptions, table: Table, name: str) -> Floats:
+    gaps = is_gap(options, table, name)
+    return with_gaps(table, name, gaps, lambda filled: real_numbers(options, filled, name))
+
+
 def _codes(numbers: Floats) -> set[str]:
     levels, counts = np.unique(numbers, return_counts=True)
     texts = np.array([f"{level:.7g}" for level in levels.tolist()])
@@ -66,12 +91,9 @@ def _codes(numbers: Floats) -> set[str]:
 
 def _among(given: Names, name: str, values: set[str]) -> set[str]:
     """Return the cells that a flag lists for all columns, or for this one as in age=99."""
+    # Seven digits are all that float32 keeps.
     parts = (each.rpartition("=") for each in split_names(given))
-    listed = {_key(value) for column, _, value in parts if name_key(column) in ("", name_key(name))}
-    return {cell for cell in values if _key(cell) in listed} if listed else set()
-
-
-def _key(cell: str) -> str:
-    """Spell -9999.0 and -9999,00 as -9999, with no more digits than float32 keeps."""
-    number = parse_number(cell, ".") or parse_number(cell, ",")
-    return name_key(cell) if number is None else f"{number:.7g}"
+    listed = {
+        cell_key(value, 7) for column, _, value in parts if name_key(column) in ("", name_key(name))
+    }
+    return {cell for cell in values if cell_key(cell, 7) in listed} if listed else set()
