@@ -89,6 +89,22 @@ MODELS_V6 = MODELS_V5 | {
     ),
 }
 
+MODELS_V7 = MODELS_V6 | {
+    "survival": (
+        "visits.csv --id id --modes day --values bili,alb --bins day=0,100,200 --target futime "
+        "--event status=2 --landmark 250 --covariates age,sex --log bili --impute",
+        "new_visits.csv",
+    ),
+    "grades": (
+        "x.npy outcomes.csv --target grade --loss ordinal --classes low,mid,high --snv",
+        "new.npy --probabilities",
+    ),
+    "rates": (
+        "x.npy outcomes.csv --target falls --exposure years --derivative 1 --derivative-window 3",
+        "new.npy new_years.csv --interval 0.8",
+    ),
+}
+
 # The models in each folder. There is a folder for each version of the format.
 FOLDERS = {
     "models": MODELS,
@@ -97,6 +113,7 @@ FOLDERS = {
     "models_v4": MODELS_V4,
     "models_v5": MODELS_V5,
     "models_v6": MODELS_V6,
+    "models_v7": MODELS_V7,
 }
 
 

@@ -154,7 +154,7 @@ def _concordance(predictions: Predictions) -> float:
     elif classes is not None and predictions.probabilities is not None:
         scores = np.sum(predictions.probabilities * np.arange(len(classes)), axis=1)
     elif classes is not None:
-        scores = task.columns(scores, classes)[:, 0]
+        scores = task.places(scores, classes).astype(np.float64)
     return task.concordance(predictions.y, scores, classes)
 
 
@@ -214,6 +214,11 @@ def metric_of(scoring: Scoring) -> Metric | None:
 
 
 def _replayed(scorer: Any, predictions: Predictions) -> float:
+    task, classes = predictions.task, predictions.classes
+    if task.is_ranked and classes is not None:
+        # scikit-learn's metrics take the columns of probabilities to be in sorted order.
+        y, values = (task.places(labels, classes) for labels in (predictions.y, predictions.values))
+        predictions = replace(predictions, y=y, values=values, classes=np.arange(len(classes)))
     # A few samples, such as those of one group, may lack a class that the scorer needs.
     with recorded():
         try:

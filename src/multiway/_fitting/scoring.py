@@ -103,9 +103,13 @@ class Scorer:
             shifted = data.user_predictor(z[:, rows], rows).T
             trained = fold.weights(data.weights)
             thresholds = data.loss.baseline(z, trained / trained.sum()).get("thresholds")
-            link = Link(data.term.loss, data.classes, thresholds=thresholds)
+            y, classes = data.observed.y[rows], data.classes
+            if thresholds is not None and classes is not None:
+                # scikit-learn's metrics take the columns of probabilities to be in sorted order.
+                y, classes = data.observed.task.places(y, classes), np.arange(len(classes))
+            link = Link(data.term.loss, classes, thresholds=thresholds)
             try:
-                return float(self._scorer(link, squeezed(shifted), data.observed.y[rows], **extra))
+                return float(self._scorer(link, squeezed(shifted), y, **extra))
             except ValueError as error:
                 error.args = (f"The scoring failed on held-out predictions. {error} {_REMEDY}",)
                 raise

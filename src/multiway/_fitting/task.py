@@ -20,7 +20,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from multiway._base.names import first_few
 from multiway._base.parameters import check_option
-from multiway._base.types import Floats, Values
+from multiway._base.types import Floats, Indices, Values
 from multiway._data.columns import is_missing, refuse_where, unmasked_rows
 from multiway._fitting.concordance import concordance
 from multiway._objective.losses import Loss
@@ -94,6 +94,11 @@ class Task(ABC):
     def strata(self, y: Values) -> Values:
         """Return labels that each fold should have its share of."""
         return y if self.has_classes else np.zeros(len(y), np.intp)
+
+    @staticmethod
+    def places(y: Values, classes: Values) -> Indices:
+        """Return each label's place among the classes."""
+        return np.asarray((y[:, None] == classes).argmax(axis=1))
 
     def concordance(
         self, y: Values, scores: Floats, classes: Values | None, weights: Floats | None = None
@@ -278,7 +283,7 @@ class Grades(Classification):
     def columns(self, y: Values, classes: Values | None = None) -> Floats:
         """Return each sample's place among the grades."""
         classes = self.classes(y) if classes is None else classes
-        return np.asarray((y[:, None] == classes).argmax(axis=1, keepdims=True), np.float64)
+        return self.places(y, classes).astype(np.float64)[:, None]
 
     def concordance(
         self, y: Values, scores: Floats, classes: Values | None, weights: Floats | None = None

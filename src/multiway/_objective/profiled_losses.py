@@ -117,6 +117,11 @@ class Cox(ProfiledLoss):
 
     def baseline(self, z: Floats, weights: Floats) -> dict[str, Any]:
         sets = self.at(z, weights)
+        if abs(sets.top) > _LARGEST_LOG:
+            raise ValueError(
+                f"The log hazard reaches {sets.top:.3g}, too far from 0 for a baseline hazard. If "
+                "that is from the offset, subtract a constant from it."
+            )
         has_step = sets.hazards > 0
         has_step[-1] = True
         return {

@@ -286,6 +286,9 @@ def effect_caption(model: ModelSummary) -> str:
     if not model.has_effect_intervals:
         caption += " These weights serve the model's predictions, and are not effects to report."
     terms = [_as_shown(term) for term in model.covariates]
+    tied = dict.fromkeys(t.name for t in terms if np.any(t.tied_to_X) and not t.withheld)
+    if tied:
+        caption += f" X varies with {first_few(tied, 5)}, which widens the interval."
     for reason in dict.fromkeys(term.withheld for term in terms if term.withheld):
         names = (
             term.name if term.category is None else f"{term.name} {term.category}"

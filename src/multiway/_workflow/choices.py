@@ -88,7 +88,7 @@ class Preprocessing:
                     "The stack scales each block, and finds the covariances of epochs, by itself."
                 )
             return None
-        steps = self._of_assays()
+        steps = self._of_assays(data)
         if self._spectral_flag:
             steps.append(self._spectral_step(data))
         if options.frames:
@@ -100,10 +100,11 @@ class Preprocessing:
             steps.append(TensorScaler(per_entry=options.scale == "per-entry"))
         return make_pipeline(*steps) if steps else None
 
-    def _of_assays(self) -> list[BaseEstimator]:
+    def _of_assays(self, data: Dataset) -> list[BaseEstimator]:
         """Gaps are filled on the scale of the logarithm, and before a spectrum is differenced."""
         options, logged = self.options, split_names(self.options.log)
-        steps: list[BaseEstimator] = [Log(None if logged == ["all"] else logged)] if logged else []
+        is_all = logged in (["all"], data.reading.get("long", {}).get("values"))
+        steps: list[BaseEstimator] = [Log(None if is_all else logged)] if logged else []
         if options.impute:
             steps.append(TensorImputer())
         mode: Any = options.spectral_mode

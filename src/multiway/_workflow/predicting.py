@@ -138,7 +138,7 @@ def predict(
             columns |= _diagnose(detector, as_read, samples, asked.diagnostics)
         columns = {name: np.asarray(values).tolist() for name, values in columns.items()}
         truth = true_labels(estimator, samples, table, source, reading)
-        if truth is None and asked.scoring is not None:
+        if truth is None and asked.scoring is not None and not source.is_long:
             warn("--scoring has no effect without true labels; give a table of them after X.")
         if truth and saved.overlap is not None:
             truth = without_seen(truth, saved.overlap, untouched)
@@ -173,7 +173,7 @@ def _curves(
             X, np.minimum(times, np.inf if given else last), **options
         )
     except ValueError as error:
-        raise ValueError(f"--times takes numbers, as in 365,730. {error}") from None
+        raise ValueError(f"--times {','.join(split_names(given))}: {error}") from None
     origin = "_after_landmark" if landmark else ""
     return {f"survival_{t:g}{origin}": each for t, each in zip(times, chances.T, strict=True)}
 

@@ -30,6 +30,11 @@ from multiway.io._study.source import Fitted, Source, find_columns
 from multiway.io._tables.missing import is_gap, is_missing, real_numbers
 from multiway.io._tables.table import Table, candidates, cells, take
 
+_BEFORE_LANDMARK = (
+    ", or were not followed beyond the landmark. Their curves, like all, are for a patient who "
+    "has reached it without the event."
+)
+
 
 @dataclass(frozen=True)
 class Truth:
@@ -109,9 +114,11 @@ def _true_survival(table: Table, source: Source, reading: dict[str, Any]) -> Tru
     if kept.sum() < len(table):
         warn(
             f"The score leaves out {len(table) - kept.sum()} samples that have no outcome"
-            f"{'' if source.landmark is None else ', or were not followed beyond the landmark'}."
+            + ("." if source.landmark is None else _BEFORE_LANDMARK)
         )
     y = y[kept]
+    if len(y) > 1 and SURVIVAL.lacking(y, [y]):
+        warn(f"There is no score, as no event ({given.event}) precedes another time. See --event.")
     return None if SURVIVAL.lacking(y, [y]) else Truth(rows[kept], y)
 
 

@@ -13,7 +13,14 @@ from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
 from multiway._stack.model import Stack
 from multiway.io._eeg.epocher import Epocher
-from multiway.preprocessing import Log, Mask, TensorImputer, TensorScaler
+from multiway.preprocessing import (
+    Log,
+    Mask,
+    SavitzkyGolay,
+    StandardNormalVariate,
+    TensorImputer,
+    TensorScaler,
+)
 from multiway.preprocessing._transformer import TensorTransformer
 
 
@@ -60,7 +67,7 @@ def effective_coefficients(model: object) -> Floats:
 
 def keeps_entries(model: object) -> bool:
     """Tell whether each coefficient belongs to one entry of the samples as they were read."""
-    keepers = Epocher, Log, Mask, TensorImputer, TensorScaler
+    keepers = Epocher, Log, Mask, SavitzkyGolay, StandardNormalVariate, TensorImputer, TensorScaler
     return all(isinstance(step, keepers) for step in unwrap(model)[0])
 
 

@@ -6,12 +6,13 @@ from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy.signal import savgol_filter
 from sklearn.utils.validation import check_is_fitted
 
 from multiway._base.parameters import check_count
-from multiway._base.types import Floats
+from multiway._base.types import Floats, Values
 from multiway._data import magnitudes
 from multiway._data.axes import is_spectral, mode_index, unknown_axes
 from multiway._data.wrapping import as_given, in_memory, wrap_for_fit, wrap_like
@@ -21,7 +22,7 @@ _ROUNDING = 1e-12
 
 
 class _AlongSpectra(TensorTransformer):
-    """A map of each fibre along one mode, which learns nothing from the other samples."""
+    """A map of each fibre along one mode, of which it learns only where there are values."""
 
     _takes_vectors = True
 
@@ -30,10 +31,12 @@ class _AlongSpectra(TensorTransformer):
 
     mode: int | str | None
     mode_: int
+    inside_: Values
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the mode, and check its length; y is ignored."""
-        shape = self.sample_shape_ = wrap_for_fit(self, X).shape[1:]
+        self.inside_ = np.asarray((wrap_for_fit(self, X).loaded() != 0).any(axis=0))
+        shape = self.sample_shape_ = self.inside_.shape
         axes = self.axes_ or unknown_axes(len(shape))
         if self.mode is None:
             self.mode_ = max(range(len(shape)), key=lambda k: (is_spectral(axes[k]), shape[k], k))
@@ -60,7 +63,8 @@ class SavitzkyGolay(_AlongSpectra):
     """Replace each spectrum by a smoothed derivative, which removes a drifting baseline.
 
     A parabola is fitted to the points around each one (Savitzky and Golay 1964). The derivative is
-    for one step along the mode, so the points should be evenly spaced, or nearly.
+    for one step along the mode, so the points should be evenly spaced, or nearly. It is zero where
+    its window reaches an entry that is zero in every training sample, as under a mask.
 
     Parameters
     ----------
@@ -75,6 +79,8 @@ class SavitzkyGolay(_AlongSpectra):
     Attributes
     ----------
     mode_ : int
+    inside_ : ndarray of bool, of shape `sample_shape_`
+        The entries that are not always zero.
     sample_shape_, axes_, peak_range_, n_features_in_, feature_names_in_
         As in `TensorScaler`.
 
@@ -102,14 +108,21 @@ class SavitzkyGolay(_AlongSpectra):
             )
 
     def _corrected(self, values: Floats, axis: int) -> Floats:
-        return np.asarray(savgol_filter(values, self.window, 2, self.derivative, axis=axis))
+        windows = sliding_window_view(self.inside_, self.window, axis=axis - 1)
+        # The points at either end share the first and the last window.
+        starts = np.clip(np.arange(values.shape[axis]) - self.window // 2, 0, None)
+        is_whole = windows.all(axis=-1).take(starts, axis=axis - 1, mode="clip")
+        return np.asarray(
+            savgol_filter(values, self.window, 2, self.derivative, axis=axis) * is_whole
+        )
 
 
 class StandardNormalVariate(_AlongSpectra):
     """Give each spectrum a mean of 0 and a standard deviation of 1 (Barnes et al. 1989).
 
     That removes differences in path length, scatter or laser power, and with them any signal that
-    is only in a spectrum's overall size. A constant spectrum becomes zero.
+    is only in a spectrum's overall size. A constant spectrum becomes zero. Entries that are zero in
+    every training sample, as under a mask, are left out and stay zero.
 
     Parameters
     ----------
@@ -119,6 +132,8 @@ class StandardNormalVariate(_AlongSpectra):
     Attributes
     ----------
     mode_ : int
+    inside_ : ndarray of bool, of shape `sample_shape_`
+        The entries that are not always zero.
     sample_shape_, axes_, peak_range_, n_features_in_, feature_names_in_
         As in `TensorScaler`.
 
@@ -139,7 +154,9 @@ class StandardNormalVariate(_AlongSpectra):
             raise ValueError(f"A spectrum needs several points, but {name} has 1 feature(s).")
 
     def _corrected(self, values: Floats, axis: int) -> Floats:
-        centred = values - values.mean(axis=axis, keepdims=True)
-        spreads = centred.std(axis=axis, ddof=1, keepdims=True)
+        counts = np.maximum(self.inside_[None].sum(axis=axis, keepdims=True), 1)
+        values = values * self.inside_
+        centred = (values - values.sum(axis=axis, keepdims=True) / counts) * self.inside_
+        spreads = np.sqrt(np.sum(centred**2, axis=axis, keepdims=True) / np.maximum(counts - 1, 1))
         varies = spreads > _ROUNDING * np.abs(values).max(axis=axis, keepdims=True)
         return np.asarray(centred / np.where(varies, spreads, np.inf))

@@ -28,8 +28,12 @@ from multiway.io._tables.table import Table, all_cells
 Bins: TypeAlias = dict[str, Floats]
 """The sorted centres of each mode that has any."""
 
-TIME_NAME = re.compile(r"(?<![a-z])(t|dy|(day|week|month|year|hour)s?)(?![a-z])|time|visitday")
-VISIT_NAME = re.compile(r"visit|wave(?!.?(len|num))|session|round|exam|cycle|occasion|period|date")
+TIME_NAME = re.compile(
+    r"^t$|(?<![a-z])(obs|visit|study|a)?(dy|(time|day|week|month|year|hour)s?)(point)?(?![a-z])"
+)
+VISIT_NAME = re.compile(
+    r"visit|follow.?up|wave(?!.?(len|num))|session|round|exam|cycle|occasion|period|date"
+)
 MARKER_NAME = re.compile(
     r"((bio)?marker|test|analyte|param(eter)?|variable|assay|measure(ment)?|item|gene|taxon|feature"
     r"|channel|metabolite|protein|region)?([ _.]?(name|code|cd))?"
@@ -47,7 +51,7 @@ def check_flags(source: Source) -> None:
             f"--modes, --values and --bins are for a long table, or a folder of them, and "
             f"{source.x} is neither."
         )
-    needed = {"--id": source.id or source.is_folder, "--modes": source.modes}
+    needed = {"--id": source.id or source.is_folder or source.fitted, "--modes": source.modes}
     lacking = [flag for flag, value in (needed | {"--values": source.values}).items() if not value]
     if lacking:
         raise InputError(

@@ -41,11 +41,12 @@ def read_long(source: Source) -> tuple[LoadedSamples, Table | None]:
     import pandas
 
     check_flags(source)
-    if source.is_folder:
+    if source.is_folder or not source.id:
         table, paths, how = _files(source)
         parts = [_read(source, path) for path in paths]
+        root = source.x if source.is_folder else source.x.parent
         members = [np.full(len(part), k) for k, part in enumerate(parts)]
-        known: Any = {"names": tuple(path.relative_to(source.x).as_posix() for path in paths)}
+        known: Any = {"names": tuple(path.relative_to(root).as_posix() for path in paths)}
     else:
         parts, how = [_read(source, source.x)], []
         table, members, known = _subjects(source, parts[0])
@@ -73,8 +74,9 @@ def read_long(source: Source) -> tuple[LoadedSamples, Table | None]:
     if len(parts) == 1:
         _check_repeats(source, parts[0], rows, modes, values)
     axes, places = zip(*(_mode(source, rows, name, bins.get(name)) for name in modes), strict=True)
-    if not steps and table is not None:
-        visits.check_follow_up(source, table, rows[_SAMPLE].to_numpy(), axes, places)
+    if table is not None:
+        latest = rows[_CLOCK].max() if clock else None
+        visits.check_follow_up(source, table, rows[_SAMPLE].to_numpy(), axes, places, latest)
     X, n_repeats = _averaged(source, rows[values], count, [rows[_SAMPLE], *places], axes)
     if len(values) > 1:
         axes = (Axis(MARKER, np.array(values)), *axes)
@@ -105,6 +107,13 @@ def _read(source: Source, path: Path) -> Table:
 
 
 def _files(source: Source) -> tuple[Table | None, list[Path], list[str]]:
+    if not source.is_folder:
+        table = None if source.labels is None else source.read_table(source.labels, {1})
+        if table is not None and len(table) != 1:
+            raise InputError(
+                f"{source.x} is one sample, but {source.labels} has {len(table)} rows."
+            )
+        return table, [source.x], []
     if source.labels is None:
         return None, *sample_entries(source.x, None)
     table = source.read_table(source.labels)

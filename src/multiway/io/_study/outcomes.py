@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from shlex import quote
 
 import numpy as np
 
@@ -17,15 +18,20 @@ from multiway.io._tables.table import Table, cells
 
 _HAPPENED = {"1", "true", "yes", "y", "dead", "died", "death", "deceased", "event"}
 _CENSORED = {"0", "false", "no", "n", "alive", "living", "censored"}
+_UNKNOWN = re.compile(
+    r"unk(nown)?|missing|not (known|reported|available)"
+    r"|n\.?[ad]\.?|\?|\.|-\d+|9+|99+[78]|777+|888+"
+)
 # Under these names a 1 may as well mean that the event did not happen.
 _REVERSED = re.compile(r"cens|cnsr|alive|surviv|living")
 _FOLLOW_UP = re.compile(
     r"(time|days|weeks|months|years)([ _.]?to[ _.]?.+)?|tte|t2\w+"
-    r"|(fu|follow.?up|surv(ival)?|os|pfs|dfs|rfs|efs|event|s)[ _.]?(time|days|months|years)"
+    r"|(fu|follow.?up|surv(ival)?|os|pf[si]|df[si]|dss|[re]fs|event|s)[ _.]?(time|days|months|years)"
     r"|follow.?up|survival|os|pfs|dfs|rfs"
 )
 _STATUS = re.compile(
-    r"(.*[ _.])?(event|(f|fu)?stat(us)?|cens(or(ed)?)?|cnsr|dead|died|death|relapse)"
+    r"(.*[ _.])?(event|(f|fu)?stat(us)?|cens(or(ed)?)?|cnsr|dead|died|death|relapse"
+    r"|os|pf[si]|df[si]|dss|[re]fs)"
 )
 
 
@@ -75,6 +81,18 @@ def _events(source: Source, table: Table) -> Values:
             raise ValueError(
                 f"--event: no sample has the event {first_few(absent)}. {where} has "
                 f"{first_few(present)}."
+            )
+        real = set(
+            map(
+                cell_key,
+                [*wanted, *(x.rpartition("=")[2] for x in split_names(source.not_missing))],
+            )
+        )
+        unknown = [value for value in present if _UNKNOWN.fullmatch(value) and value not in real]
+        if unknown:
+            raise ValueError(
+                f"{where} has {first_few(unknown)}. If that means missing, add --missing "
+                f"{name}={quote(unknown[0])}; to count it as censored, --not-missing."
             )
         return np.isin(column, list(map(cell_key, wanted)))
     is_doubtful = _REVERSED.search(name_key(name)) or name_key(name).endswith("free")

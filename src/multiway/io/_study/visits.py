@@ -24,28 +24,38 @@ from multiway.io._tables.table import Table, cells
 
 _WHY = "Whoever has a later visit lived until then, which a model would take for a prognosis."
 # Visits that go on for as long as the follow-up correlate with it by far more than this.
-_TIED_TO_FOLLOW_UP, _BY_CHANCE = 0.4, 1e-3
-
-
-def _is_of_visits(name: str, *, is_numeric: bool) -> bool:
-    """A mode of numbers may be one of visits under any name, unless it is a spectrum's."""
-    return names_visits(name) or (is_numeric and not is_spectral(Axis(name)))
+_TIED_TO_FOLLOW_UP, _BY_CHANCE = 0.4, 0.01
+# If the landmark is this many times the last visit's time, any clear correlation is suspect.
+_FAR_BEYOND = 3
 
 
 def clock_of(source: Source, table: Table, modes: list[str]) -> str | None:
     """Return the column that tells when each row was measured, if survival makes that matter."""
-    of_visits = [name for name in modes if _is_of_visits(name, is_numeric=table.is_numeric(name))]
-    if not of_visits or (source.event is None and source.landmark is None):
+    if source.event is None and source.landmark is None:
         return None
-    values = find_columns(table, source.values)
-    beside = [name for name in table.columns if name not in (*modes, *values)]
-    ids = np.zeros(len(table)) if source.is_folder else read_ids(table, source.id)
-    varying = (
-        n for n in beside if len(set(zip(ids, cells(table, n), strict=True))) > len(set(ids))
-    )
-    for name in (*of_visits, *varying):
-        if TIME_NAME.search(name_key(name)) and table.is_numeric(name):
-            return name
+    ids = read_ids(table, source.id) if source.id and not source.is_folder else [""] * len(table)
+    clocks = [
+        name
+        for name in table.columns
+        if TIME_NAME.search(name_key(name)) and table.is_numeric(name)
+        if name not in find_columns(table, source.values)
+        if name in modes or len(set(zip(ids, cells(table, name), strict=True))) > len(set(ids))
+    ]
+    clocks = [name for name in clocks if name in modes] or clocks
+    if len(clocks) > 1:
+        raise InputError(
+            f"{source.x} has several columns that could tell the time of a visit: "
+            f"{first_few(clocks)}. Put the one that is in the unit of the survival times in "
+            "--modes, and rename any other there."
+        )
+    # A mode of numbers may be one of visits under any name, unless it is a spectrum's.
+    of_visits = [
+        name
+        for name in modes
+        if names_visits(name) or (table.is_numeric(name) and not is_spectral(Axis(name)))
+    ]
+    if clocks or not of_visits:
+        return clocks[0] if clocks else None
     if source.landmark is None:
         raise InputError(
             f"{source.x} does not tell when each {of_visits[0]} was. {_WHY} Add a column such as "
@@ -76,21 +86,36 @@ def are_early(source: Source, times: Floats, clock: str, bins: Bins) -> Values:
 
 
 def check_follow_up(
-    source: Source, table: Table, samples: Indices, axes: Sequence[Axis], places: Sequence[Indices]
+    source: Source,
+    table: Table,
+    samples: Indices,
+    axes: Sequence[Axis],
+    places: Sequence[Indices],
+    latest: float | None,
 ) -> None:
-    """Refuse visits that end when the follow-up does. Their times were then in another unit."""
-    if source.event is None or source.landmark is None or source.fitted:
+    """Refuse visits that end when the follow-up does. Their times were then in another unit.
+
+    `latest` is the time of the last visit, if the table tells it.
+    """
+    if source.event is None or source.fitted:
         return
     times = numbers_with_gaps(source, table, source.target_columns(table)[0])
-    is_followed = times > source.landmark
+    landmark = source.landmark or 0
+    is_doubtful = latest is None or 0 < _FAR_BEYOND * latest < landmark
+    if latest and is_doubtful:
+        warn(
+            f"The last visit is at {latest:g}, long before the landmark, {landmark:g}. Check "
+            "that visits and survival times are in one unit."
+        )
+    is_followed = times > landmark
     for axis, along in zip(axes, places, strict=True):
         counts = np.bincount(np.unique([samples, along], axis=1)[0], minlength=len(times))
         counts = counts[is_followed]
-        is_of_visits = _is_of_visits(axis.name or "", is_numeric=axis.is_numeric)
-        if not is_of_visits or len(set(counts)) < 2 or len(set(times[is_followed])) < 2:
+        if is_spectral(axis) or len(set(counts)) < 2 or len(set(times[is_followed])) < 2:
             continue
         test = spearmanr(counts, times[is_followed])
-        if test.statistic > _TIED_TO_FOLLOW_UP and test.pvalue < _BY_CHANCE:
+        least = 0 if is_doubtful and names_visits(axis.name or "") else _TIED_TO_FOLLOW_UP
+        if test.statistic > least and test.pvalue < _BY_CHANCE:
             raise InputError(
                 f"In {source.x}, those who were followed for longer have more visits (rank "
                 f"correlation {test.statistic:.2f}), so the visits cannot all precede the "
