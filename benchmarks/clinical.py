@@ -3,6 +3,7 @@
 With the argument `speed`, the time against scikit-survival instead.
 """
 
+import itertools
 import sys
 import warnings
 
@@ -119,11 +120,11 @@ def null(runs):
 
 def coverage(runs):
     header("% of 95% intervals that cover", "C of new samples", "the covariate's effect")
-    for kind in "survival", "grades":
+    for kind, signal in itertools.product(("survival", "grades"), (0.2, 0.6)):
         rng, covered = np.random.default_rng(1), []
         for _ in range(runs):
-            model, X, y, given = draw(rng, kind, N, 0.2, 0.7)
-            _, new_X, new_y, new = draw(rng, kind, NEW, 0.2, 0.7)
+            model, X, y, given = draw(rng, kind, N, signal, 0.7)
+            _, new_X, new_y, new = draw(rng, kind, NEW, signal, 0.7)
             low, high = evaluate(model, X, y, **given).interval
             model.fit(X, y, **given)
             z = getattr(model, "decision_function", model.predict)(new_X, **new)
@@ -131,7 +132,8 @@ def coverage(runs):
             (effect,) = covariate_effects(model, X, y, **given)
             is_wrong = effect["low"] > 0.7 or effect["high"] < 0.7
             covered.append([low <= truth["concordance"].value <= high, not is_wrong])
-        row(kind, *(f"{100 * share:.0f}" for share in np.mean(covered, axis=0)))
+        name = f"{kind}, {'strong' if signal > 0.2 else 'weak'} X"
+        row(name, *(f"{100 * share:.0f}" for share in np.mean(covered, axis=0)))
 
 
 def _scores(kind, z):

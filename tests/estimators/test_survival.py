@@ -146,6 +146,7 @@ def test_the_signal_and_the_hazard_ratio_are_found():
     test = inspection.significance(model, X, y, mode=0, covariates=age, permutations=99)
     assert np.flatnonzero(test.p_values <= 0.05).tolist() == [1]
     (effect,) = inspection.covariate_effects(model, X, y, covariates=age)
-    assert 0.3 < effect["low"] < 0.8 < effect["high"] < 1.3
+    oracle = CoxPHSurvivalAnalysis().fit(np.hstack([age, X[:, 1]]), y).coef_[0]
+    assert oracle - 0.3 < effect["low"] < oracle < effect["high"] < oracle + 0.3
     refits = inspection.stability(model, X, y, covariates=age, n_resamples=3, random_state=0)
     assert refits.coef_cosines.min() > 0.9

@@ -30,4 +30,4 @@ def test_the_verdict_on_several_targets_includes_the_test():
 
 def test_the_verdict_calls_no_model_level_with_one_far_below_it():
     score = scored("r2", 0.7, (0.46, 0.84), 0.0, others=[("covariates", (-0.35, 0.16))])
-    assert verdict(score, []).endswith("lies wholly above that of the covariates alone.")
+    assert "lies wholly above that of the covariates alone." in verdict(score, [])

@@ -198,8 +198,8 @@ def _design_effect(predictions: Predictions, clusters: Values) -> float:
 
 def _n_trials(metric: Metric, predictions: Predictions) -> float:
     if predictions.task == SURVIVAL:
-        # Like an AUC, Harrell's C is limited by the rarer side of its pairs.
-        return min(len(predictions.y), 4 * int(predictions.y["event"].sum()))
+        # Each sample is in many pairs, but a few events limit them as a rare class limits an AUC.
+        return min(2 * len(predictions.y), 4 * int(predictions.y["event"].sum()))
     if not metric.by_class:
         return len(predictions.y)
     counts = np.unique(predictions.without_strays().y, return_counts=True)[1]

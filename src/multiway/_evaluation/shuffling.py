@@ -31,7 +31,7 @@ _LEAST_STRATUM = 4
 _UNITS_PER_TERM = 4
 _MOST_STEPS = 6
 _SWAPS_PER_UNIT = 10
-_LARGEST_LOG_RISK = 10.0
+_TRIAL_SWAPS = 5000
 _COLLINEAR = 1e-8
 _ROUNDING = 1e-9
 
@@ -86,6 +86,8 @@ class Shuffler:
         """Return labellings at random. They may repeat."""
         if not self.terms.size:
             drawn = [self._y[self._order(random)] for _ in range(count)]
+        elif self._task == SURVIVAL:
+            drawn = list(self._y[self._orders_by_risk(count, random)])
         elif self._is_discrete:
             drawn = list(self._y[self._balanced_orders(count, random)])
         else:
@@ -194,19 +196,35 @@ class Shuffler:
         moved *= wanted / np.where(size > 0, size, 1.0)
         return np.asarray(y - true + moved).reshape(self._y.shape)
 
+    def _orders_by_risk(self, count: int, random: np.random.RandomState) -> Indices:
+        """Exchange survival times among a few neighbours in the risk that the terms predict.
+
+        No sums keep the tie of a Cox model, whose baseline is as free as the times themselves.
+        """
+        risks = DataTerm(SURVIVAL.default_loss).regress(SURVIVAL, self._y, self.terms)[1].z.ravel()
+        by_risk = np.lexsort((risks, self.strata))
+        sets = crossed(self.strata[by_risk], np.arange(len(risks)) // _LEAST_STRATUM)
+        orders = np.empty((count, len(risks)), np.intp)
+        for order in orders:
+            order[by_risk] = by_risk[np.lexsort((random.random_sample(len(risks)), sets))]
+        return orders
+
     def _balanced_orders(self, count: int, random: np.random.RandomState) -> Indices:
         """Swap labels in pairs, while their sums against the terms stay near the true sums.
 
-        Under a logistic, Poisson or Cox regression on the terms, labellings with the same sums are
+        Under a logistic or Poisson regression on the terms, labellings with the same sums are
         equally likely, whatever its coefficients. Exactly the same sums would allow no swap, so we
         condition on the sums plus noise, and the fitted coefficients weigh the small differences.
         One Metropolis chain leaves the true labels, and all others start where it ends, which
         makes them exchangeable however slowly they mix (Besag and Clifford 1989).
         """
-        n_units = len(self._y)
-        terms, y, coefficients = self._tie(self.terms * math.sqrt(n_units))
+        y, n_units = self._task.as_plain(self._y)[0].columns(self._y), len(self._y)
+        terms = self.terms * math.sqrt(n_units)
+        coefficients = self._coefficients(terms, y)
         # Half the mean square change that one swap makes: any less, and few swaps would be taken.
         variance = 2 * terms.shape[1] * float(y.var(axis=0).sum()) or 1.0
+        if self._task.is_numeric:
+            variance = _variance_for_counts(terms, y, coefficients)
         noise = random.normal(0, math.sqrt(variance), (terms.shape[1], y.shape[1]))
         by_stratum, sizes = np.argsort(self.strata, kind="stable"), np.bincount(self.strata)
         starts = np.cumsum(sizes) - sizes
@@ -230,24 +248,6 @@ class Shuffler:
                 orders[chains, j] = np.where(taken, at_i, at_j)
         return orders
 
-    def _tie(self, terms: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return terms, targets and coefficients, whose product is a labelling's log-likelihood."""
-        if self._task != SURVIVAL:
-            task = self._task.as_plain(self._y)[0]
-            y = task.columns(self._y)
-            return terms, y, self._coefficients(terms, y)
-        # At a fixed baseline hazard H, each sample adds `event * z - H * exp(z)`.
-        fit = DataTerm(SURVIVAL.default_loss).regress(SURVIVAL, self._y, terms)[1]
-        z, event = fit.z.ravel(), self._y["event"]
-        natural = np.column_stack([z, -np.exp(np.clip(z, -_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))])
-        y = np.column_stack([event, (fit.residual.ravel() - event) / natural[:, 1]])
-        # Rare long times have by far the largest hazards, which must not set the scale.
-        scale = y[:, 1].std() / 0.5 or 1.0
-        y[:, 1] /= scale
-        natural[:, 1] *= scale
-        terms = self._orthonormal(np.column_stack([terms, natural[:, 1]])) * math.sqrt(len(z))
-        return terms, y, terms.T @ natural / len(z)
-
     def _coefficients(self, terms: Floats, y: Floats) -> Floats:
         """Regress the labels on the terms, with the means of the strata standing in for those."""
         usual, count = code_means(y, self.strata)[self.strata], terms.shape[1]
@@ -260,6 +260,19 @@ class Shuffler:
             features = np.hstack([terms, np.log(usual + 0.1)])
             fits = [PoissonRegressor(alpha=1e-4).fit(features, counts) for counts in y.T]
         return np.column_stack([fit.coef_[:count] for fit in fits])
+
+
+def _variance_for_counts(terms: Floats, y: Floats, coefficients: Floats) -> float:
+    """Return a tenth of the mean square change of the sums, in the swaps that are likely.
+
+    Most swaps of unequal counts are out of the question. Noise as large as those would let shuffles
+    stray further from the regression than the true counts do, and so be harder to predict.
+    """
+    i, j = np.random.default_rng(0).integers(len(y), size=(2, _TRIAL_SWAPS))
+    of_terms, of_y = terms[i] - terms[j], y[j] - y[i]
+    chances = np.exp(np.minimum(np.sum(of_terms @ coefficients * of_y, axis=1), 0))
+    squares = np.sum(of_terms**2, axis=1) * np.sum(of_y**2, axis=1)
+    return float(np.average(squares, weights=chances + _ROUNDING)) / 10 or 1.0
 
 
 def _units(observed: Observations) -> tuple[Indices, Indices, str]:

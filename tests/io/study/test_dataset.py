@@ -70,7 +70,7 @@ def test_bad_input():
         read_dataset("x.npy")
     with pytest.raises(ValueError, match="kind, age, site"):
         read_dataset("x.npy", "y.csv")
-    with pytest.raises(ValueError, match="classification or regression; got 'ranking'"):
+    with pytest.raises(ValueError, match="ordinal, survival; got 'ranking'"):
         read_dataset("x.npy", "y.csv", target="age", task="ranking")
 
 

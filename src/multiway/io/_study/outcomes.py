@@ -26,7 +26,8 @@ _UNKNOWN = re.compile(
 _REVERSED = re.compile(r"cens|cnsr|alive|surviv|living")
 _FOLLOW_UP = re.compile(
     r"(time|days|weeks|months|years)([ _.]?to[ _.]?.+)?|tte|t2\w+"
-    r"|(fu|follow.?up|surv(ival)?|os|pf[si]|df[si]|dss|[re]fs|event|s)[ _.]?(time|days|months|years)"
+    r"|(fu|follow.?up|surv(ival)?|os|pf[si]|df[si]|dss|[re]fs|event|s)"
+    r"[ _.]?(time|days|months|years)"
     r"|follow.?up|survival|os|pfs|dfs|rfs"
 )
 _STATUS = re.compile(
