@@ -10,8 +10,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import multiway
-from multiway._estimators.linear import check_intervals
 from multiway._estimators.pipelines import chained
+from multiway._estimators.predictors import check_intervals
 from multiway.preprocessing import Mask, TensorImputer, TensorScaler
 from multiway.preprocessing._mask import with_mask
 from tests.helpers import real_data

@@ -16,14 +16,8 @@ from multiway._base.threads import single_threaded_blas
 from multiway._data.covariates import Basis
 from multiway._data.pairing import pairs_by_id
 from multiway._data.wrapping import wrap_like
-from multiway._estimators.linear import (
-    CrossValidated,
-    IntervalRegressor,
-    LinearClassifier,
-    LinearModel,
-    LinearRegressor,
-    observations_for,
-)
+from multiway._estimators.linear import CrossValidated, LinearModel, observations_for
+from multiway._estimators.predictors import IntervalRegressor, LinearClassifier, LinearRegressor
 from multiway._fitting.factored import CPModel, FactorModel, Rank, TuckerModel
 from multiway._fitting.fit import Fit
 from multiway._fitting.observations import Observations

@@ -13,7 +13,8 @@ from multiway._base.types import Floats
 from multiway._base.warnings import warn
 from multiway._data.columns import check_same_length, check_sample_weight
 from multiway._data.pairing import pairs_by_id
-from multiway._estimators.linear import CrossValidated, IntervalRegressor, LinearClassifier
+from multiway._estimators.linear import CrossValidated
+from multiway._estimators.predictors import IntervalRegressor, LinearClassifier
 from multiway._fitting.blend.model import Blend
 from multiway._fitting.blend.search import search_blend
 from multiway._fitting.blend.target import Method

@@ -8,13 +8,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from numpy.typing import ArrayLike
 
 from multiway._base.parameters import AlphaGrid
-from multiway._estimators.linear import (
-    CrossValidated,
-    IntervalRegressor,
-    LinearClassifier,
-    LinearModel,
-    LinearRegressor,
-)
+from multiway._estimators.linear import CrossValidated, LinearModel
+from multiway._estimators.predictors import IntervalRegressor, LinearClassifier, LinearRegressor
 from multiway._fitting.convex import MAX_ITER, ConvexModel
 from multiway._fitting.fit import Fit
 from multiway._fitting.observations import Observations

@@ -9,10 +9,7 @@ import numpy as np
 from multiway._base.types import Floats
 from multiway._data.multiblock import split_blocks
 from multiway._data.pairing import pairs_by_id
-from multiway._estimators.linear import (
-    IntervalRegressor,
-    LinearClassifier,
-)
+from multiway._estimators.predictors import IntervalRegressor, LinearClassifier
 from multiway._estimators.tensor import TensorClassifier, TensorRegressor
 from multiway._fitting.intervals import HeldOutErrors, interval
 from multiway._stack.fitting import (

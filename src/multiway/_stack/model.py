@@ -21,11 +21,7 @@ from multiway._data.multiblock import LONE, blocks_of, split_blocks
 from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import record_peaks, wrap, wrap_for_fit, wrap_like
-from multiway._estimators.linear import (
-    CrossValidated,
-    LinearModel,
-    keep_fit,
-)
+from multiway._estimators.linear import CrossValidated, LinearModel, keep_fit
 from multiway._estimators.pipelines import chained, unwrap
 from multiway._fitting.blend.model import Blend
 from multiway._fitting.fit import Fit

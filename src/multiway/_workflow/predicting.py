@@ -19,8 +19,8 @@ from multiway._data.covariates import Columns
 from multiway._data.labelled import Block
 from multiway._data.multiblock import LONE
 from multiway._data.wrapping import wrap_like
-from multiway._estimators.linear import check_intervals
 from multiway._estimators.pipelines import reads_in_place, unwrap
+from multiway._estimators.predictors import check_intervals
 from multiway._estimators.tensor import TensorSurvival
 from multiway._report.record import PredictionRecord
 from multiway._report.spreadsheets import check_table_name, write_table

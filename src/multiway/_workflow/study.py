@@ -28,7 +28,8 @@ from multiway._workflow.hardware import connected, place
 from multiway._workflow.options import FoldOptions, HardwareOptions, PreprocessingOptions
 from multiway.io._arrays.samples import LoadedSamples
 from multiway.io._formats.files import InputError
-from multiway.io._study.dataset import Dataset, checked_targets, load_dataset
+from multiway.io._study.dataset import Dataset, checked_targets
+from multiway.io._study.loading import load_dataset
 from multiway.io._study.source import Source
 from multiway.preprocessing._imputer import are_empty, empty_text
 

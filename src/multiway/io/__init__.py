@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from multiway.io._arrays.samples import read_tensor
     from multiway.io._eeg.epocher import Epocher
     from multiway.io._model_files.saving import read_metadata
-    from multiway.io._study.dataset import read_dataset
+    from multiway.io._study.loading import read_dataset
     from multiway.io._tables.reading import read_table
     from multiway.io._tables.table import Table
 
@@ -18,7 +18,7 @@ __all__ = ["Epocher", "Table", "read_dataset", "read_metadata", "read_table", "r
 _HOMES = {
     "Epocher": "_eeg.epocher",
     "Table": "_tables.table",
-    "read_dataset": "_study.dataset",
+    "read_dataset": "_study.loading",
     "read_metadata": "_model_files.saving",
     "read_table": "_tables.reading",
     "read_tensor": "_arrays.samples",
