@@ -262,3 +262,11 @@ def test_an_unknown_status_does_not_pass_for_a_censored_one(visits, code):
     visits.assign(status=status).to_csv("v.csv", index=False)
     with pytest.raises(ValueError, match=f"add --missing status={code}"):
         read("v.csv")
+
+
+def test_the_absent_visits_of_those_whom_the_landmark_leaves_out_need_no_filling(run, visits):
+    early = visits[visits["day"] <= 250]
+    is_whole = early.groupby("id")["day"].transform("size") == 3
+    early[is_whole | (early["futime"] < 200)].to_csv("visits.csv", index=False)
+    record = run.json(f"fit visits.csv {SURVIVAL.replace('--impute', '--no-score')}")
+    assert record["data"]["n_samples"] == early[is_whole & (early["futime"] > 250)]["id"].nunique()

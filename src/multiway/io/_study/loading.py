@@ -232,9 +232,8 @@ def _load(
     covariates = columns.read_covariates(source, table, targets, impute=impute)
     titles = column_titles(source.labels, targets) if source.labels and y.ndim > 1 else targets
     target = columns.EVENTS if is_events else ", ".join(titles)
-    samples = prepare(samples)
 
-    X, how, rows = samples.X, list(samples.how), np.arange(len(y))
+    how, rows = [], np.arange(len(y))
     if split_names(source.classes):
         rows = columns.rows_of_classes(y, source, target)
         how.append(f"--classes keeps {len(rows)} of the {len(y)} samples.")
@@ -249,6 +248,8 @@ def _load(
     if shuffle_seed is not None:
         rows = np.random.default_rng(shuffle_seed).permutation(rows)
         how.append(f"The samples are shuffled with seed {shuffle_seed}.")
+    samples = prepare(_without_unused_gaps(samples, present[rows]) if source.is_long else samples)
+    X, how = samples.X, [*samples.how, *how]
     if not np.array_equal(present[rows], np.arange(len(as_read))):
         X = [X[row] for row in present[rows]] if samples.shape is None else X[present[rows]]
         y, groups = y[rows], None if groups is None else groups[rows]
@@ -345,6 +346,13 @@ def _load(
         edge_fill=samples.edge_fill,
         origins=_origins(source, samples, table, present[rows], targets),
     )
+
+
+def _without_unused_gaps(samples: LoadedSamples, kept: Indices) -> LoadedSamples:
+    """Let a kept sample stand in for the others, whose absent visits then need no filling."""
+    rows = np.full(len(samples.X), kept[0])
+    rows[kept] = kept
+    return replace(samples, X=samples.X[rows])
 
 
 def _beyond_axes(samples: LoadedSamples) -> dict[str, Any]:
