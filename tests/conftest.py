@@ -60,11 +60,21 @@ def simulated_gpu(torch):
         yield gpu
 
 
+def two_workers():
+    return pytest.importorskip("distributed").LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+
+
 @pytest.fixture(scope="session")
 def cluster():
-    """Two worker processes on this machine. A worker that dies is replaced."""
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as started:
+    """Two worker processes on this machine, which the tests share."""
+    with two_workers() as started:
         yield started
+
+
+@pytest.fixture
+def own_client():
+    """A client of two workers that the test may kill: Dask does not always replace one."""
+    with two_workers() as started, started.get_client() as connected:
+        yield connected

@@ -27,7 +27,7 @@ pytestmark = [
 @pytest.fixture
 def client(cluster):
     with distributed.Client(cluster) as connected:
-        connected.wait_for_workers(2)
+        connected.wait_for_workers(2, timeout=60)
         yield connected
 
 
@@ -78,21 +78,22 @@ def test_samples_never_travel(client, monkeypatch):
     assert sum(client.run(received).values()) == before
 
 
-def test_a_worker_dies_in_mid_fit(client, monkeypatch):
-    calls, gather = itertools.count(), client.gather
+def test_a_worker_dies_in_mid_fit(own_client, monkeypatch):
+    calls, gather = itertools.count(), own_client.gather
 
     def fatal(tasks):
         if next(calls) == 20:
-            kill_a_worker(client)
+            kill_a_worker(own_client)
         return gather(tasks)
 
-    monkeypatch.setattr(client, "gather", fatal)
+    monkeypatch.setattr(own_client, "gather", fatal)
     assert_same_fit("latent", "wide", sharded)
     assert next(calls) > 30
 
 
 @pytest.mark.parametrize("kill", [False, True])
-def test_candidates_spread_over_workers_with_x_sent_once(kill, client, monkeypatch):
+def test_candidates_spread_over_workers_with_x_sent_once(kill, request, monkeypatch):
+    request.getfixturevalue("own_client" if kill else "client")
     X, y, _ = data("cv", "wide")
     model = multiway.TraceNormClassifierCV(5, norm="auto", eps=0.1)
     expected = clone(model).fit(X, y)
