@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from multiway._objective.named_losses import Huber, Logistic, Multinomial, Poisson, Squared
+from multiway._objective.label_losses import Logistic, Multinomial
+from multiway._objective.number_losses import Huber, Poisson, Squared
 
 KINDS = [Squared, Huber, Poisson, Logistic, Multinomial]
 

@@ -6,8 +6,9 @@ import pytest
 
 from multiway._design.dense import DenseDesign
 from multiway._design.unpenalised import Unpenalised
-from multiway._objective.named_losses import Hinge, Huber, Logistic, Multinomial, Poisson, Squared
+from multiway._objective.label_losses import Hinge, Logistic, Multinomial
 from multiway._objective.named_norms import build_penalty
+from multiway._objective.number_losses import Huber, Poisson, Squared
 from multiway._objective.problem import Problem
 from multiway._objective.sparse import with_l1
 from multiway._solvers.convex import splitting

@@ -12,7 +12,9 @@ from multiway._data.wrapping import wrap
 from multiway._design.mapped import mapped_design
 from multiway._design.streamed import StreamedDesign
 from multiway._design.unpenalised import Unpenalised
-from multiway._objective.named_losses import LOSSES, Logistic, Squared
+from multiway._objective.label_losses import Logistic
+from multiway._objective.named_losses import LOSSES
+from multiway._objective.number_losses import Squared
 from multiway._solvers.priors import features, newton, subspace
 from multiway._solvers.priors.discriminant import discriminant
 from multiway._solvers.priors.geometry import Geometry, ModeCovariances

@@ -164,3 +164,10 @@ def principal_axes(tensors: Floats, mode: int) -> tuple[Floats, Floats]:
         return values**2, vectors
     values, vectors = np.linalg.eigh((columns @ columns.T).astype(np.float64))
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
+
+def leading_signs(matrix: Floats) -> Floats:
+    """Return the sign of each column's largest entry; of near ties, the first counts."""
+    size = np.abs(matrix)
+    first = np.argmax(size >= (1 - 1e-6) * size.max(axis=0), axis=0)
+    return np.where(matrix[first, np.arange(matrix.shape[1])] < 0, -1.0, 1.0)

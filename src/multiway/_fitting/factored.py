@@ -25,8 +25,10 @@ from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Trial
 from multiway._fitting.search import Path, Tuning, as_trial, search
 from multiway._fitting.training import TrainingData
-from multiway._objective.factors import CP, Factors, Family, Tucker
+from multiway._objective.cp import CP
+from multiway._objective.factors import Factors, Family
 from multiway._objective.problem import Problem
+from multiway._objective.tucker import Tucker
 from multiway._solvers.factored import alternating, damped_newton
 from multiway._solvers.factored.path import FactorSolver, Minimiser
 from multiway._solvers.result import Solution

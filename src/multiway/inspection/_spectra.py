@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from multiway._algebra.maps import leading_signs
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._algebra.tensors import unfold
 from multiway._base.threads import single_threaded_blas
@@ -14,7 +15,6 @@ from multiway._base.types import Floats
 from multiway._data.axes import Axis
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import fitted_ranks, has_component
-from multiway._objective.factors import leading_signs
 from multiway.inspection._model import final_estimator, model_axes, with_output_axis
 
 

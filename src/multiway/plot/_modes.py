@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from multiway._algebra.maps import leading_signs
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._base.types import Floats
 from multiway._data import axes
 from multiway._estimators.pipelines import has_component
-from multiway._objective.factors import leading_signs
 from multiway.inspection._export import mirrored_modes
 from multiway.inspection._model import final_estimator
 from multiway.inspection._spectra import mode_spectra

@@ -14,7 +14,7 @@ from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.resampling import Fold, effective_count
 from multiway._fitting.training import TrainingData
 from multiway._objective.losses import Loss
-from multiway._objective.named_losses import Squared
+from multiway._objective.number_losses import Squared
 from multiway._solvers.priors import constants
 from multiway._solvers.priors.discriminant import discriminant
 

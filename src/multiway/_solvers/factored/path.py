@@ -15,7 +15,8 @@ import numpy as np
 
 from multiway._algebra.tensors import unfold
 from multiway._base.types import Floats
-from multiway._objective.factors import CP, Factors, Family, Random
+from multiway._objective.cp import CP
+from multiway._objective.factors import Factors, Family, Random
 from multiway._objective.problem import Problem
 from multiway._objective.surface import Surface, Tangent
 from multiway._solvers.conjugate_gradients import conjugate_gradients
