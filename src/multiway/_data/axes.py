@@ -135,8 +135,12 @@ def is_scale(axis: Axis) -> bool:
     """Tell whether the entries lie in order on a measured scale, such as of seconds or hertz."""
     if axis.labels is None or not (axis.is_numeric and axis.unit):
         return False
-    steps = np.diff(axis.labels.astype(np.float64))
-    return bool(np.all(steps > 0) or np.all(steps < 0))
+    return is_monotonic(axis.labels)
+
+
+def is_monotonic(line: Values) -> bool:
+    steps = np.diff(line.astype(np.float64))
+    return bool((steps > 0).all() or (steps < 0).all())
 
 
 def is_spectral(axis: Axis) -> bool:

@@ -16,7 +16,16 @@ _HEAD_CENTRE = (0.0, 0.0, 0.04)
 
 
 def channel_types(signal: Any) -> dict[str, str]:
+    """Return the type of each channel of MNE's signal, or of its `info`."""
     return dict(zip(signal.ch_names, signal.get_channel_types(), strict=True))
+
+
+def channel_places(info: Any) -> dict[str, Floats]:
+    """Return the position of each channel that has one."""
+    places = {channel["ch_name"]: channel["loc"][:3] for channel in info["chs"]}
+    return {
+        name: place for name, place in places.items() if np.isfinite(place).all() and place.any()
+    }
 
 
 def standard_montage() -> Any:
@@ -30,9 +39,9 @@ def standard_montage() -> Any:
 def interpolate(signal: Any, bads: Collection[str]) -> list[str]:
     """Rebuild these channels of a loaded signal, and return those for which that was possible."""
     types = channel_types(signal)
-    if not any(types[name] == "eeg" for name in _located(signal)):
+    if not any(types[name] == "eeg" for name in channel_places(signal.info)):
         _place_by_name(signal)
-    located = _located(signal)
+    located = channel_places(signal.info)
     good = [types[name] for name in located if name not in signal.info["bads"]]
     mended = [
         name
@@ -74,11 +83,6 @@ def mended_values(signal: Any, names: list[str], weights: dict[str, Floats]) -> 
         neighbours = signal.get_data(picks=sources, verbose="error")
         values[..., names.index(name), :] = weights[name][sources] @ neighbours
     return values
-
-
-def _located(signal: Any) -> list[str]:
-    places = {channel["ch_name"]: channel["loc"][:3] for channel in signal.info["chs"]}
-    return [name for name, place in places.items() if np.isfinite(place).all() and place.any()]
 
 
 def _place_by_name(signal: Any) -> None:

@@ -13,11 +13,16 @@ import numpy as np
 from multiway._base.types import Floats, Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis, is_channel, label_key, match
-from multiway._data.bad_channels import interpolation_weights, mended_values
+from multiway._data.bad_channels import (
+    channel_places,
+    channel_types,
+    interpolation_weights,
+    mended_values,
+)
 from multiway._data.ids import INDEX
 
-# What xarray calls a dimension that was given no name.
-_NO_NAME = re.compile(r"(phony_)?dim_\d+")
+# What xarray and netCDF call a dimension that was given no name.
+NO_NAME = re.compile(r"(phony_)?dim_\d+")
 # MNE's types of channel that measure the brain. Those of fNIRS have several endings.
 _BRAIN = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr", "fnirs_")
 # NIfTI's codes for metres and micrometres, in the lower three bits of `xyzt_units`.
@@ -137,7 +142,8 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
     if isinstance(getattr(type(X), "labelling", None), Labelling):
         return X, X.labelling
     if is_from(X, "xarray"):
-        return _from_xarray(X)
+        axes = _xarray_axes(X, first=1)
+        return X.data, Labelling(axes, sample_columns(X))
     if is_from(X, "mne"):
         return _from_mne(X, fitted, _bad_weights(X))
     if is_from(X, "nibabel") and hasattr(X, "dataobj"):
@@ -153,7 +159,8 @@ def split_labels(X: Any, fitted: Axes | None = None) -> tuple[Any, Labelling]:
         return _joined([(values[np.newaxis], Labelling(axes)) for values, axes in tensors])
     if hasattr(X, "columns") and len(getattr(X, "shape", ())) == 2:
         is_numbered = not is_from(X, "pandas") or np.array_equal(X.index, np.arange(len(X)))
-        return X, Labelling(_from_frame(X.columns).axes, {} if is_numbered else sample_columns(X))
+        axis = _index_axis(X.columns)
+        return X, Labelling((axis,) if axis else None, {} if is_numbered else sample_columns(X))
     return X, Labelling()
 
 
@@ -167,7 +174,7 @@ def sample_columns(X: Any) -> Mapping[str, Values]:
         }
     if is_from(X, "xarray") and not hasattr(X, "data_vars"):
         along = {name: coord for name, coord in X.coords.items() if coord.dims == X.dims[:1]}
-        return {_NO_NAME.sub(INDEX, str(name)): coord.values for name, coord in along.items()}
+        return {NO_NAME.sub(INDEX, str(name)): coord.values for name, coord in along.items()}
     if is_list_from(X, "xarray"):
         scalars = [{name for name, coord in each.coords.items() if not coord.dims} for each in X]
         shared = sorted(set.intersection(*scalars), key=str)
@@ -183,13 +190,12 @@ def split_tensor(tensor: Any) -> tuple[Any, Axes | None]:
     if isinstance(tensor, LabelledArray) and len(tensor.axes or ()) == tensor.ndim:
         return np.asarray(tensor), tensor.axes
     if is_from(tensor, "xarray"):
-        values, labelling = _from_xarray(tensor, has_samples=False)
-        return np.asarray(values), labelling.axes
+        axes = _xarray_axes(tensor, first=0)
+        return np.asarray(tensor.data), axes
     if is_from(tensor, "nibabel") and hasattr(tensor, "dataobj"):
         return _from_image(tensor)
     if is_from(tensor, "pandas") and hasattr(tensor, "axes"):
-        sides = [_from_frame(labels).axes for labels in tensor.axes]
-        return tensor.to_numpy(), tuple(axes[0] if axes else Axis() for axes in sides)
+        return tensor.to_numpy(), tuple(_index_axis(index) or Axis() for index in tensor.axes)
     return tensor, None
 
 
@@ -215,12 +221,12 @@ def _joined(parts: Sequence[tuple[Values, Labelling]]) -> tuple[Values, Labellin
     return np.concatenate(runs), Labelling(first.axes, metadata)
 
 
-def _from_xarray(X: Any, *, has_samples: bool = True) -> tuple[Any, Labelling]:
+def _xarray_axes(X: Any, *, first: int) -> Axes:
     if not hasattr(X, "dims") or hasattr(X, "data_vars"):
         raise TypeError(f"X is a {type(X).__name__}; give one of its arrays, as in X['name'].")
 
     def axis(dim: object) -> Axis:
-        name = None if _NO_NAME.fullmatch(str(dim)) else str(dim)
+        name = None if NO_NAME.fullmatch(str(dim)) else str(dim)
         if dim not in X.coords:
             return Axis(name)
         labels, attrs = X.coords[dim].values, X.coords[dim].attrs
@@ -230,32 +236,29 @@ def _from_xarray(X: Any, *, has_samples: bool = True) -> tuple[Any, Labelling]:
         direction = np.array(attrs["direction"], float) if "direction" in attrs else None
         return Axis(name, labels, None if unit is None else str(unit), direction)
 
-    if not has_samples:
-        return X.data, Labelling(tuple(map(axis, X.dims)))
-    return X.data, Labelling(tuple(map(axis, X.dims[1:])), sample_columns(X))
+    return tuple(map(axis, X.dims[first:]))
 
 
-def _from_frame(columns: Any) -> Labelling:
-    labels, name = list(columns), getattr(columns, "name", None)
+def _index_axis(index: Any) -> Axis | None:
+    """Return the axis of a data frame's rows or columns, unless they are only numbered."""
+    labels, name = list(index), getattr(index, "name", None)
     if labels == list(range(len(labels))):
-        return Labelling()
-    items = np.fromiter(labels, object, len(labels))
-    return Labelling((Axis(None if name is None else str(name), items),))
+        return None
+    return Axis(None if name is None else str(name), np.fromiter(labels, object, len(labels)))
 
 
 def brain_channels(info: Any) -> list[str]:
     """Return the channels that measure the brain or, if there are none, all but the triggers."""
-    kinds = dict(zip(info["ch_names"], info.get_channel_types(), strict=True))
+    kinds = channel_types(info)
     brain = [name for name, kind in kinds.items() if kind.startswith(_BRAIN)]
     return brain or [name for name, kind in kinds.items() if kind != "stim"]
 
 
 def channel_axis(info: Any, names: list[str]) -> Axis:
-    places = {channel["ch_name"]: channel["loc"][:3] for channel in info["chs"]}
-    positions = np.array([places[name] for name in names], dtype=np.float64)
-    positions[~positions.any(axis=1)] = np.nan
-    is_located = np.isfinite(positions).all(axis=1).any()
-    types = np.array(info.get_channel_types())[[info["ch_names"].index(name) for name in names]]
+    places, kinds = channel_places(info), channel_types(info)
+    positions = np.array([places.get(name, [np.nan] * 3) for name in names], dtype=np.float64)
+    is_located = any(name in places for name in names)
+    types = np.array([kinds[name] for name in names])
     return Axis("channel", np.array(names), None, None, positions if is_located else None, types)
 
 

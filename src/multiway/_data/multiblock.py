@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from multiway._algebra.arrays import to_numpy
 from multiway._base.types import Indices, Values
 from multiway._base.warnings import warn
 from multiway._data.columns import to_host
@@ -131,7 +130,7 @@ def _read(name: str, block: Any) -> tuple[Values, Labelling]:
     try:
         if hasattr(values, "to_numpy"):
             values = values.to_numpy(float, na_value=np.nan)
-        array = np.asanyarray(to_host(to_numpy(values)))
+        array = np.asanyarray(to_host(values))
         if array.dtype.kind not in "biuf":
             array = array.astype(np.float64, casting="unsafe" if array.dtype == object else "safe")
     except (TypeError, ValueError) as error:

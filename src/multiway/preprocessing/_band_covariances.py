@@ -18,21 +18,13 @@ from multiway._algebra.symmetry import symmetric_part
 from multiway._base.parameters import check_between
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
-from multiway._data.axes import (
-    Axes,
-    Axis,
-)
+from multiway._data.axes import Axes, Axis
 from multiway._data.blocks import sample_blocks
 from multiway._data.columns import to_host
 from multiway._data.magnitudes import type_scales
 from multiway._data.samples import Samples
 from multiway._data.wrapping import as_given, in_memory, wrap
-from multiway.preprocessing._epochs import (
-    channels_of,
-    check_epochs,
-    check_sfreq,
-    of_any_length,
-)
+from multiway.preprocessing._epochs import channels_of, check_epochs, check_sfreq, of_any_length
 from multiway.preprocessing._transformer import TensorTransformer
 
 

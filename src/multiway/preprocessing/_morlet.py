@@ -16,20 +16,11 @@ from multiway._base.extras import require
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Floats
 from multiway._base.warnings import warn
-from multiway._data.axes import (
-    Axes,
-    Axis,
-    taken,
-)
+from multiway._data.axes import Axes, Axis, taken
 from multiway._data.blocks import sample_blocks
 from multiway._data.columns import to_host
 from multiway._data.wrapping import as_given, in_memory, wrap, wrap_for_fit, wrap_like
-from multiway.preprocessing._epochs import (
-    centred,
-    channels_of,
-    check_epochs,
-    check_sfreq,
-)
+from multiway.preprocessing._epochs import centred, channels_of, check_epochs, check_sfreq
 from multiway.preprocessing._transformer import TensorTransformer
 
 _USUAL_CYCLES = 7.0

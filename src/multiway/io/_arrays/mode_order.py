@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from multiway._base.types import Shape
 from multiway._data.axes import Arrangement, Axes, Axis, label_key, match
 from multiway.io._formats.files import InputError
@@ -48,7 +46,7 @@ def _key(label: str | float) -> str:
 
 def arrangement(wanted: Axes, given: Axes, ours: str, theirs: str) -> Arrangement:
     """Do as `match`, but let modes without names find each other by their labels."""
-    if len(wanted) == len(given) and all(map(_is_identical, wanted, given)):
+    if wanted == given:
         return Arrangement(tuple(range(len(given))), (None,) * len(given))
     modes = pair_modes(wanted, given)[0] if len(wanted) == len(given) else range(len(given))
     try:
@@ -56,8 +54,3 @@ def arrangement(wanted: Axes, given: Axes, ours: str, theirs: str) -> Arrangemen
     except ValueError as error:
         raise InputError(str(error)) from None
     return replace(order, modes=tuple(modes[mode] for mode in order.modes))
-
-
-def _is_identical(first: Axis, second: Axis) -> bool:
-    fields = ("name", "unit", "labels", "direction")
-    return all(np.array_equal(getattr(first, name), getattr(second, name)) for name in fields)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import re
 import sys
 import warnings
 from collections import deque
@@ -19,6 +18,7 @@ import numpy as np
 from multiway._base.extras import require
 from multiway._base.types import Values
 from multiway._data.axes import Axis
+from multiway._data.labelled import NO_NAME
 from multiway.io._formats.files import is_zarr, suffix
 from multiway.io._formats.stored import PICKLED, Stored, open_hdf5, vector_labels
 
@@ -28,7 +28,6 @@ NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
 # attribute conventions exempt bytes, of which every value is valid.
 _DEFAULT_FILLS = {"i2": 1 - 2**15, "i4": 1 - 2**31, "i8": 2 - 2**63, "f4": 9.969209968386869e36}
 _DEFAULT_FILLS |= {"u2": 2**16 - 1, "u4": 2**32 - 1, "u8": 2**64 - 2, "f8": 9.969209968386869e36}
-_NO_NAME = re.compile(r"(phony_)?dim_\d+|")
 # How netCDF-4 marks the placeholder of a dimension that has no coordinates.
 _NO_COORDINATES = "This is a netCDF dimension but not a netCDF variable"
 _SECONDS = dict.fromkeys(("second", "seconds", "sec"), "s") | {"milliseconds": "ms"}
@@ -199,7 +198,7 @@ def _with_coordinates(path: Path, variables: Mapping[str, _Variable]) -> dict[st
 
 
 def _axis(path: Path, name: str | None, vector: Stored | None = None, attrs: Any = None) -> Axis:
-    name = None if _NO_NAME.fullmatch(name or "") else name
+    name = name if name and not NO_NAME.fullmatch(name) else None
     if vector is None or len(vector.shape) != 1 or not (vector.is_real or vector.is_text):
         return Axis(name)
     unit = _text(attrs.get("units", attrs.get("unit")))

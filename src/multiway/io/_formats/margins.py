@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from multiway._base.types import Values
-from multiway._data.axes import Axis
+from multiway._data.axes import Axis, is_monotonic
 from multiway.io._formats.stored import Stored
 
 
@@ -99,11 +99,6 @@ def is_scale(line: Values, rest: Values, *, loosely: bool = False) -> bool:
         return bool(10 * unevenness + 1e-9 < np.median(others))
     is_alone = len(line) >= 6 and np.isinf(others).all()
     return bool(loosely and is_monotonic(line) and (is_far or is_alone))
-
-
-def is_monotonic(line: Values) -> bool:
-    steps = np.diff(line)
-    return bool((steps > 0).all() or (steps < 0).all())
 
 
 def _unevenness(lines: Values) -> Values:

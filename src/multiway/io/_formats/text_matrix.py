@@ -13,7 +13,7 @@ import numpy as np
 from multiway._base.names import first_few, name_key
 from multiway._base.types import Values
 from multiway._base.warnings import warn
-from multiway._data.axes import Axis
+from multiway._data.axes import Axis, is_monotonic
 from multiway._data.ids import names_ids, names_people
 from multiway.io._formats.cells import (
     NO_VALUE,
@@ -24,13 +24,7 @@ from multiway.io._formats.cells import (
     quoted,
 )
 from multiway.io._formats.files import InputError, suffix
-from multiway.io._formats.margins import (
-    guess_margins,
-    is_monotonic,
-    is_scale,
-    margin_words,
-    unstacked,
-)
+from multiway.io._formats.margins import guess_margins, is_scale, margin_words, unstacked
 from multiway.io._formats.rows import Row, TableClues, TableError, commonest, read_sheets
 from multiway.io._formats.stored import Stored
 
