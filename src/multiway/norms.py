@@ -12,7 +12,7 @@ from multiway._algebra.spectral import rank
 from multiway._base.parameters import check_count, check_counts, check_positive, check_tensor
 from multiway._base.scikit import ConvergenceWarning
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Floats
+from multiway._base.types import Floats, Shape
 from multiway._base.warnings import warn
 from multiway._data.columns import to_host
 from multiway._objective.named_norms import FIRST_MODE, ModeWeights, build_penalty, check_norm
@@ -80,7 +80,7 @@ def norm(
     (7.0, 14.0)
     """
     tensor = _as_batch(W, sample_shape)
-    penalty = _penalty(tensor, kind, mode_weights)
+    penalty = _penalty(kind, mode_weights, tensor.shape[FIRST_MODE:], tensor.shape[1])
     return float(_certified(_norm_bounds, penalty, tensor, tol, max_iter)[0])
 
 
@@ -121,7 +121,7 @@ def dual_norm(
     4.0
     """
     tensor = _as_batch(W, sample_shape)
-    penalty = _penalty(tensor, kind, mode_weights)
+    penalty = _penalty(kind, mode_weights, tensor.shape[FIRST_MODE:], tensor.shape[1])
     return float(_certified(_dual_norm_bounds, penalty, tensor, tol, max_iter)[0])
 
 
@@ -194,11 +194,8 @@ def _normalised(tensors: Floats) -> tuple[Floats, Floats]:
     return ratio(scaled, each(lengths, tensors)), peaks * lengths
 
 
-def _penalty(tensor: Floats, kind: str | int, mode_weights: ModeWeights) -> TraceNorm:
-    shape = tensor.shape[FIRST_MODE:]
-    return build_penalty(
-        check_norm(kind, len(shape)), to_host(mode_weights), shape, tensor.shape[1]
-    )
+def _penalty(kind: str | int, weights: ModeWeights, shape: Shape, n_outputs: int = 1) -> TraceNorm:
+    return build_penalty(check_norm(kind, len(shape)), to_host(weights), shape, n_outputs)
 
 
 def _as_batch(W: ArrayLike, sample_shape: Sequence[int] | None) -> Floats:

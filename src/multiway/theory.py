@@ -12,20 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from multiway._algebra.arrays import row_blocks
 from multiway._base.parameters import check_count, check_counts, check_flag, check_positive
 from multiway._base.threads import single_threaded_blas
 from multiway._base.types import Shape
 from multiway._data.columns import to_host
 from multiway._data.wrapping import in_memory, wrap
-from multiway._objective.named_norms import (
-    FIRST_MODE,
-    NORMS,
-    ModeWeights,
-    build_penalty,
-    check_norm,
-)
+from multiway._objective.named_norms import FIRST_MODE, NORMS, ModeWeights
 from multiway._objective.penalties import Overlapped
-from multiway.norms import _certified, _dual_norm_bounds
+from multiway.norms import _certified, _dual_norm_bounds, _penalty
 
 __all__ = ["excess_risk_bound", "rademacher_complexity", "recommend_norm"]
 
@@ -166,14 +161,13 @@ def rademacher_complexity(
     """
     samples = in_memory(wrap(X)).loaded()
     shape = samples.shape[1:]
-    penalty = build_penalty(check_norm(norm, len(shape)), to_host(mode_weights), shape)
+    penalty = _penalty(norm, mode_weights, shape)
     n_draws = check_count("n_draws", n_draws)
     random = check_random_state(random_state)
     rows = samples.reshape(len(samples), -1).astype(np.float64, copy=False)
-    batch = max(1, _BATCH_ENTRIES // rows.shape[1])
     total = 0.0
-    for start in range(0, n_draws, batch):
-        signs = random.choice([-1.0, 1.0], size=(min(batch, n_draws - start), len(rows)))
+    for draws in row_blocks(n_draws, rows.shape[1], _BATCH_ENTRIES):
+        signs = random.choice([-1.0, 1.0], size=(draws.stop - draws.start, len(rows)))
         means = (signs / len(rows) @ rows).reshape(-1, 1, *shape)
         total += _certified(_dual_norm_bounds, penalty, means, _DRAW_TOL, _DRAW_MAX_ITER).sum()
     return float(total / n_draws)
@@ -212,7 +206,7 @@ def _complexity(
     shape: Shape, ranks: tuple[int, ...], norm: str | int, mode_weights: ModeWeights, sharp: bool
 ) -> float:
     """Bound the norm of a unit tensor of these ranks, times the mean dual norm of normal noise."""
-    penalty = build_penalty(check_norm(norm, len(shape)), to_host(mode_weights), shape)
+    penalty = _penalty(norm, mode_weights, shape)
     weights = {term.axis - FIRST_MODE: term.weight for term in penalty.terms}
     size = math.prod(shape)
     radii = [c * math.sqrt(ranks[k]) for k, c in weights.items()]
