@@ -60,7 +60,7 @@ def place(
             f"{loaded_for} cannot read X in blocks, and loading {X.path.name}",
             "Transform the samples in parts with multiway.preprocessing, and save the result.",
         )
-        samples = replace(samples, X=np.array(X), in_place=False)
+        samples = replace(samples, X=np.array(X))
         notes = [f"X is loaded into memory, for {loaded_for}."]
     elif client is not None:
         n_workers = len(client.nthreads())

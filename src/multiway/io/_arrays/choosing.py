@@ -159,11 +159,11 @@ def choose_axis(where: str, stored: Stored, hints: Hints) -> tuple[int | None, s
     if not hints and (len(axes) != 1 or not stored.axes):
         return stored.usual_axis, "the default"
     if len(axes) == 1:
-        if hints.sample_axis is None and len(hints.axes(replace(stored, axes=None))) != 1:
+        if hints.sample_axis is not None:
+            return axes[0], "as given"
+        if len(hints.axes(replace(stored, axes=None))) != 1:
             return axes[0], "by the file's own axes"
-        return axes[
-            0
-        ], "as given" if hints.sample_axis is not None else f"the only one to give {hints}"
+        return axes[0], f"the only one to give {hints}"
     if axes:
         raise InputError(
             f"{where} has shape {shape}, so each of the axes {first_few(axes)} would give {hints}. "

@@ -43,9 +43,8 @@ class FileSamples(LocalSamples):
         array = self._array
         if getattr(array, "compression", None) or getattr(array, "compressors", None):
             return "The file is compressed"
-        order = range(self.ndim)[
-            :: -1 if isinstance(array, np.ndarray) and np.isfortran(array) else 1
-        ]
+        is_fortran = isinstance(array, np.ndarray) and np.isfortran(array)
+        order = range(self.ndim)[:: -1 if is_fortran else 1]
         stored, wanted = ([k for k in axes if array.shape[k] > 1] for axes in (order, self.order))
         return None if stored == wanted else "The file holds the axes in another order"
 

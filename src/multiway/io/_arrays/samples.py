@@ -17,6 +17,7 @@ from multiway._base.types import Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Arrangement, Axes, Axis, is_channel, sampling_rate
 from multiway._data.ids import INDEX
+from multiway._data.samples import Samples
 from multiway.io._arrays.choosing import Hints, choose_axis, choose_variable, on_scale, without
 from multiway.io._arrays.folders import read_folder
 from multiway.io._arrays.in_place import FileSamples
@@ -49,7 +50,6 @@ class LoadedSamples:
     mask: Values | None = None
     edge_fill: Values | None = None  # as in `Mask`
     space: dict[str, Any] | None = None  # for `write_nifti`
-    in_place: bool = False  # X is not in memory
     axes: Axes | None = None  # of a sample's modes
     epocher: Epocher | None = None  # the fitted step that cut them from recordings
     is_study: bool = False  # found in a tree of files, not listed in a folder
@@ -61,6 +61,10 @@ class LoadedSamples:
     def shape(self) -> Shape | None:
         """The shape of a sample, unless they differ."""
         return None if isinstance(self.X, list) else self.X.shape[1:]
+
+    @property
+    def in_place(self) -> bool:
+        return isinstance(self.X, Samples)
 
 
 @single_threaded_blas
@@ -270,7 +274,7 @@ def _read(
             moved = [places[axis], *(without(places, axis)[mode] for mode in order.modes)]
             X: Any = FileSamples(path, stored.opener, moved)
             how = f"Opened {where}: shape {stored.shape}, {X.dtype}."
-            return LoadedSamples(X, (how, *notes), sample_axis=axis, in_place=True, **facts)
+            return LoadedSamples(X, (how, *notes), sample_axis=axis, **facts)
         notes.append("Loaded the samples, since their entries cannot be reordered in place.")
     values = stored.load(path)
     values = stack(path, values) if isinstance(values, list) else values

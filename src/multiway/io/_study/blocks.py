@@ -82,7 +82,7 @@ def _paired(
 ) -> tuple[LoadedSamples, Indices, str]:
     """Return a block, each sample's row in it or -1, and how that was told."""
     hints: dict[str, Any] = {"variable": file.variable}
-    is_table = suffix(file.path) in (*TEXT_SUFFIXES, ".xlsx")
+    is_table = suffix(file.path) in TEXT_SUFFIXES
     # A table may have further columns, with ids.
     if fitted is not None and not is_table:
         hints |= {"sample_shape": fitted.shape, "fitted": fitted.axes}

@@ -42,7 +42,7 @@ _MOST_COLUMNS, _MOST_MODES_TRIED = 500, 6
 
 
 def is_table(path: Path) -> bool:
-    return suffix(path) in (*TEXT_SUFFIXES, ".xlsx") and path.is_file()
+    return suffix(path) in TEXT_SUFFIXES and path.is_file()
 
 
 def check_flags(source: Source) -> None:

@@ -108,12 +108,7 @@ def _read(source: Source, path: Path) -> Table:
 
 def _files(source: Source) -> tuple[Table | None, list[Path], list[str]]:
     if not source.is_folder:
-        table = None if source.labels is None else source.read_table(source.labels, {1})
-        if table is not None and len(table) != 1:
-            raise InputError(
-                f"{source.x} is one sample, but {source.labels} has {len(table)} rows."
-            )
-        return table, [source.x], []
+        return source.table_of_one(), [source.x], []
     if source.labels is None:
         return None, *sample_entries(source.x, None)
     table = source.read_table(source.labels)
@@ -154,8 +149,7 @@ def _subjects(source: Source, long: Table) -> tuple[Table, list[Indices], dict[s
             )
     table = replace(long, content=content, about_files=keys)
     if source.labels is not None and not source.labels.samefile(source.x):
-        table = joined(_labels_of(source, table, keys), table, keys)
-        table = replace(table, about_files=keys)
+        table = replace(joined(_labels_of(source, table, keys), table), about_files=keys)
     return table, [members], {"ids": {",".join(keys): ids}}
 
 

@@ -47,7 +47,7 @@ class Match:
     """For each file."""
 
 
-def _match_rows(table: Table, members: Sequence[Member], column: str | None = None) -> Match | None:
+def _match_rows(table: Table, members: Sequence[Member], column: str | None) -> Match | None:
     """Match by a column of file names, or by subject, session and run, or by part of the path."""
     columns = table.columns if column is None else [table.find(column)]
     by_entity = _by_entities(table, members)

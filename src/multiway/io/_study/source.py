@@ -23,7 +23,7 @@ from multiway.io._arrays.choosing import Hints
 from multiway.io._arrays.folders import find_entries
 from multiway.io._arrays.samples import TARGET_NAMES, LoadedSamples, ids_along, load_samples
 from multiway.io._eeg.settings import Layout, check_steps
-from multiway.io._formats.files import is_folder, suffix, without_suffix
+from multiway.io._formats.files import InputError, is_folder, suffix, without_suffix
 from multiway.io._formats.recordings import is_recording_file
 from multiway.io._formats.variables import open_variables
 from multiway.io._options import Epoching, Options, TableOptions
@@ -175,7 +175,7 @@ class Source(Options):
             names=names,
             mask=self.mask,
             in_place=self.in_place,
-            axes=split_names(self.axes, unique=False),
+            axes=self.axes,
             fitted=fitted.axes,
             unscaled=fitted.unscaled,
         )
@@ -284,6 +284,13 @@ class Source(Options):
                 if len(table) in counts:
                     return table
         return read(wanted=named)
+
+    def table_of_one(self) -> Table | None:
+        """Read any labels of an X that is a single sample."""
+        table = None if self.labels is None else self.read_table(self.labels, {1})
+        if table is not None and len(table) != 1:
+            raise InputError(f"{self.x} is one sample, but {self.labels} has {len(table)} rows.")
+        return table
 
     def _ids_by_count(self) -> dict[int, Columns]:
         """Return the numbers of samples that X could hold, each with its ids for them."""

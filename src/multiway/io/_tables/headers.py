@@ -31,9 +31,7 @@ _UNIT = re.compile(r"-?|\(.*\)|\[.*\]")
 _MISSING = NO_VALUE | {"inf", "-inf"}
 
 
-def build_table(
-    source: str, rows: list[Row], clues: TableClues, delimiter: str | None = None
-) -> Table:
+def build_table(source: str, rows: list[Row], clues: TableClues, delimiter: str | None) -> Table:
     """Set titles, notes and empty rows aside, and name the columns.
 
     `delimiter` is that of a text file, whose rows must not be longer than its header.
