@@ -70,7 +70,8 @@ def test_each_form_reaches_the_optimum(form, is_logistic, monkeypatch):
     start = newton.RidgeFit.null(own, np.zeros((1, 1)))
     fit = newton.minimise(own, loss, alpha, start, 1e-14, 50)
     assert_close(fit.z[0], expected, 1e-4)
-    through_x = own.remove(design.forward(own.expansion(fit.beta).tensors())) + fit.offsets
+    products = design.forward(own.expansion(fit.beta).tensors())
+    through_x = own.unpenalised.remove(products)[0] + fit.offsets
     assert_close(through_x, fit.z, 1e-8)
 
 
@@ -93,7 +94,7 @@ def test_widened_subspaces_reach_each_folds_optimum(shape):
     trained = [(np.arange(60) % 3 != k) / 40 for k in range(2)]
     columns = [Unpenalised(each[None, None], np.ones((1, 60))) for each in trained]
     folds = [subspace.Subspace(design, prior, each) for each in columns]
-    targets = np.array([fold.remove(y) for fold in folds])
+    targets = np.vstack([each.remove(y) for each in columns])
     folds = subspace.proposed(folds, subspace.residual_sums(design, columns, targets))
     alpha = np.full((2, 1), 0.01)
     for _ in range(20):
@@ -106,7 +107,7 @@ def test_widened_subspaces_reach_each_folds_optimum(shape):
     for k, fold in enumerate(folds):
         expected = Ridge(0.01).fit(flat, targets[k].T, trained[k]).predict(flat)
         assert_close(z[k], expected.T, 1e-6)
-        assert_close(fold.remove(design.forward(coefs[k])), z[k], 1e-9)
+        assert_close(fold.unpenalised.remove(design.forward(coefs[k]))[0], z[k], 1e-9)
 
 
 @pytest.mark.parametrize("name", ["huber", "poisson", "hinge"])

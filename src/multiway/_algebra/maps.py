@@ -166,6 +166,14 @@ def principal_axes(tensors: Floats, mode: int) -> tuple[Floats, Floats]:
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
 
+def leading_span(columns: Floats, count: int) -> Floats:
+    """Return an orthonormal basis near so many leading left vectors, by subspace iteration."""
+    basis = np.random.default_rng(0).normal(size=(len(columns), count)).astype(columns.dtype)
+    for _ in range(2):
+        basis = np.linalg.qr(columns @ (columns.T @ basis)).Q
+    return basis
+
+
 def leading_signs(matrix: Floats) -> Floats:
     """Return the sign of each column's largest entry; of near ties, the first counts."""
     size = np.abs(matrix)

@@ -1,11 +1,15 @@
-"""Unfoldings and mode products of a batch of tensors."""
+"""Unfoldings and mode products of a batch of tensors, and sums and products of a lone one."""
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from multiway._algebra.arrays import Array, namespace
-from multiway._base.types import Shape
+from multiway._base.types import Floats, Shape, Values
 
 
 def swap(tensor: Array, first: int, second: int) -> Array:
@@ -48,3 +52,14 @@ def unfold_wide(tensor: Array, axis: int) -> Array:
 def fold_wide(matrix: Array, axis: int, shape: Shape) -> Array:
     """Invert `unfold_wide`."""
     return fold(matrix.mT if is_tall(shape, axis) else matrix, axis, shape)
+
+
+def outer(vectors: Sequence[Floats]) -> Floats:
+    """Return the outer product of NumPy vectors: one tensor, with no batch axis."""
+    return functools.reduce(np.multiply.outer, vectors)
+
+
+def slice_sums(tensor: Values, mode: int) -> Floats:
+    """Sum each slice of one NumPy tensor along a mode, in a shape that broadcasts against it."""
+    others = tuple(axis for axis in range(tensor.ndim) if axis != mode)
+    return np.asarray(tensor.sum(axis=others, keepdims=True))

@@ -17,7 +17,7 @@ from multiway._design.streamed import StreamedDesign
 
 # A centred float64 copy of X, and a float32 one.
 _COPY_BYTES = 12.0
-_REMEDY = "Use smaller samples, by cropping or averaging, or fewer classes or targets."
+REMEDY = "Use smaller samples, by cropping or averaging, or fewer classes or targets."
 
 
 def convex_design(
@@ -32,10 +32,10 @@ def convex_design(
     X, task = placed(X, device, copy + working), f"Fitting X of shape {X.shape}"
     array = X.device_array
     if array is not None:
-        memory.require(copy + working, task, _REMEDY, X.free_bytes)
+        memory.require(copy + working, task, REMEDY, X.free_bytes)
         weights = None if centre_weights is None else asarray_like(centre_weights, array)
         return DenseDesign(array, weights)
-    memory.require(working + (copy if needs_copy else 0), task, _REMEDY)
+    memory.require(working + (copy if needs_copy else 0), task, REMEDY)
     if needs_copy or (X.in_memory and X.size <= 2 * blocks.LARGE and memory.fits(copy + working)):
         return DenseDesign(X.loaded(), centre_weights)
     return StreamedDesign(X, centre_weights)
@@ -46,7 +46,7 @@ def factor_design(
 ) -> StreamedDesign:
     """Return the design of a CP or Tucker model whose solver needs `working_bytes`."""
     working = working_bytes + _reading_bytes(X)
-    memory.require(working, f"Fitting X of shape {X.shape}", f"{_REMEDY} Lower ranks help too.")
+    memory.require(working, f"Fitting X of shape {X.shape}", f"{REMEDY} Lower ranks help too.")
     return StreamedDesign(placed(X, device, working), centre_weights)
 
 

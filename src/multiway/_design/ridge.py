@@ -218,7 +218,7 @@ class KrylovInverse:
         last = solution
         for step in range(_MAX_KRYLOV_STEPS + 1):
             size = self._basis.shape[1]
-            system = xp.eye(size, dtype=rows.dtype, device=rows.device) + gain * self._projected
+            system = identity(size, rows) + gain * self._projected
             mix = xp.linalg.solve(system, self._basis @ rows.mT).mT
             solution = mix @ self._basis
             rest = rows - solution - gain * (mix @ self._images)

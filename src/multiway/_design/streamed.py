@@ -8,9 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from multiway._algebra.arrays import Array, in_single_precision
+from multiway._algebra.arrays import Array, in_single_precision, row_blocks
 from multiway._base import memory
-from multiway._base.types import Indices
+from multiway._base.types import Floats, Indices
 from multiway._data import blocks, products
 from multiway._data.samples import Samples
 from multiway._design.base import Design
@@ -129,3 +129,19 @@ class StreamedDesign(Design):
             return product - (vectors @ self._centre)[..., None]
         product -= vectors.sum(axis=2, keepdims=True) * self._centre
         return product
+
+
+def kernel_coordinates(X: Samples, block_entries: int) -> Floats:
+    """Return as many coordinates as there are samples, which keep their centred inner products.
+
+    Where X cannot give those itself, it is multiplied by blocks of so many of its own entries.
+    """
+    centre = X.total(products.adjoint, np.full((1, len(X)), 1 / len(X)))[0]
+    kernel = X.kernel(centre)
+    if kernel is None:
+        runs = row_blocks(len(X), len(centre), block_entries)
+        centred = (X.read(rows).reshape(-1, len(centre)) - centre for rows in runs)
+        kernel = np.hstack([X.collect(products.forward, run)[0] for run in centred])
+        kernel -= kernel.mean(axis=0)
+    variances, axes = np.linalg.eigh(kernel)
+    return np.asarray(axes * np.sqrt(np.maximum(variances, 0)))

@@ -1,1 +1,1 @@
-"""Paths, cross-validation and the scikit-learn classes."""
+"""The scikit-learn classes, the pipelines around them, and `trace_norm_path`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, wraps
 from typing import Any, Self, TypeVar, cast
 
@@ -26,12 +26,14 @@ _BEYOND_A_PIPELINE = ("predict_interval", "predict_survival_function")
 _PREDICTING = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
 
 
-def unwrap(model: object) -> tuple[list[Any], Any]:
-    """Return a model's transformers, in order, and its last step, which is None if it has none.
+def steps_of(model: object) -> list[Any]:
+    """Return a model's steps. Nested pipelines are flattened, and what does nothing is left out."""
+    return [step for _, step in _named_steps(model)]
 
-    Nested pipelines are flattened, and steps that do nothing are left out.
-    """
-    steps = [step for _, step in _named_steps(model)]
+
+def unwrap(model: object) -> tuple[list[Any], Any]:
+    """Return a model's transformers, in order, and its last step, which is None if it has none."""
+    steps = steps_of(model)
     return steps[:-1], steps[-1] if steps else None
 
 
@@ -46,7 +48,7 @@ def _named_steps(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def reads_in_place(model: object) -> bool:
     """Tell whether an estimator, a transformer or a pipeline can do without all of X in memory."""
-    return all(isinstance(step, ReadsInPlace) for _, step in _named_steps(model))
+    return all(isinstance(step, ReadsInPlace) for step in steps_of(model))
 
 
 def fit_model(
@@ -85,6 +87,13 @@ def _takes_groups(method: Callable[..., Any]) -> bool:
     return "groups" in inspect.signature(method).parameters
 
 
+def transformed(steps: Iterable[Any], X: Any, groups: object = None) -> Any:
+    """Pass samples through fitted transformers."""
+    for step in steps:
+        X = with_groups(step.transform, groups, X)
+    return X
+
+
 def transformed_parts(
     steps: object, parts: Sequence[object], y: object, groups: Sequence[object]
 ) -> tuple[Any, Any]:
@@ -93,7 +102,7 @@ def transformed_parts(
     A pipeline would not pass each part's groups on to the steps that take them.
     """
     train, test = parts
-    for _, step in _named_steps(steps):
+    for step in steps_of(steps):
         if hasattr(step, "fit_transform"):
             train = with_groups(step.fit_transform, groups[0], train, y)
         else:
@@ -127,8 +136,7 @@ class _Adjusted:
 
         @wraps(attribute)
         def method(X: object, *arguments: object, **keywords: object) -> object:
-            for step in transformers:
-                X = with_groups(step.transform, self._groups, X)
+            X = transformed(transformers, X, self._groups)
             result = getattr(last, name)(X, *arguments, **self._keywords, **keywords)
             return result.reshape(len(result), -1) if np.ndim(result) > 2 else result
 
@@ -178,18 +186,15 @@ class ExtendedPipeline(Pipeline):  # type: ignore[misc]
         self, X: ArrayLike, level: float = 0.9, **keywords: object
     ) -> tuple[Floats, Floats]:
         """Transform X, and return the last step's `(lower, upper)`."""
-        lower, upper = unwrap(self)[1].predict_interval(self._transformed(X), level, **keywords)
+        steps, last = unwrap(self)
+        lower, upper = last.predict_interval(transformed(steps, X), level, **keywords)
         return lower, upper
 
     @available_if(partial(_last_step_has, "predict_survival_function"))
     def predict_survival_function(self, X: ArrayLike, times: ArrayLike, **keywords: object) -> Any:
         """Transform X, and return the last step's chances of survival."""
-        return unwrap(self)[1].predict_survival_function(self._transformed(X), times, **keywords)
-
-    def _transformed(self, X: object) -> object:
-        for step in unwrap(self)[0]:
-            X = step.transform(X)
-        return X
+        steps, last = unwrap(self)
+        return last.predict_survival_function(transformed(steps, X), times, **keywords)
 
 
 def chained(steps: list[tuple[str, Any]]) -> Pipeline:

@@ -189,7 +189,7 @@ class TensorClassifier(LinearClassifier, _Default):
         Multiplies the sample weights. "balanced" gives every class the same total.
     cv : int, splitter or iterable of splits, default=5
         An integer gives unshuffled, stratified folds, which keep the `groups` of `fit` whole. It is
-        cut to the size of the largest class, and a warning names a class that is smaller than it.
+        cut to the size of the largest class.
     scoring, n_jobs, fit_intercept, impute_covariates, tol, max_iter, solver, device, verbose
         As in `TensorRegressor`.
 
@@ -342,3 +342,6 @@ class TensorSurvival(_Default):
         check_same_length(risks.shape, len(truth))
         weights = check_sample_weight(sample_weight, len(truth))
         return SURVIVAL.concordance(truth, risks, None, weights)
+
+
+DEFAULT_MODELS = (TensorClassifier, TensorRegressor, TensorSurvival)

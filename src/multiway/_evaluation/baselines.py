@@ -15,21 +15,21 @@ from sklearn.metrics import check_scoring, get_scorer
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
-from multiway._algebra.arrays import row_blocks
 from multiway._base import memory
 from multiway._base.scikit import BaseEstimator, ClassifierMixin, RegressorMixin
 from multiway._base.types import Floats, Values
-from multiway._data import blocks, products
+from multiway._data import blocks
 from multiway._data.covariates import Basis, Covariates
 from multiway._data.multiblock import split_blocks
 from multiway._data.samples import Samples
 from multiway._data.wrapping import in_place, on_one_scale, wrap
 from multiway._design.mapped import HeldDesign
+from multiway._design.streamed import kernel_coordinates
 from multiway._design.unpenalised import Unpenalised
 from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Sweep, Trial, resample, scores_of
-from multiway._fitting.scoring import Link, Scoring
+from multiway._fitting.scoring import Link, Scoring, squeezed
 from multiway._fitting.search import defined_scores
 from multiway._fitting.targets import ClassWeight, DataTerm
 from multiway._fitting.task import CLASSIFICATION, REGRESSION, Task
@@ -60,11 +60,7 @@ _MOST_FACTORED = 300
 _OVERFITTED = 1.25
 
 
-class Baseline(BaseEstimator):
-    """A model from another library, whose `fit` and predictions take `covariates`."""
-
-
-class _FlatAttributes(Baseline):
+class _FlatAttributes(BaseEstimator):
     task: ClassVar[Task]
 
     pca_: Any
@@ -262,15 +258,7 @@ def _coordinates(X: Samples) -> Floats:
     memory.require(_flat_bytes(X), task, "Leave out flat, pca, pls, lda and svm.")
     if len(X) ** 2 > X.size:
         return _flatten(X.loaded())
-    centre = X.total(products.adjoint, np.full((1, len(X)), 1 / len(X)))[0]
-    kernel = X.kernel(centre)
-    if kernel is None:
-        kernel = np.empty((len(X), len(X)))
-        for rows in row_blocks(len(X), len(centre), blocks.PANEL // 2):
-            block = X.read(rows).reshape(-1, len(centre)) - centre
-            kernel[:, rows] = X.collect(products.forward, block)[0] - block @ centre
-    values, vectors = np.linalg.eigh(kernel)
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+    return kernel_coordinates(X, blocks.PANEL // 2)
 
 
 def _flat_bytes(X: Samples) -> float:
@@ -331,5 +319,5 @@ class FlatPath:
                 losses = loss.value(fit.z[None])[0, 0, rows]
                 yield -float(np.average(losses, weights=self.weights[rows]))
             else:
-                z = fit.z[:, rows].T if len(fit.z) > 1 else fit.z[0, rows]
+                z = squeezed(fit.z[:, rows].T)
                 yield float(get_scorer(self.scoring)(link, z, self.y[rows]))

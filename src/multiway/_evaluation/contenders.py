@@ -175,10 +175,8 @@ def _tensor_models(
 
     def convex(*norms: str | int) -> Contender:
         penalties = [build_penalty(norm, None, shape, n_outputs) for norm in norms]
-        key = frozenset(
-            fingerprint(penalty, (1, n_outputs, *shape), max(term.weight for term in penalty.terms))
-            for penalty in penalties
-        )
+        sizes = (1, n_outputs, *shape)
+        key = frozenset(fingerprint(each, sizes, is_grid_relative=True) for each in penalties)
         return Contender(model("trace-norm", norm=norms), key)
 
     if samples.labelling.blocks:

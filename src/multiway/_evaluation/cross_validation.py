@@ -25,11 +25,12 @@ from multiway._data.covariates import Basis
 from multiway._data.labelled import Labelling, is_from, labelled, split_labels
 from multiway._data.samples import Samples
 from multiway._data.wrapping import in_memory, in_place, wrap
-from multiway._estimators.pipelines import reads_in_place, transformed_parts, unwrap
+from multiway._estimators.pipelines import reads_in_place, steps_of, transformed_parts, unwrap
 from multiway._evaluation.held_out import (
     Contender,
     FoldScorer,
     HeldOutPredictions,
+    no_entries,
     note_of,
     perfect_trial,
 )
@@ -99,7 +100,7 @@ class CrossValidation:
 
     def without_samples(self) -> CrossValidation:
         """Return a copy that does not keep X alive."""
-        stand_in = wrap(np.zeros((len(self.observed.y), 1)))
+        stand_in = no_entries(self.observed.X)
         return replace(self, observed=replace(self.observed, X=stand_in), raw=None)
 
     def with_samples(self, X: object) -> CrossValidation:
@@ -276,8 +277,7 @@ def check_finite(samples: Samples, preprocessing: object, models: Iterable[objec
 
 
 def _first_step(model: object) -> object:
-    transformers, last = unwrap(model)
-    return [*transformers, last][0]
+    return next(iter(steps_of(model)), None)
 
 
 def _allows_nan(model: object) -> bool:

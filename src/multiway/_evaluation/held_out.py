@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn import exceptions
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 
+from multiway._base.scikit import ConvergenceWarning
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import MultiwayWarning, recorded
 from multiway._data.covariates import Basis, Covariates
@@ -274,7 +275,7 @@ def note_of(warning: Warning) -> str | None:
     """Return a fit's warning as a note words it, or None for one of another library."""
     if isinstance(warning, MultiwayWarning):
         return warning.brief
-    return "A fit ran out of iterations." if isinstance(warning, ConvergenceWarning) else None
+    return ConvergenceWarning.brief if isinstance(warning, exceptions.ConvergenceWarning) else None
 
 
 def paired(observed: Observations, rows: Indices, predicted: Predicted) -> Predictions:

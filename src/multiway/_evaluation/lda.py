@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from multiway._base.scikit import ClassifierMixin
+from multiway._base.scikit import BaseEstimator, ClassifierMixin
 from multiway._base.types import Floats, Values
 from multiway._data.covariates import Basis, Covariates
 from multiway._data.wrapping import wrap
-from multiway._evaluation.baselines import Baseline
+from multiway._fitting.grouping.sets import centred_within, codes_of
 from multiway._fitting.observations import Observations
 from multiway._fitting.targets import ClassWeight, class_factors
 from multiway._fitting.task import CLASSIFICATION
@@ -21,7 +21,7 @@ from multiway._fitting.task import CLASSIFICATION
 _LEAST_VARIANCE = 1e-10
 
 
-class _LDAAttributes(ClassifierMixin, Baseline):
+class _LDAAttributes(ClassifierMixin, BaseEstimator):
     basis_: Basis
     mean_: Floats
     scale_: float
@@ -48,13 +48,13 @@ class ShrinkageLDA(_LDAAttributes):
 
     def fit(self, X: Values, y: Values, *, covariates: object = None) -> Self:
         observed = Observations.read(wrap(X), y, CLASSIFICATION, covariates=covariates)
-        labels = np.unique(observed.y, return_inverse=True)[1]
+        labels = codes_of(observed.y)
         self.basis_ = Basis.of(observed.info.covariates.encoded, centre=True)
         flat = np.asarray(X, dtype=np.float64).reshape(len(labels), -1)
         self.mean_ = flat[0] + np.mean(flat - flat[0], axis=0)
         self.scale_ = float(np.sqrt(np.mean((flat - self.mean_) ** 2))) or 1.0
-        columns = _within_classes(self.basis_.columns.T, labels)
-        left = _within_classes((flat - self.mean_) / self.scale_, labels)
+        columns = centred_within(self.basis_.columns.T, labels)
+        left = centred_within((flat - self.mean_) / self.scale_, labels)
         # Less these effects, X is uncorrelated with the covariates within the classes.
         gram = columns.T @ columns + _LEAST_VARIANCE * len(labels) * np.eye(columns.shape[1])
         self.effects_ = np.asarray(np.linalg.solve(gram, columns.T @ left))
@@ -99,11 +99,6 @@ class _ShrunkCovariance:
         covariance[np.diag_indices_from(covariance)] += added + _LEAST_VARIANCE
         self.covariance_ = covariance
         return self
-
-
-def _within_classes(values: Floats, labels: Values) -> Floats:
-    members = labels == np.arange(labels.max() + 1)[:, None]
-    return np.asarray(values - (members @ values / members.sum(axis=1, keepdims=True))[labels])
 
 
 def _ledoit_wolf(residuals: Floats, n_entries: int) -> tuple[float, float]:

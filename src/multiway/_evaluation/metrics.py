@@ -15,7 +15,7 @@ from multiway._base.scikit import available_if
 from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded
 from multiway._evaluation.intervals import Scale
-from multiway._fitting.scoring import Scoring
+from multiway._fitting.scoring import Scoring, needs_no_samples
 from multiway._fitting.task import CLASSIFICATION, CONCORDANCE, Task, are_unequal, stray_classes
 
 BEST_AT_TRUTH = ("accuracy", "balanced_accuracy", "roc_auc", "r2")
@@ -200,11 +200,15 @@ def usual_metrics(predictions: Predictions) -> dict[str, Metric]:
     return {name: _USUAL[name] for name in names}
 
 
+def r2_of(target: int) -> Metric:
+    """Return the R squared of one of several targets."""
+    return Metric(lambda predictions: _r2(predictions)[target], Scale.BELOW_ONE)
+
+
 def metric_of(scoring: Scoring) -> Metric | None:
     """Return a scorer as a metric, or None if it needs the model itself and its samples."""
     if not isinstance(scoring, str):
-        is_known = type(scoring).__module__.startswith("sklearn.metrics")
-        return Metric(partial(_replayed, scoring), Scale.ANY) if is_known else None
+        return Metric(partial(_replayed, scoring), Scale.ANY) if needs_no_samples(scoring) else None
     if scoring == "r2":
         return Metric(_mean_r2, Scale.BELOW_ONE)
     if scoring in (*CLASSIFICATION.measures, CONCORDANCE):

@@ -16,7 +16,6 @@ from multiway._base.scikit import BaseEstimator, RegressorMixin
 from multiway._base.types import Floats, Values
 from multiway._data.covariates import Basis, Covariates
 from multiway._data.wrapping import wrap
-from multiway._evaluation.baselines import Baseline
 from multiway._fitting.folds import make_folds
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold, Trial, resample, scores_of
@@ -31,7 +30,7 @@ _ROUNDING = 1e-13
 _COPIES = 5
 
 
-class _PLSAttributes(RegressorMixin, Baseline):
+class _PLSAttributes(RegressorMixin, BaseEstimator):
     n_components_: int
     calibration_: _Calibration
 

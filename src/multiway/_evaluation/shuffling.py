@@ -16,7 +16,7 @@ from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded
 from multiway._data.covariates import Basis
 from multiway._evaluation.curves import best_step, spline
-from multiway._fitting.grouping.sets import code_means, codes_of, crossed, spans
+from multiway._fitting.grouping.sets import centred_within, code_means, codes_of, crossed, spans
 from multiway._fitting.observations import Observations
 from multiway._fitting.targets import DataTerm
 from multiway._fitting.task import CLASSIFICATION, SURVIVAL
@@ -56,7 +56,7 @@ class Shuffler:
             levels, codes = np.unique(column, return_inverse=True)
             is_category = covariates.levels[name] is not None or len(levels) == 2
             if is_category and np.array_equal(codes, codes[self.first][self.unit]):
-                finer = np.unique(strata * len(levels) + codes[self.first], return_inverse=True)[1]
+                finer = crossed(strata, codes[self.first])
                 strata = finer if _LEAST_STRATUM * (finer.max() + 1) <= len(finer) else strata
         self.strata: Indices = strata
         self.terms = self._terms(covariates.with_offset)
@@ -74,7 +74,7 @@ class Shuffler:
 
     def residuals(self, values: Floats) -> Floats:
         """Return what the strata and the terms cannot explain of a row for each unit."""
-        centred = values - code_means(values, self.strata)[self.strata]
+        centred = centred_within(values, self.strata)
         return np.asarray(centred - self.terms @ (self.terms.T @ centred))
 
     def targets(self, y: Values) -> Floats:
@@ -146,8 +146,7 @@ class Shuffler:
     def _steps(self, covariates: Floats) -> list[Floats]:
         """Return the thresholds, such as an age limit, at which y jumps. Splines miss those."""
         y, n_units = self.targets(self._y[self.unit]), len(self._y)
-        y = Basis.of(y, centre=True).columns.T
-        y -= code_means(y, self.strata)[self.strata]
+        y = centred_within(Basis.of(y, centre=True).columns.T, self.strata)
         parabolas = [spline(column, 2) for column in covariates.T]
         steps: list[Floats] = []
         # With more, steps would single out the members of a rare class one by one.
@@ -164,7 +163,7 @@ class Shuffler:
         return steps
 
     def _orthonormal(self, columns: Floats) -> Floats:
-        centred = columns - code_means(columns, self.strata)[self.strata]
+        centred = centred_within(columns, self.strata)
         terms, sizes, _ = np.linalg.svd(centred, full_matrices=False)
         return np.asarray(terms[:, sizes > _COLLINEAR * math.sqrt(len(columns))])
 

@@ -123,7 +123,8 @@ class ConvexModel(Model):
         every: list[str | int] = [*NORMS, *modes]
         distinct: dict[Hashable, ConvexPath] = {}
         for path in map(make, [norm for norm in every if not self.refusal(norm)] or NORMS):
-            distinct.setdefault(path.key(grid.is_relative), path)
+            key = fingerprint(path.penalty, path.sizes, is_grid_relative=grid.is_relative)
+            distinct.setdefault(key, path)
         return list(distinct.values())
 
 
@@ -164,12 +165,6 @@ class ConvexPath(Path):
         self.whole = self._posed(data.whole)
         share = data.whole.loss.informative_share(data.whole.null.z, data.weights)
         self._tol = max(model.tol * share, min(model.tol, _LEAST_TOL))
-
-    def key(self, is_grid_relative: bool) -> Hashable:
-        """Return a value that is equal for penalties that give the same fits."""
-        # On grids that start at their own alpha_max, multiples of a penalty fit alike.
-        unit = max(term.weight for term in self.penalty.terms) if is_grid_relative else 1.0
-        return fingerprint(self.penalty, self.sizes, unit)
 
     def alpha_max(self) -> float:
         """Return an alpha from which the coefficients are zero; often the least such."""

@@ -136,12 +136,13 @@ class FactorModel(Model):
         """Fit at `rank` and `alpha`; by default, at an alpha that is taken from the data."""
         alpha = None if self.alpha is None else check_alpha(self.alpha)
         (one_rank,) = self.paths(observed, [self.rank])
-        alpha = alpha or _DEFAULT_SHARES[observed.task.name] * one_rank.natural_alpha()
+        natural = one_rank.solver.natural_alpha()
+        alpha = alpha or _DEFAULT_SHARES[observed.task.name] * natural
         fit = one_rank.fit(alpha)
         if one_rank.data.whole.has_signal and not fit.coef.any():
             warn(
                 f"All coefficients are zero: no term pays for alpha={alpha:.4g}. Try alphas "
-                f"below {min(alpha, one_rank.natural_alpha()):.4g}, or cross-validate."
+                f"below {min(alpha, natural):.4g}, or cross-validate."
             )
         return fit
 
@@ -151,7 +152,7 @@ class FactorModel(Model):
         if not candidates:
             raise ValueError(f"ranks must be a sequence of candidates; got {ranks!r}.")
         paths = self.paths(observed, candidates, effective_n_jobs(tuning.n_jobs))
-        alphas = grid.values(paths[0].natural_alpha)
+        alphas = grid.values(paths[0].solver.natural_alpha)
         return search(paths, [alphas] * len(paths), paths[0].data.folds(tuning.cv), tuning)
 
     def paths(
@@ -185,10 +186,6 @@ class FactorPath(Path):
         self.model, self.structure, self.data = model, structure, data
         self.params = {"rank": structure.rank}
         self.solver = self._solver(data.whole)
-
-    def natural_alpha(self) -> float:
-        """Return the scale of the default alpha and the top of grids: above it, W nears zero."""
-        return self.solver.natural_alpha()
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> Iterator[Solution]:
         return self._solver(problem).solve_path(alphas)

@@ -78,9 +78,7 @@ class Scorer:
         self._scorer = check_scoring(scoring, data.term.loss, data.observed.y)
         self._data, self._as_estimator = data, as_estimator
         self._weights = data.observed.info.sample_weight
-        # scikit-learn's own scorers only hand X on to the model, so its samples need not be read.
-        module = type(self._scorer).__module__
-        self._needs_no_samples = isinstance(scoring, str) or module.startswith("sklearn.metrics")
+        self._needs_no_samples = needs_no_samples(scoring)
         if self._scorer and self._weights is not None and not self._takes_weights():
             warn("scoring takes no sample_weight, so validation scores are unweighted.")
             self._weights = None
@@ -153,7 +151,7 @@ def check_scoring(scoring: object, loss: type[Loss], y: Values) -> Callable[...,
         return scoring
     if not isinstance(scoring, str):
         raise ValueError(f"scoring must be None, a scorer's name or a callable; got {scoring!r}.")
-    scorer = named_scorer(scoring)
+    scorer: Callable[..., float] = _concordance if scoring == CONCORDANCE else get_scorer(scoring)
     try:
         _try_scorer(scorer, loss, y)
     except (AttributeError, TypeError, ValueError) as error:
@@ -165,9 +163,9 @@ def check_scoring(scoring: object, loss: type[Loss], y: Values) -> Callable[...,
     return scorer
 
 
-def named_scorer(name: str) -> Callable[..., float]:
-    scorer: Callable[..., float] = _concordance if name == CONCORDANCE else get_scorer(name)
-    return scorer
+def needs_no_samples(scoring: Scoring) -> bool:
+    """Named scorers, and scikit-learn's own, only hand X on to the model."""
+    return isinstance(scoring, str) or type(scoring).__module__.startswith("sklearn.metrics")
 
 
 def _concordance(model: Any, X: object, y: Values, sample_weight: Floats | None = None) -> float:

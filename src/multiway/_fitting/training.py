@@ -89,13 +89,6 @@ class TrainingData:
         """Whether there are several targets, whose loss depends on the unit of each."""
         return self.n_outputs > 1 and self.term.loss.is_shift_invariant
 
-    @property
-    def covariates_diverge(self) -> bool:
-        """Whether the covariates' coefficients have no finite optimum, as if they split classes."""
-        if not (self.observed.info.covariates.encoded.size and self.loss.unbounded_offsets):
-            return False
-        return self.whole.smooth.null.diverges
-
     def folds(self, cv: object) -> Folds:
         return make_folds(cv, self.given, self.rows)
 
@@ -124,8 +117,8 @@ class TrainingData:
         """Say so if covariates or entries cannot all be fitted, or X has nothing to explain."""
         adjusted = bool(self.observed.info.covariates.encoded.size)
         self._basis.warn_if_deficient(self.observed.info.covariates.levels)
-        if self.covariates_diverge:
-            cause = self.loss.unbounded_offsets
+        cause = self.loss.unbounded_offsets
+        if adjusted and cause and self.whole.smooth.null.diverges:
             warn(
                 f"The covariates {cause}: their coefficients have no finite optimum, and those "
                 "samples teach nothing about X."

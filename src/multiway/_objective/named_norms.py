@@ -89,8 +89,10 @@ def build_penalty(
     return kind(terms) if len(terms) > 1 else Latent(terms)
 
 
-def fingerprint(penalty: Penalty, sizes: Shape, unit: float) -> Hashable:
-    """Return a value that is equal for penalties that are one function, on axes of these sizes."""
+def fingerprint(penalty: Penalty, sizes: Shape, *, is_grid_relative: bool) -> Hashable:
+    """Return a value that is equal for penalties that fit alike, on axes of these sizes."""
+    # On grids that start at their own alpha_max, multiples of a penalty do.
+    unit = max(term.weight for term in penalty.terms) if is_grid_relative else 1.0
     return type(penalty), frozenset(
         (type(term), _unfolding(term.axis, sizes), round(term.weight / unit, 12))
         for term in penalty.terms

@@ -20,6 +20,7 @@ from multiway._algebra.symmetry import (
     symmetric_part,
     upper_triangle,
 )
+from multiway._algebra.tensors import outer, slice_sums
 from multiway._base.types import Floats, Shape, Values
 from multiway._data import blocks
 from multiway._data.samples import Samples
@@ -74,13 +75,13 @@ class GapModel:
                 np.copyto(result[rows], np.where(np.isnan(block), fill, block), where=gaps)
         return result
 
-    def standardised(self, block: Floats, **options: float) -> Floats:
+    def standardised(self, block: Floats, tol: float = _TOL) -> Floats:
         """Return the standardised samples, with their gaps filled once there are `modes`."""
         varies = self.scale > 0
         gaps = np.isnan(block) | ~self.seen
         Z = np.divide(block - self.mean, self.scale, np.zeros(block.shape), where=varies & ~gaps)
         if self.modes:
-            Z += self.precision.conditional_mean(Z, gaps & varies, **options)
+            Z += self.precision.conditional_mean(Z, gaps & varies, tol)
         return Z
 
 
@@ -189,8 +190,8 @@ def _separable_variance(squares: Floats, freedom: Floats) -> Floats:
     for _ in range(100):
         before = variance
         for mode in range(squares.ndim):
-            totals = _slice_sums(ratio(squares, variance), mode)
-            variance = variance * ratio(totals, _slice_sums(freedom, mode))
+            totals = slice_sums(ratio(squares, variance), mode)
+            variance = variance * ratio(totals, slice_sums(freedom, mode))
         if np.allclose(variance, before, rtol=1e-6, atol=0):
             break
     return variance
@@ -207,8 +208,8 @@ def _completed_mean(model: GapModel) -> Floats:
         return mean
     candidates = []
     for mode in range(mean.ndim):
-        counts = _slice_sums(seen, mode)
-        levels = ratio(_slice_sums(mean * seen, mode), counts)
+        counts = slice_sums(seen, mode)
+        levels = ratio(slice_sums(mean * seen, mode), counts)
         level = np.broadcast_to(np.where(counts > 0, levels, mean[seen].mean()), mean.shape)
         left = ratio(mean - level, model.scale)[seen]
         # Slices of one entry leave nothing, and explain nothing.
@@ -217,11 +218,6 @@ def _completed_mean(model: GapModel) -> Floats:
     level = min(candidates, key=lambda candidate: candidate[0])[1]
     guess = level + model.scale * replace(model, mean=level).standardised(mean[None])[0]
     return np.where(seen, mean, guess)
-
-
-def _slice_sums(values: Values, mode: int) -> Floats:
-    others = tuple(axis for axis in range(values.ndim) if axis != mode)
-    return np.asarray(values.sum(axis=others, keepdims=True))
 
 
 def _symmetric_modes(X: Samples) -> Pair | None:
@@ -325,10 +321,7 @@ class Precision:
 
     def __init__(self, modes: Sequence[ModeCovariance]) -> None:
         self._vectors = [mode.vectors for mode in modes]
-        variances = np.ones(())
-        for mode in modes:
-            variances = np.multiply.outer(variances, mode.values)
-        weights = 1 / (variances + _NOISE)
+        weights = 1 / (outer([mode.values for mode in modes]) + _NOISE)
         for axis, (size, rank) in enumerate(vectors.shape for vectors in self._vectors):
             if rank < size:
                 leading, rest = np.split(weights, [rank], axis)
@@ -349,7 +342,7 @@ class Precision:
                 Z += rest
         return Z
 
-    def conditional_mean(self, Z: Floats, gaps: Values, tol: float = _TOL) -> Floats:
+    def conditional_mean(self, Z: Floats, gaps: Values, tol: float) -> Floats:
         """Return the expected values at the gaps, where Z is zero, and zeros elsewhere.
 
         They minimise `z' P z`. Each sample has conjugate gradients of its own, and stops on its

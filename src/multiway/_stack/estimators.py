@@ -12,9 +12,7 @@ from multiway._data.pairing import pairs_by_id
 from multiway._estimators.predictors import IntervalRegressor, LinearClassifier
 from multiway._estimators.tensor import TensorClassifier, TensorRegressor
 from multiway._fitting.intervals import HeldOutErrors, interval
-from multiway._stack.fitting import (
-    presence,
-)
+from multiway._stack.fitting import presence
 from multiway._stack.model import Stack, block_weights, shared_parameters
 
 

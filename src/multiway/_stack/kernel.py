@@ -17,6 +17,7 @@ from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.types import Floats, Indices
 from multiway._data.wrapping import aligned, wrap
 from multiway._design.mapped import HeldDesign
+from multiway._estimators.pipelines import transformed
 from multiway._fitting.blend.centred import CentredData
 from multiway._fitting.blend.members import Member
 from multiway._fitting.blend.model import Blend
@@ -46,11 +47,8 @@ class Similarities(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return `(n_samples, n_landmarks)` similarities."""
-        X, views = aligned(X, self.axes_), {}
-        for name, metric in self.metrics_.items():
-            views[name] = X
-            for step in metric["steps"]:
-                views[name] = step.transform(views[name])
+        X = aligned(X, self.axes_)
+        views = {name: transformed(metric["steps"], X) for name, metric in self.metrics_.items()}
         return self.of_views(views)
 
     def of_views(self, views: Mapping[str, Any]) -> Any:

@@ -145,12 +145,8 @@ class BlockFitter:
         self._add(view, noun, search)
 
     def _kernel(self) -> tuple[Sequence[Any], Searched]:
-        self._require(
-            (
-                (len(self.members[LINEAR].searched.held.folds) + 1)
-                * min(len(self._rows), MOST_LANDMARKS),
-            )
-        )
+        n_kernels = len(self.members[LINEAR].searched.held.folds) + 1
+        self._require((n_kernels, min(len(self._rows), MOST_LANDMARKS)))
         views = {view: member.searched for view, member in self.members.items()}
         losses = np.array([searched.loss_share for searched in views.values()])
         weights = by_loss(losses, views[LINEAR].held.n_effective)

@@ -22,7 +22,7 @@ from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
 from multiway._data.wrapping import record_peaks, wrap, wrap_for_fit, wrap_like
 from multiway._estimators.linear import CrossValidated, LinearModel, keep_fit
-from multiway._estimators.pipelines import chained, unwrap
+from multiway._estimators.pipelines import chained, transformed, unwrap
 from multiway._fitting.blend.model import Blend
 from multiway._fitting.fit import Fit
 from multiway._fitting.observations import Observations
@@ -121,13 +121,8 @@ class Stack(_StackParameters):
             block: self._head(centred.data.null_fit(), None) for block, centred in samples.items()
         }
         null = vars(self.nulls_[None])
-        shared: tuple[str, ...] = (
-            "classes_",
-            "target_shape_",
-            "covariate_levels_",
-            "covariate_names_",
-        )
-        shared += ("covariate_means_", "n_imputed_", "has_offset_")
+        shared = ["classes_", "target_shape_", "covariate_levels_", "covariate_names_"]
+        shared += ["covariate_means_", "n_imputed_", "has_offset_"]
         vars(self).update({name: null[name] for name in shared if name in null})
         self._keep_members(fitted)
         self.weights_ = dict(zip(members, weighing.weights.tolist(), strict=True))
@@ -282,9 +277,7 @@ class _ViewsOf:
                 {name: self.of(name, each["steps"]) for name, each in metrics}
             )
         if view not in self._views:
-            self._views[view] = self._views[LINEAR]
-            for step in steps:
-                self._views[view] = step.transform(self._views[view])
+            self._views[view] = transformed(steps, self._views[LINEAR])
         return self._views[view]
 
 

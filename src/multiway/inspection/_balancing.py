@@ -13,11 +13,11 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.optimize import brentq
 
-from multiway._algebra.arrays import row_blocks
 from multiway._base.types import Floats, Indices
 from multiway._data import blocks, products
 from multiway._data.covariates import Basis
 from multiway._data.samples import Samples
+from multiway._design.streamed import kernel_coordinates
 
 # More samples are balanced in parts, since the work grows as the cube of their number.
 _MOST_SAMPLES = 2000
@@ -63,17 +63,10 @@ def determined_by(X: Samples, covariates: Floats, n_clusters: int) -> Indices:
 def _coordinates(X: Samples) -> Floats:
     """Return the centred samples in no more coordinates than there are samples."""
     n_samples, n_entries = len(X), X.size // len(X)
+    if n_entries > n_samples:
+        return kernel_coordinates(X, blocks.LARGE)
     centre = X.total(products.adjoint, np.full((1, n_samples), 1 / n_samples))[0]
-    if n_entries <= n_samples:
-        return np.asarray(np.reshape(X, (n_samples, -1)) - centre)
-    kernel = X.kernel(centre)
-    if kernel is None:
-        runs = row_blocks(n_samples, n_entries, blocks.LARGE)
-        centred = (X.read(rows).reshape(-1, n_entries) - centre for rows in runs)
-        kernel = np.hstack([X.collect(products.forward, run)[0] for run in centred])
-        kernel -= kernel.mean(axis=0)
-    variances, axes = np.linalg.eigh(kernel)
-    return np.asarray(axes * np.sqrt(np.maximum(variances, 0)))
+    return np.asarray(np.reshape(X, (n_samples, -1)) - centre)
 
 
 def _instruments(coordinates: Floats, covariates: Floats, clusters: Indices) -> tuple[Floats, bool]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import reduce
 from string import ascii_lowercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from multiway._algebra import maps
 from multiway._algebra.arrays import flat
+from multiway._algebra.tensors import outer
 from multiway._base.types import Floats, Indices, Shape
 
 DISTANCES = ("t2", "q", "size", "slice", "order")
@@ -74,7 +74,7 @@ class Profile:
         shift = centred.mean(axis=0)
         centred -= shift
         factors = _factors(centred)
-        standard = np.multiply(centred, _outer(factors), out=np.empty(X.shape, np.float32))
+        standard = np.multiply(centred, outer(factors), out=np.empty(X.shape, np.float32))
         wanted = ranks or [None] * (X.ndim - 1)
         bases = [_basis(standard, mode, rank) for mode, rank in enumerate(wanted)]
         coordinates = _coordinates(standard, bases)
@@ -84,8 +84,8 @@ class Profile:
         variances = np.maximum(variances, max(float(left) / X[0].size, _LEAST_NOISE))
         joint = _components(flat(coordinates / np.sqrt(variances)))
 
-        orders = [_order(_asymmetry(X, _outer(factors), mode)) for mode in range(X.ndim - 1)]
-        levels = _log_levels(X, _outer(factors))
+        orders = [_order(_asymmetry(X, outer(factors), mode)) for mode in range(X.ndim - 1)]
+        levels = _log_levels(X, outer(factors))
         typical = np.log(np.exp(levels).mean(axis=0))
         levels = np.maximum(levels, typical + math.log(_DEAD))
         usual = levels.mean(axis=0), _spreads(levels)
@@ -97,7 +97,7 @@ class Profile:
 
     def measure(self, X: Floats) -> Measured:
         """Return the distances of finite samples."""
-        factors = _outer(self.factors)
+        factors = outer(self.factors)
         standard = (X - self.mean) * factors
         coordinates = flat(_coordinates(standard, self.bases))
         within = self._t_squared(coordinates / np.sqrt(self.variances.ravel()))
@@ -129,9 +129,9 @@ def _factors(centred: Floats) -> list[Floats]:
     variances = energies.mean(axis=0)
     squares = [np.ones(size) for size in variances.shape]
     for mode in [*range(variances.ndim)] * _SCALING_ROUNDS:
-        means = maps.fibres((variances * _outer(squares))[None], mode).mean(axis=1)
+        means = maps.fibres((variances * outer(squares))[None], mode).mean(axis=1)
         squares[mode] /= np.where(means > 0, means, np.inf)
-    energies *= _outer(squares)
+    energies *= outer(squares)
     for mode, square in enumerate(squares):
         # A slice that is seldom active, such as snowfall, is scaled by its size when it is active.
         by_sample = _slice_means(energies, mode)
@@ -152,10 +152,7 @@ def _basis(standard: Floats, mode: int, rank: int | None) -> Floats:
     # A long mode's basis must not outgrow the coefficients, and Q needs something left out.
     affordable = max(4 * standard[0].size, 4096) // size
     most = max(1, min(_MOST_RANK, affordable, (size + 1) // 2, count // _FIBRES_PER_VECTOR))
-    span = np.random.default_rng(0).normal(size=(size, min(size, (rank or most) + 6)))
-    span = span.astype(np.float32)
-    for _ in range(2):
-        span = np.linalg.qr(fibres @ (fibres.T @ span)).Q
+    span = maps.leading_span(fibres, min(size, (rank or most) + 6))
     variances, axes = maps.principal_axes((span.T @ fibres)[None], 0)
     total = np.vecdot(fibres, fibres).sum()
     rank = rank or min(most, 1 + int(np.sum(variances.cumsum() < _EXPLAINED * total)))
@@ -222,7 +219,3 @@ def _spreads(levels: Floats) -> Floats:
 
 def _coordinates(standard: Floats, bases: list[Floats]) -> Floats:
     return maps.applied([maps.ModeMatrix(k, basis.T) for k, basis in enumerate(bases)], standard)
-
-
-def _outer(vectors: list[Floats]) -> Any:
-    return reduce(np.multiply.outer, vectors)

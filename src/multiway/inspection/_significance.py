@@ -19,19 +19,19 @@ from multiway._data.axes import Axes, mode_index, unknown_axes
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.pairing import pairs_by_id
 from multiway._data.samples import Samples
-from multiway._data.wrapping import wrap
+from multiway._data.wrapping import as_given, wrap
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import unwrap, with_groups
 from multiway._evaluation.evaluate import imputes_covariates, task_of
+from multiway._evaluation.formatting import LEVEL
 from multiway._evaluation.people import People
 from multiway._evaluation.shuffling import ignores_labels
 from multiway._fitting.observations import Observations
 from multiway.inspection._entry_test import EntryTest
 from multiway.inspection._export import Entries
 from multiway.inspection._model import features, model_axes
-from multiway.preprocessing import Recentre
+from multiway.preprocessing import Recentre, TensorImputer, TensorScaler
 
-_LEVEL = 0.05
 _MOST_SHOWN = 10
 
 
@@ -121,9 +121,9 @@ class Significance:
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def __repr__(self) -> str:
-        count = int(np.sum(np.asarray(self.p_values)[self.tested] <= _LEVEL))
+        count = int(np.sum(np.asarray(self.p_values)[self.tested] <= LEVEL))
         what = "entries" if self.mode is None else "slices"
-        parts = [f"{count} of {self.tested.sum()} {what} are related to y at p <= {_LEVEL}"]
+        parts = [f"{count} of {self.tested.sum()} {what} are related to y at p <= {LEVEL}"]
         rows = self._records(min(count, _MOST_SHOWN))
         if rows:
             headers = [*list(rows[0])[:-2], self.statistic_name, "p"]
@@ -168,7 +168,8 @@ def significance(
     estimator : estimator or Pipeline
         Fitted or not. It says what y holds, and its transformers give the entries that are tested.
         If any could have learnt from y, they are fitted anew without it. `Recentre` is skipped,
-        since it mixes the channels. Grades are tested for a trend, and survival times by their
+        since it mixes the channels. For a last `TensorImputer`, gaps in memory get the mean of their
+        entry instead, which lends it nothing from the others. Grades are tested for a trend, and survival times by their
         log-rank scores.
     X, y : array-like
         As the estimator's `fit` takes them.
@@ -207,7 +208,7 @@ def significance(
     """
     permutations = check_count("permutations", permutations)
     task = task_of(estimator, y)
-    samples = _features(estimator, X, within if groups is None else groups)
+    samples = tested_samples(estimator, X, within if groups is None else groups)
     axes = samples.labelling.axes or unknown_axes(samples.ndim - 1)
     index = None if mode is None else mode_index(axes, mode)
     observed = Observations.read(
@@ -280,26 +281,52 @@ def _by_subject(
     }
 
 
-def are_tested_as_fitted(steps: list[Any]) -> bool:
-    """Recentring mixes the channels, and so would give one's effect to all the others."""
-    return all(ignores_labels(step) and not isinstance(step, Recentre) for step in steps)
+def tested_samples(estimator: Any, X: Any, groups: object) -> Samples:
+    """Return X as the last step sees it, through steps that know nothing of y.
 
-
-def _features(estimator: Any, X: Any, groups: object) -> Samples:
-    """Return X as the last step sees it, through steps that know nothing of y."""
+    Recentring and imputation would lend one entry's effect to the others, so they are avoided.
+    """
     steps, last = unwrap(estimator)
-    if isinstance(last, LinearModel) and hasattr(last, "coef_") and are_tested_as_fitted(steps):
-        samples = features(estimator, X, groups)
-        axes = last.axes_ or samples.labelling.axes or model_axes(estimator)
-        return samples.labelled(Labelling(axes, samples.labelling.metadata))
-    for step in (step for step in steps if not isinstance(step, Recentre)):
-        try:
-            X = with_groups(clone(step).fit_transform, groups, X)
-        except (TypeError, ValueError) as error:
-            if ignores_labels(step):
-                raise
-            raise ValueError(
-                f"{type(step).__name__} could not be fitted without y. Entries that were made from "
-                f"the labels cannot be tested against them; leave such a step out. {error}"
-            ) from error
-    return wrap(X).for_numpy()
+    is_fitted = isinstance(last, LinearModel) and hasattr(last, "coef_")
+    for place, step in enumerate(steps):
+        if _fills_tested_entries(steps[place:]) and wrap(X, finite=False).in_memory:
+            X = _filled_with_means(wrap(X, finite=False))
+        if isinstance(step, Recentre):
+            # The later steps were fitted to its result.
+            is_fitted = False
+        elif is_fitted and ignores_labels(step):
+            X = with_groups(step.transform, groups, X)
+        else:
+            is_fitted, X = False, _fitted_without_y(step, X, groups)
+    if not is_fitted:
+        return wrap(X).for_numpy()
+    samples = features(last, X)
+    axes = last.axes_ or samples.labelling.axes or model_axes(estimator)
+    return samples.labelled(Labelling(axes, samples.labelling.metadata))
+
+
+def _fills_tested_entries(steps: list[Any]) -> bool:
+    """Tell whether the first step imputes. Before a derivative, a mean would leave edges."""
+    first, *later = steps
+    return isinstance(first, TensorImputer) and all(isinstance(s, TensorScaler) for s in later)
+
+
+def _filled_with_means(samples: Samples) -> Any:
+    """Give each gap the mean of its entry, which is related to nothing."""
+    values = samples.loaded()
+    is_seen = ~np.isnan(values)
+    totals = np.sum(values, axis=0, where=is_seen, dtype=np.float64)
+    means = (totals / np.maximum(is_seen.sum(axis=0), 1)).astype(np.result_type(values, np.float32))
+    return as_given(np.where(is_seen, values, means), samples)
+
+
+def _fitted_without_y(step: Any, X: Any, groups: object) -> Any:
+    try:
+        return with_groups(clone(step).fit_transform, groups, X)
+    except (TypeError, ValueError) as error:
+        if ignores_labels(step):
+            raise
+        raise ValueError(
+            f"{type(step).__name__} could not be fitted without y. Entries that were made from "
+            f"the labels cannot be tested against them; leave such a step out. {error}"
+        ) from error

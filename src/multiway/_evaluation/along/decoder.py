@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from multiway._base.progress import Progress
 from multiway._base.types import Floats, Values
 from multiway._base.warnings import recorded
-from multiway._estimators.pipelines import unwrap
+from multiway._estimators.pipelines import steps_of, unwrap
 from multiway._evaluation.along.batch import Batch
 from multiway._evaluation.along.windows import Windows
 from multiway._evaluation.contenders import without_X
@@ -158,7 +158,7 @@ class Decoder:
         """Yield what each position's models say there or, to generalise, at every position."""
         folds = list(map(validation.preprocess, validation.splits))
         validation = replace(validation, splits=folds, preprocessing=None, verbose=0)
-        first = [*unwrap(self.estimator)[0], unwrap(self.estimator)[1]][0]
+        first = steps_of(self.estimator)[0]
         # Other libraries' steps may want a matrix for each sample, as ours do.
         is_scikit = type(first).__module__.startswith("sklearn.")
         flatten = is_scikit and not isinstance(first, FunctionTransformer)

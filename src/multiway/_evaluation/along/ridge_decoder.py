@@ -16,7 +16,7 @@ from multiway._base.types import Floats, Indices, Values
 from multiway._base.warnings import recorded
 from multiway._data import blocks
 from multiway._estimators.pipelines import unwrap
-from multiway._estimators.tensor import TensorClassifier, TensorRegressor, TensorSurvival
+from multiway._estimators.tensor import DEFAULT_MODELS
 from multiway._evaluation.along.batch import Batch
 from multiway._evaluation.along.decoder import Decoder, Scores
 from multiway._evaluation.along.ridges import Ridges
@@ -29,7 +29,6 @@ from multiway._fitting.resampling import Fold, Predicted
 from multiway._fitting.task import CLASSIFICATION, CONCORDANCE, stray_classes
 from multiway.preprocessing import TensorImputer, TensorScaler
 
-_DEFAULT_MODELS = (TensorClassifier, TensorRegressor, TensorSurvival)
 _PLAIN_LOSSES = ("logistic", "squared", "ordinal", "cox")
 # The windows of the training part, their principal axes, and those of every held-out part.
 _COPIES = 5
@@ -41,7 +40,7 @@ def suits_ridges(estimator: Any, validation: CrossValidation) -> bool:
     (steps, last), observed = unwrap(estimator), validation.observed
     weights = (None, "balanced") if observed.task == CLASSIFICATION else (None,)
     return (
-        type(last) in _DEFAULT_MODELS
+        type(last) in DEFAULT_MODELS
         and all(isinstance(step, TensorScaler | TensorImputer) for step in steps)
         and last.loss in _PLAIN_LOSSES
         and last.fit_intercept

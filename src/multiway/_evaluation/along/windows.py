@@ -8,11 +8,11 @@ import numpy as np
 
 from multiway._base.parameters import check_count, check_flag
 from multiway._base.types import Indices
-from multiway._data.axes import Axis, is_channel, mode_index, mode_names, unknown_axes
+from multiway._data.axes import Axis, is_channel, is_monotonic, mode_index, mode_names, unknown_axes
 from multiway._data.labelled import Labelling
 from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap
-from multiway._estimators.pipelines import unwrap
+from multiway._estimators.pipelines import steps_of
 from multiway._evaluation.cross_validation import CrossValidation
 from multiway.preprocessing import Recentre
 from multiway.preprocessing._transformer import axes_after
@@ -32,11 +32,11 @@ class Windows:
     def of(
         cls, validation: CrossValidation, mode: int | str, width: int, ordered: bool | None
     ) -> Windows:
-        X, (steps, last) = validation.model_input, unwrap(validation.preprocessing)
-        axes = X.labelling.axes or axes_after([*steps, last]) or unknown_axes(X.ndim - 1)
+        X, steps = validation.model_input, steps_of(validation.preprocessing)
+        axes = X.labelling.axes or axes_after(steps) or unknown_axes(X.ndim - 1)
         index = mode_index(axes, mode)
         axis, size = replace(axes[index], name=mode_names(axes)[index]), X.shape[1 + index]
-        if any(isinstance(step, Recentre) for step in (*steps, last)) and (
+        if any(isinstance(step, Recentre) for step in steps) and (
             is_channel(axis) or (index == 0 and axis.labels is None)
         ):
             raise ValueError(
@@ -78,7 +78,4 @@ def _has_order(axis: Axis) -> bool:
     """Names have none. Positions without labels are taken to be in order."""
     if is_channel(axis) or axis.labels is None:
         return not is_channel(axis)
-    if not axis.is_numeric:
-        return False
-    steps = np.diff(axis.labels.astype(np.float64))
-    return bool(np.all(steps > 0) or np.all(steps < 0))
+    return axis.is_numeric and is_monotonic(axis.labels)

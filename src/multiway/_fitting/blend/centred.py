@@ -16,6 +16,7 @@ from multiway._data import blocks
 from multiway._data.axes import is_scale, mode_names
 from multiway._data.device import placed
 from multiway._data.samples import Samples
+from multiway._design.choice import REMEDY
 from multiway._design.layout import find_layout
 from multiway._design.mapped import mapped_design, working_bytes
 from multiway._design.streamed import StreamedDesign
@@ -108,8 +109,7 @@ class CentredData:
 
     def _make_design(self, X: Samples, weights: Floats | None, n_outputs: int) -> StreamedDesign:
         working = working_bytes(X.shape) + 4.0 * _TENSORS * n_outputs * (X.size / len(X) + len(X))
-        remedy = "Use smaller samples, by cropping or averaging, or fewer classes or targets."
-        memory.require(working, f"Fitting X of shape {X.shape}", remedy)
+        memory.require(working, f"Fitting X of shape {X.shape}", REMEDY)
         self._design = StreamedDesign(placed(X, self._device, working), weights)
         return self._design
 

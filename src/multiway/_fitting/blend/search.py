@@ -31,7 +31,7 @@ from multiway._fitting.blend.model import Blend
 from multiway._fitting.blend.target import HeldOut
 from multiway._fitting.blend.truncation import Truncation, full_ranks, smallest_ranks
 from multiway._fitting.fit import Fit
-from multiway._fitting.grouping.sets import count
+from multiway._fitting.grouping.sets import codes_of, count
 from multiway._fitting.intervals import held_out_errors
 from multiway._fitting.observations import Observations
 from multiway._fitting.resampling import Fold
@@ -140,7 +140,7 @@ def _held_out(centred: CentredData, folds: Sequence[Fold]) -> HeldOut:
     per_fold = n_samples * width * centred.has_closed_form + len(target.base) * n_entries
     work = f"Tuning on {len(folds)} folds of X, of shape {centred.X.shape},"
     memory.require(48.0 * len(folds) * per_fold, work, "Use fewer folds.")
-    clusters = copies if groups is None else np.unique(groups, return_inverse=True)[1]
+    clusters = copies if groups is None else codes_of(groups)
     return HeldOut(target, folds, centred.whole, copies, clusters)
 
 

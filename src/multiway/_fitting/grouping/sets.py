@@ -32,6 +32,11 @@ def code_means(values: Floats, codes: Indices) -> Floats:
     return np.asarray(totals / counts[:, None])
 
 
+def centred_within(values: Floats, codes: Indices) -> Floats:
+    """Subtract from each row the mean of those with its code."""
+    return values - code_means(values, codes)[codes]
+
+
 def crossed(first: Indices, second: Indices) -> Indices:
     """Return the sets of samples that agree in both."""
     return codes_of(first * (second.max() + 1) + second)
@@ -73,7 +78,7 @@ def between(values: Floats, codes: Indices) -> tuple[float, float]:
     total = np.sum((values - values.mean(axis=0)) ** 2)
     if not (1 < n_sets < n_samples and total > 0):
         return 0.0, 1.0
-    inside = max(np.sum((values - code_means(values, codes)[codes]) ** 2) / total, 1e-12)
+    inside = max(np.sum(centred_within(values, codes) ** 2) / total, 1e-12)
     freedom = n_sets - 1, n_samples - n_sets
     p_value = fdtrc(*freedom, max(1 - inside, 0) / freedom[0] / (inside / freedom[1]))
     return float(1 - inside * (n_samples - 1) / freedom[1]), float(p_value)

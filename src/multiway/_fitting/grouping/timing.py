@@ -13,7 +13,7 @@ from multiway._fitting.grouping.sets import (
     agreement,
     between,
     can_hold_out,
-    code_means,
+    centred_within,
     codes_of,
     count,
     crossed,
@@ -110,20 +110,18 @@ def is_series(points: Floats, targets: Floats, groups: Indices) -> bool:
     order = np.argsort(groups, kind="stable")
     follows = np.diff(groups[order]) == 0
 
-    def centred(values: Floats) -> Floats:
-        return np.asarray(values - code_means(values, groups)[groups])[order]
-
     def autocorrelations(values: Floats) -> Floats:
         products = np.einsum("ij,ij->j", values[:-1][follows], values[1:][follows])
         return np.asarray(products / (np.einsum("ij,ij->j", values, values) + 1e-20))
 
-    y = centred(standardised(targets))
+    y = centred_within(standardised(targets), groups)[order]
     of_y = autocorrelations(y).max()
     if of_y < 2 / np.sqrt(len(y)):
         return False
     # X may follow a single target along a curve.
     terms = y ** np.arange(1, 4) if y.shape[1] == 1 else y
-    of_X = np.quantile(autocorrelations(residuals(centred(points), terms)), 0.75)
+    left = residuals(centred_within(points, groups)[order], terms)
+    of_X = np.quantile(autocorrelations(left), 0.75)
     return bool(of_X > 2 / np.sqrt(len(y)) and of_y * of_X > _SERIAL)
 
 

@@ -8,10 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-)
+from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils import Tags, check_array
 
 from multiway._base.types import Floats, Indices, Values

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from multiway._algebra.tensors import unfold
+from multiway._algebra.tensors import outer, unfold
 from multiway._base.types import Floats
 from multiway._objective.cp import CP
 from multiway._objective.factors import Factors, Family, Random
@@ -218,10 +218,6 @@ def _settled(point: Tangent) -> Tangent:
 
 def _tensor(family: Family, gradient: Floats) -> Floats:
     return gradient.reshape(family.n_outputs, *family.shape)
-
-
-def outer(vectors: Sequence[Floats]) -> Floats:
-    return functools.reduce(np.multiply.outer, vectors)
 
 
 def best_rank_one(tensor: Floats) -> tuple[float, list[Floats]]:

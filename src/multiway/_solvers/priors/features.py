@@ -76,11 +76,6 @@ class Features(ABC):
     def explicit(self) -> Matrix:
         """Return the same problem in the form that Newton's method takes."""
 
-    def remove(self, values: Floats) -> Floats:
-        """Return what the unpenalised columns cannot explain."""
-        explained: Floats = (values @ self.unpenalised.estimator[0]) @ self.unpenalised.columns
-        return values - explained
-
     def _measure(self, variance: float, before: float) -> None:
         """Take the total variance, and what it was before the columns were removed."""
         # Where covariates explain all of X, what is left is rounding, and counts for nothing.
@@ -238,7 +233,7 @@ class EntryMatrix(Matrix):
         self, X: MappedDesign, steps: Sequence[Step], unpenalised: Unpenalised, entries: Floats
     ) -> None:
         super().__init__(X, steps, unpenalised)
-        left = self.remove(entries)
+        left = unpenalised.remove(entries)[0]
         self._measure(*(np.einsum("ij,ij->j", m, m) @ self.weights for m in (left, entries)))
         self._hold(left / self.size)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from multiway._algebra import maps
 from multiway._algebra.maps import Factors, Step
+from multiway._algebra.tensors import slice_sums
 from multiway._base.types import Floats, Shape
 from multiway._data import blocks
 from multiway._solvers.priors import constants
@@ -50,8 +51,8 @@ class Geometry(NamedTuple):
         along = (setting[modes[0]] for setting in settings for modes in mode_sets)
         return (self.scaling != "none") + sum(map(bool, along))
 
-    def phrases(self, names: Sequence[str] = ()) -> list[str]:
-        """Say what is done, to modes that have these names."""
+    def phrases(self, names: Sequence[str]) -> list[str]:
+        """Say what is done, to modes that have these names or, without any, their numbers."""
         phrases = [] if self.scaling == "none" else [f"{self.scaling} scaled to equal variance"]
         for mode, (power, length) in enumerate(zip(self.whitening, self.smoothing, strict=True)):
             name, done = names[mode] if names else f"mode {mode}", []
@@ -143,9 +144,7 @@ class ModeCovariances:
         logs, squares = np.log(np.where(varies, self._variances, 1.0)), np.ones(self.shape)
 
         def slice_means(values: Floats, mode: int) -> Floats:
-            others = tuple(axis for axis in range(len(self.shape)) if axis != mode)
-            counts = np.maximum(varies.sum(axis=others, keepdims=True), 1)
-            return np.asarray(np.sum(values * varies, axis=others, keepdims=True) / counts)
+            return slice_sums(values * varies, mode) / np.maximum(slice_sums(varies, mode), 1)
 
         # Geometric means remove the units exactly. Arithmetic ones then respect the large entries.
         for mode in self.modes:
@@ -176,9 +175,7 @@ def _leading_axes(columns: Floats) -> tuple[Floats, Floats]:
     """Return the largest eigenvalues of `columns @ columns.T`, by subspace iteration."""
     # Keep ten fibres or more for each axis: further axes would fit the noise of these samples.
     count = int(np.clip(columns.shape[1] // 10, 1, _LEADING_AXES))
-    basis = np.random.default_rng(0).normal(size=(len(columns), count)).astype(columns.dtype)
-    for _ in range(2):
-        basis = np.linalg.qr(columns @ (columns.T @ basis)).Q
+    basis = maps.leading_span(columns, count)
     along = (basis.T @ columns).astype(np.float64)
     values, vectors = np.linalg.eigh(along @ along.T)
     return np.maximum(values, 0), np.linalg.qr(basis @ vectors).Q

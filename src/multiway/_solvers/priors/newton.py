@@ -64,7 +64,7 @@ def minimise(
         envelope = Envelope(loss, residual[None], width)
         start = _descend(features, envelope, alpha, start, tol, max_iter)
         residual = envelope.residual(start.z[None])[0]
-    return RidgeFit(start.beta, start.offsets, start.z, start.n_iter, start.converged, residual)
+    return replace(start, residual=residual)
 
 
 def _descend(

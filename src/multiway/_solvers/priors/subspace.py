@@ -142,7 +142,8 @@ class Subspace(Matrix):
         wider = copy.copy(self)
         vars(wider).pop("_gram", None)
         wider._basis = np.vstack([self._basis, directions])
-        wider._hold(np.vstack([self._matrix[: self.n_features], self.remove(products)]))
+        added = self.unpenalised.remove(products)[0]
+        wider._hold(np.vstack([self._matrix[: self.n_features], added]))
         return wider
 
     def _as_tensors(self, rows: Floats) -> Floats:
