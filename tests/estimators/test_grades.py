@@ -67,6 +67,11 @@ def test_the_score_is_the_share_of_pairs_in_order():
     assert again["concordance"].value == pytest.approx(in_order)
 
 
+def test_the_accuracy_of_grades_gets_a_p_value():
+    result = evaluate(ordinal(), X, WORDS, cv=2, scoring="accuracy", permutations=39)
+    assert result.p_value == 1 / 40
+
+
 def test_a_model_of_unordered_classes_is_ranked_by_its_expected_grade():
     models = ["default", ("classes", TensorClassifier()), "chance"]
     result = compare(X, WORDS, task="ordinal", models=models, verbose=0)

@@ -21,8 +21,8 @@ from multiway._base.types import Floats, Values
 from multiway._data import blocks
 from multiway._data.device import device_name
 from multiway._data.samples import Samples
-from multiway._estimators.pipelines import unwrap
-from multiway._estimators.tensor import TensorClassifier, TensorRegressor, TensorSurvival
+from multiway._estimators.pipelines import steps_of, unwrap
+from multiway._estimators.tensor import DEFAULT_MODELS
 from multiway._evaluation.cross_validation import subjects
 from multiway._evaluation.held_out import HeldOutPredictions
 from multiway._evaluation.judge import Judge
@@ -76,7 +76,9 @@ def with_p_values(
         return not at_least(scores(predictions), true).any()
 
     true = scores(held)
-    stops_early = n_blocks > 1 and validation.scoring in BEST_AT_TRUTH
+    # Grades have one score for all the classes, for which a `perfect_trial` cannot stand in.
+    has_bound = validation.scoring in BEST_AT_TRUTH and not validation.observed.task.is_ranked
+    stops_early = n_blocks > 1 and has_bound
     refits = validation.run_shuffled(
         judge.contender, labellings[1:size], is_beaten if stops_early else None
     )
@@ -138,18 +140,11 @@ def _account(size: int, n_blocks: int) -> str:
 def _has_first_stage(judge: Judge) -> bool:
     """Tell whether the model is the default one, after steps that learn nothing from y."""
     observed = judge.validation.observed
-    earlier, final = unwrap(judge.validation.preprocessing)
-    transformers = [] if final is None else [*earlier, final]
     n_samples = max(map(len, subjects(observed.info.within, len(observed.y))))
     steps, estimator = unwrap(judge.contender.estimator)
-    is_default = not steps and type(estimator) in (
-        TensorClassifier,
-        TensorRegressor,
-        TensorSurvival,
-    )
-    return (
-        is_default and all(map(ignores_labels, transformers)) and n_samples <= blocks.LARGEST_GRAM
-    )
+    is_default = not steps and type(estimator) in DEFAULT_MODELS
+    is_blind = all(map(ignores_labels, steps_of(judge.validation.preprocessing)))
+    return is_default and is_blind and n_samples <= blocks.LARGEST_GRAM
 
 
 def _evidence(judge: Judge, labellings: Sequence[Values], drawn: Labellings) -> Floats:
