@@ -8,8 +8,10 @@ PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4
 # `make test` leaves out the tests that need PyTorch or Dask, `make scale-test` runs only those,
 # and `make test EXTRAS=scale-test` runs both.
 EXTRAS ?= test
+# A second environment, which holds only what a reader of the manual installs.
+CLEAN := $(MULTIWAY_VENV)/clean
 
-.PHONY: demo docs test scale-test lint benchmark gpu
+.PHONY: demo docs site-test test scale-test lint benchmark gpu
 
 demo: $(HAS)-all
 	mkdir -p build
@@ -19,6 +21,10 @@ demo: $(HAS)-all
 docs: $(HAS)-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env \
 		--doctree-dir build/doctrees docs build/docs
+
+# The built site in a browser, and each of its scripts and notebooks in the clean environment.
+site-test: docs $(HAS)-test $(CLEAN)/installed
+	MULTIWAY_CLEAN=$(abspath $(CLEAN)) $(PYTEST) tests/manual/built_site.py
 
 test: $(HAS)-$(EXTRAS)
 	$(PYTEST) $(if $(filter scale-test,$(EXTRAS)),,-m 'not torch_or_dask')
@@ -68,6 +74,15 @@ gpu: $(HAS)-test $(HAS)-gpu
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "PyTorch finds no CUDA GPU"'
 	$(BIN)/pytest -q -m gpu tests/data
 	$(BIN)/python -m benchmarks.gpu
+
+# Jupyter's kernel has a folder of its own, so that the scripts cannot rely on what it brings.
+$(CLEAN)/installed: pyproject.toml $(shell find src -type f ! -name '*.pyc') | $(CLEAN)/kernel
+	$(CLEAN)/bin/python -m pip install --quiet '.[all]'
+	touch $@
+
+$(CLEAN)/kernel:
+	$(PYTHON) -m venv $(CLEAN)
+	$(CLEAN)/bin/python -m pip install --quiet --target $@ ipykernel
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(MULTIWAY_VENV)

@@ -65,8 +65,9 @@ html_theme = "pydata_sphinx_theme"
 html_title = "multiway"
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
+html_search_scorer = str(DOCS / "_ext" / "scorer.js")
 html_copy_source = html_show_copyright = html_use_index = html_domain_indices = False
-html_sidebars = {"index": [], "generated/tutorial/tutorial": []}
+html_sidebars = {"index": [], "install": [], "generated/tutorial/tutorial": []}
 html_context = {"default_mode": "light"}
 html_theme_options = {
     "navbar_align": "left",

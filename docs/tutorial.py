@@ -3,9 +3,12 @@ Tutorial
 ========
 
 In ten minutes you will fit a model, score it fairly, see what it uses, and apply it to new samples.
-Install the library first, in a clone and with Python 3.11 or later::
+:doc:`Install </install>` the library first, in a clone and with Python 3.11 or later::
 
     pip install ".[all]"
+
+**The data are simulated**, so that you can hold each result against the truth. The
+:doc:`gallery </generated/gallery/index>` starts with real data.
 
 The samples
 -----------
@@ -18,6 +21,7 @@ Here is a simulated EEG study. Ten people each see 24 stimuli. A target evokes a
 after 0.3 s, under noise and a slow background that all channels share.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 
@@ -58,9 +62,10 @@ print(model.description_)
 # %%
 # The model has a weight for each of the 480 entries, which 240 trials could not fix one by one. But
 # at *rank* 1, the weights are one profile over the channels times one course over time.
-# :doc:`/ideas` says more.
+# :doc:`Low rank explained </ideas>` says more.
 
 figure = plot.factors(model)
+plt.show()  # in a script, close the window to go on
 
 # %%
 # Score
@@ -68,7 +73,7 @@ figure = plot.factors(model)
 #
 # A score on the training samples means nothing. `evaluate` holds out whole people, repeats the
 # tuning and the fit without them, and predicts them. Quote its score with the interval. Add
-# ``permutations=199`` for a :doc:`p-value </evidence>`.
+# ``permutations=199`` for a :doc:`p-value </permutation-tests>`.
 
 result = multiway.evaluate(multiway.TensorClassifier(), X, y, groups=person)
 print(result)
@@ -91,6 +96,7 @@ print(multiway.compare(X, y, groups=person, models=models, verbose=0))
 
 pattern = inspection.activation_pattern(model, X)
 figure = plot.coefficients(pattern)
+plt.show()
 
 # %%
 # A picture is not a test. `inspection.significance` tests each channel across the people, and
@@ -110,8 +116,8 @@ reordered = X[-4:].sel(channel=channels[::-1])
 print(multiway.load("model.npz").predict(reordered), "were", y[-4:])
 
 # %%
-# `report` puts the score, the figures and a methods paragraph on one page, such as
-# :download:`this one </generated/workspace/report.html>`.
+# `report` puts the score, the figures and a methods paragraph on one page, here
+# :download:`report.html </generated/workspace/report.html>`.
 
 multiway.report(model, "report.html", evaluation=result, X=X)
 
@@ -127,12 +133,14 @@ rows = np.column_stack([y, person])
 np.savetxt("trials.csv", rows, "%s", delimiter=",", header="stimulus,person", comments="")
 
 # %%
-# The first command tunes, scores, saves and reports. The second applies the model::
+# Type these in a terminal. The first tunes, scores, saves and reports. The second applies the
+# model::
 #
 #     multiway fit trials.npz trials.csv --target stimulus --groups person \
 #         --out model.npz --report report.html
 #     multiway predict model.npz trials.npz --out predictions.csv
 #
+# If the terminal cannot find ``multiway``, type ``python -m multiway``.
 # Add ``--results FOLDER`` for :doc:`tables and figures for a paper </results>`.
 # Next, find your field in the :doc:`gallery </generated/gallery/index>`, or your question in the
 # :doc:`guides </guides>`.

@@ -2,7 +2,7 @@
 Covariates remove a confound
 ============================
 
-In these simulated samples the target depends on one patch, and on age. Age also shows in a second
+**The data are simulated.** The target depends on one patch, and on age. Age also shows in a second
 patch, which a model without covariates mistakes for a cause.
 """
 
@@ -28,3 +28,4 @@ _, axes = plt.subplots(1, 3, figsize=(7, 2.6), layout="constrained")
 for ax, (title, coef) in zip(axes, weights.items(), strict=True):
     ax.imshow(coef, cmap="RdBu_r", vmin=-0.4, vmax=0.4)
     ax.set(title=title, xticks=[], yticks=[])
+plt.show()

@@ -2,13 +2,15 @@
 Connectomes: which connections differ in patients
 =================================================
 
-Each person is a symmetric matrix of regions by regions. This script predicts the diagnosis, adjusts
-for age, and tests every edge with the family-wise error controlled.
+**The data are simulated.** This script predicts a diagnosis from connectomes, adjusts for age, and
+tests every edge with the family-wise error controlled.
 
-The matrices are simulated. In patients, three regions of the default network are less connected.
-Patients are also older, and age weakens one visual connection, which is no sign of the disease.
+Each person is a symmetric matrix of regions by regions. In patients, three regions of the default
+network are less connected. Patients are also older, and age weakens one visual connection, which is
+no sign of the disease.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 
@@ -45,6 +47,7 @@ print(result, found, sep="\n\n")
 model = TensorClassifier().fit(X, y, covariates=covariates)
 pattern = inspection.activation_pattern(model, X, covariates=covariates)
 ax = plot.edges(pattern, n_edges=10)
+plt.show()
 
 # %%
 # From a folder with one CSV matrix for each person, and a table that names the files::

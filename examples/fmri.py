@@ -2,15 +2,17 @@
 fMRI: a map of what tells two conditions apart
 ==============================================
 
-Brain images have far more voxels than a study has scans. This script reads NIfTI files, decodes
-faces from houses with whole runs held out, and draws the result on the mean image.
+**The data are simulated.** This script reads NIfTI files, decodes faces from houses with whole runs
+held out, and draws the result on the mean image.
 
-The scans are simulated: one region responds to faces, and one in the other hemisphere to houses.
+Brain images have far more voxels than a study has scans. Here one region responds to faces, and one
+in the other hemisphere to houses.
 """
 
 import tempfile
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import nibabel
 import numpy as np
 import pandas as pd
@@ -51,6 +53,7 @@ print(result)
 model = TensorClassifier().fit(data.X, data.y, groups=data.groups)
 pattern = inspection.activation_pattern(model, data.X)
 figure = plot.brain_slices(pattern, background=data.X.mean(axis=0))
+plt.show()
 
 # %%
 # The command also writes the weights in the space of the scans, for any viewer::

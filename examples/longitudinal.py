@@ -1,12 +1,12 @@
 """
-Longitudinal data: visits that were missed
-==========================================
+Longitudinal data: missed visits
+================================
 
-Each participant is a matrix of measurements by visits, and few came to every visit. This script
-fills the gaps within each fold, so that nobody is dropped, and tests which measurements matter.
+**The data are simulated.** This script fills in missed visits within each fold, so that nobody is
+dropped, and tests which markers matter.
 
-The cohort is simulated: 15 markers at 6 visits, of which 30% were missed at random. Markers 2 and 7
-rise over time in those who relapse.
+Each participant is a matrix of 15 markers by 6 visits. Each visit after the first is missed at
+random, with a chance of 30%. Markers 2 and 7 rise over time in those who relapse.
 """
 
 import matplotlib.pyplot as plt
@@ -52,3 +52,4 @@ for k in range(5):
     ax.plot(months[gaps], filled[k, 2, gaps], "o", fillstyle="none", color=line.get_color())
 ax.set(xlabel="month", ylabel="marker 2", xticks=months)
 ax.set_title("Five participants: true courses, and filled values (rings)")
+plt.show()

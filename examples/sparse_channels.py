@@ -1,9 +1,9 @@
 """
-An l1 term selects channels
-===========================
+Sparse weights: selecting channels
+==================================
 
-Three of 20 simulated channels carry a signal. A trace norm alone gives every channel some weight.
-With the l1 term, most of the weights elsewhere are exactly zero, which is white below.
+**The data are simulated.** Three of 20 channels carry a signal. A trace norm alone gives every
+channel some weight. With an l1 term, most weights elsewhere are exactly zero, which is white below.
 """
 
 import matplotlib.pyplot as plt
@@ -30,3 +30,4 @@ for ax, (title, found) in zip(axes, weights.items(), strict=True):
     ax.imshow(np.ma.masked_equal(found, 0), cmap="coolwarm", vmin=-1, vmax=1)
     ax.set(title=title, xlabel="time", yticks=[3, 9, 14])
 axes[0].set_ylabel("channel")
+plt.show()

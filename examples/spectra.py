@@ -2,12 +2,14 @@
 Spectra: a calibration from fluorescence landscapes
 ===================================================
 
-Each sample is a matrix of emission by excitation wavelengths. This script calibrates one analyte
-among interferents, compares that with PLS, and gives new samples intervals and a warning.
+**The data are simulated.** This script calibrates one analyte among interferents, compares that
+with PLS, and gives new samples intervals and a warning.
 
-The landscapes are simulated: three overlapping fluorophores, and noise.
+Each sample is a matrix of emission by excitation wavelengths, with three overlapping fluorophores
+and noise.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 
@@ -55,6 +57,7 @@ lower, upper = model.predict_interval(new, level=0.9)
 reasons = inspection.OutlierDetector().fit(X).reasons(new)
 for row in zip(truth, lower, upper, reasons, strict=True):
     print("true {:.1f}, predicted {:.1f} to {:.1f}  {}".format(*row))
+plt.show()
 
 # %%
 # From a MATLAB file that holds the landscapes, their wavelengths and the concentrations::

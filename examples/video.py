@@ -2,13 +2,14 @@
 Video: gestures in clips of any length
 ======================================
 
-This script brings clips to one size and length, classifies them, and shows the movement that the
-model looks for.
+**The data are simulated.** This script brings clips to one size and length, classifies them, and
+shows the movement that the model looks for.
 
-The clips are simulated: a bright spot, the hand, crosses the picture to the left or to the right.
-Each person has another background, and each clip another length and height.
+A bright spot, the hand, crosses the picture to the left or to the right. Each person has another
+background. The clips differ in their length, and in how high the hand passes.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from sklearn.pipeline import make_pipeline
@@ -43,6 +44,7 @@ print(result)
 model.fit(clips, y, tensorclassifier__groups=person)
 pattern = inspection.activation_pattern(model, clips)
 figure = plot.coefficients(pattern)
+plt.show()
 
 # %%
 # From one folder of frames for each clip, and a table that names the folders::

@@ -1,5 +1,6 @@
 """Let one text serve in a clone and on the site, where its names and examples become links."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -7,19 +8,28 @@ from pathlib import Path
 from docutils import nodes
 from sphinx.util.nodes import make_refnode
 
-FIELDS = ["eeg", "fmri", "connectomes", "spectra", "video", "longitudinal"]
+FIELDS = [
+    *("serology", "hyperspectral", "imputation"),
+    *("eeg", "decoding", "fmri", "connectomes", "spectra", "video", "longitudinal"),
+]
 
 
 def gallery_order(script):
-    """Put the fields first, and then the examples of single options."""
+    """Put real data first, then the other fields, and then the examples of single options."""
     name = Path(script).stem
     return FIELDS.index(name) if name in FIELDS else len(FIELDS), name
 
 
+def _read(file):
+    return file.read_text("utf-8")
+
+
 def start_with_readme(app, page, source):
-    """The site has its own menus, so the README's table of pages is left out."""
+    """The site opens with the README and the extras. Its menus replace the table of pages."""
     if page == "index":
-        readme = (app.srcdir.parent / "README.md").read_text("utf-8").partition("## Manual")[0]
+        readme = _read(app.srcdir.parent / "README.md").partition("## Manual")[0]
+        extras = re.search(r"(?m)^\| extra .*\n(\|.*\n)+", _read(app.srcdir / "install.md"))[0]
+        readme = readme.replace("## Run", f"{extras}\n## Run", 1)
         source[0] = readme.replace("](docs/", "](").replace("](exam", "](../exam") + source[0]
 
 
@@ -50,7 +60,22 @@ def link_public_names(app, tree, page):
             code.replace_self(link)
 
 
+def plain_notebooks(app):
+    """A downloaded notebook has no site around it, so a link to a page becomes its text."""
+    for file in app.srcdir.glob("generated/*/*.ipynb"):
+        notebook = json.loads(_read(file))
+        for cell in notebook["cells"]:
+            if cell["cell_type"] == "markdown":
+                text = re.sub(
+                    r":(?:doc|download):`([^`<]+?)\s*<[^`]+>`", r"\1", "".join(cell["source"])
+                )
+                cell["source"] = re.sub(r"(?m)::$", ":", text)
+        file.write_text(json.dumps(notebook, indent=1), "utf-8")
+
+
 def setup(app):
+    # The gallery writes its notebooks at the default priority, 500.
+    app.connect("builder-inited", plain_notebooks, priority=600)
     app.connect("source-read", start_with_readme)
     app.connect("source-read", point_at_built_pages)
     app.connect("doctree-resolved", link_public_names)
