@@ -37,7 +37,7 @@ print(X.shape, "from", len(set(field)), "fields")
 # %%
 # Patches of one field are alike, so a model can score by recognising the field. The first score
 # ignores that, and holds only for more patches of the same fields. The second holds out whole
-# fields, and is the one to quote for new ones. It is low, and its interval wide, because the study
+# fields, and is the one to quote for new ones. Its interval is wide, because the study
 # has only 19 fields, however many patches are cut from them. The same goes for scans of one
 # :doc:`person or specimen </groups>`.
 
