@@ -31,7 +31,8 @@ def low_rank(n_samples=90, shape=(3, 6, 7)):
     return X, np.tensordot(X, coef, 3) + 0.1 * rng.normal(size=n_samples)
 
 
-def test_the_whole_table(capsys):
+def test_the_whole_table(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     X, y = low_rank(40, (2, 3, 4))
     result = compare(X, np.where(y > 0, "a", "b"), cv=2, inner_cv=2, average_mode=0)
     assert "Comparing" in capsys.readouterr().err

@@ -96,7 +96,8 @@ def test_validation_is_weighted_and_sees_only_its_own_samples():
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
-def test_parallel_folds_give_the_same_result_and_show_progress(backend, capsys):
+def test_parallel_folds_give_the_same_result_and_show_progress(backend, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     X, y = oracle.make_data("logistic", (4, 40, 40), 40)
     X += 0.1 * y[:, None, None, None]
     options = {"norm": ("latent", "overlapped", 0), "eps": 0.1, "cv": 2}
@@ -104,7 +105,7 @@ def test_parallel_folds_give_the_same_result_and_show_progress(backend, capsys):
     assert not capsys.readouterr().err
     with joblib.parallel_config(backend):
         parallel = TraceNormClassifierCV(2, **options, n_jobs=2, verbose=1).fit(X, y)
-    assert "12fit" in capsys.readouterr().err
+    assert "Folds" in capsys.readouterr().err
     np.testing.assert_array_equal(
         parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"]
     )

@@ -10,10 +10,15 @@ from tqdm.auto import tqdm
 
 
 class Progress:
-    """Counts fits, or other units, on standard error. A copy sent to another process is silent."""
+    """Counts fits, or other units, on a terminal or in a notebook, but never in a redirected log.
+
+    A copy that is sent to another process is silent.
+    """
 
     def __init__(self, total: int | None, label: str, *, show: bool, unit: str = "fit") -> None:
-        self._bar = tqdm(total=total, desc=label, unit=unit) if show else None
+        self._bar = None
+        if show:
+            self._bar = tqdm(total=total, desc=label, unit=unit, leave=False, disable=None)
         self._lock = threading.Lock()
 
     def advance(self, count: int = 1) -> None:
