@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from multiway._algebra.symmetry import is_symmetric
-from multiway._base.names import first_few
+from multiway._base.names import Names, first_few, split_names
 from multiway._base.types import Shape, Values
 from multiway._base.warnings import warn
 from multiway._data.axes import Axes, Axis, sampling_rate, unknown_axes
@@ -33,7 +33,15 @@ _USUAL_NAMES = {
     "time": ("times", "time"),
     "frequency": ("freqs", "frequencies"),
     "wavelength": ("wavelengths", "wavelength"),
+    "emission": ("emission",),
+    "excitation": ("excitation",),
+    "temperature": ("temperatures", "temperature"),
+    "day": ("days",),
+    "marker": ("markers",),
+    "region": ("regions",),
+    "taxon": ("taxa",),
 }
+_NAMED_IN_WORDS = ("channel", "marker", "region", "taxon")
 _MOST_COMPARED = 8
 # FieldTrip's word for an axis in `dimord`: our name for it, the field of its labels, their unit.
 _DIMORD = {
@@ -87,7 +95,7 @@ class Neighbours:
             axis, size, key = self._with_unit(Axis(name, labels)), len(labels), self._prefix + key
             # With one number per sample, it may describe the samples, as the time of day does.
             is_column = axis.is_numeric and self._array.shape.count(size) > shape.count(size)
-            if axis.is_numeric == (name == "channel") or is_column:
+            if axis.is_numeric == (name in _NAMED_IN_WORDS) or is_column:
                 continue
             modes = _free_modes(axes, shape, name, size)
             listed = " and ".join(map(str, modes))
@@ -248,11 +256,9 @@ class NamedAxis:
     unit: str | None
 
 
-def parse_axes(items: str | Sequence[str] | None) -> tuple[NamedAxis, ...]:
-    """Parse the items, several of which may share a string with commas between them."""
-    given = [items] if isinstance(items, str) else items or ()
+def parse_axes(items: Names) -> tuple[NamedAxis, ...]:
     parsed = []
-    for text in (piece.strip() for item in given for piece in item.split(",")):
+    for text in split_names(items, unique=False):
         parts = _ITEM.fullmatch(text)
         if not parts:
             raise InputError(f"--axes: {text!r} is not one of {_FORMS}.")
@@ -271,7 +277,7 @@ def name_axes(
     shape: Shape,
     beside: Mapping[str, Stored],
     *,
-    again: bool = False,
+    again: bool,
 ) -> tuple[Axes, list[str]]:
     """Return the axes of samples of this shape, and notes. `file_axes` fill in the rest.
 

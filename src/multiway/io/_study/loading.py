@@ -267,6 +267,8 @@ def _load(
     # The names of the groups' columns tell a test whether the groups are people.
     of_groups = find_columns(table, source.group_columns)
     others = columns.unused_columns(source, table, [name for name in used if name not in of_groups])
+    if task == "survival":
+        others = {k: v for k, v in others.items() if not outcomes.restates_event(v, y["event"])}
     people = {name: ids for name, ids in samples.ids.items() if names_people(name)}
     carried = {name: ids for name, ids in people.items() if name not in table.columns}
     carried |= samples.metadata

@@ -35,6 +35,8 @@ _STATUS = re.compile(
     r"|os|pf[si]|df[si]|dss|[re]fs)"
 )
 
+_MOST_STATUSES = 4
+
 
 def check_flags(source: Source) -> None:
     """Refuse options of one kind of outcome together with those of another."""
@@ -151,3 +153,9 @@ def grades_of(source: Source, y: Values, target: str) -> Grades:
             "the highest, as in --classes low,mid,high."
         )
     return GRADES
+
+
+def restates_event(column: Values, event: Values) -> bool:
+    """Tell whether a column is the event in other words, as a status of alive, operated or dead."""
+    kinds = set(zip(column.tolist(), event.tolist(), strict=True))
+    return len(kinds) == len(set(column.tolist())) <= _MOST_STATUSES

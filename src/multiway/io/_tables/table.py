@@ -33,6 +33,9 @@ class Column(NamedTuple):
     rows: Sequence[int]
     """The number of each cell's row in the source."""
 
+    def take(self, rows: Sequence[int]) -> Column:
+        return Column([self.cells[k] for k in rows], self.source, [self.rows[k] for k in rows])
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
@@ -214,10 +217,7 @@ def all_cells(table: Table) -> dict[str, NDArray[np.object_]]:
 def take(table: Table, rows: Iterable[int]) -> Table:
     """Return these rows, which keep their numbers for messages."""
     chosen = list(rows)
-    content = {
-        name: Column([cells[row] for row in chosen], source, [numbers[row] for row in chosen])
-        for name, (cells, source, numbers) in table.content.items()
-    }
+    content = {name: column.take(chosen) for name, column in table.content.items()}
     return replace(table, content=content)
 
 
@@ -243,9 +243,12 @@ def matrix_of(column: str) -> str:
 
 def matrix_columns(table: Table, name: str) -> list[str]:
     """Return the columns y[1], y[2], ... if `name` is that of a matrix y, and otherwise none."""
-    key, aliases = name_key(name), table.aliases
-    if key in map(name_key, aliases):
-        return []
-    return list(
-        dict.fromkeys(aliases[each] for each in aliases if name_key(matrix_of(each)) == key)
-    )
+    aliases = table.aliases
+    # The exact spelling comes first, since a file may hold both a matrix Y and a vector y.
+    for spelt in str, name_key:
+        if spelt(name) in map(spelt, aliases):
+            return []
+        columns = [aliases[each] for each in aliases if spelt(matrix_of(each)) == spelt(name)]
+        if columns:
+            return list(dict.fromkeys(columns))
+    return []
