@@ -66,6 +66,7 @@ def _flags_are_assembled_once():
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
     return Shell(capsys)
 
 

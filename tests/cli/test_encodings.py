@@ -62,7 +62,7 @@ def test_undecodable_names_stay_apart(run, scans, monkeypatch):
     Path("y.csv").write_text("subject,y\n" + "".join(f"{k},{k % 2}\n" for k in range(16)), "utf-8")
     pattern = f"{study}/*/*.npy"
     line = f"fit {pattern} y.csv --groups folder {QUICK} --folds 2 --out m.npz --results out"
-    assert rb"\xe9tude" in printed(line, "utf-8")[0]
+    assert rb"\xe9tude" in printed(line, "utf-8")[1]
     assert r"\xe0" in Path("out/figures/scores_by_group.svg").read_text("utf-8")
     expected = {rf"\x{0xE0 + k // 2:x}/sub{k}.npy" for k in range(16)}
     tables = [run(f"predict m.npz {pattern}"), Path("out/predictions.csv").read_text("utf-8")]

@@ -37,7 +37,7 @@ def test_the_score_is_that_of_evaluate_and_no_fit_is_repeated(run, study, monkey
 
     _, first, *_ = (text := run("inspect m.npz")).splitlines()
     assert f"accuracy {expected.score:.3f} (95% interval {expected.interval[0]:.3f} to" in first
-    assert "chance 0.500; the flat model" in first
+    assert "chance 0.500" in first
     assert text.count("ranks") == 1
 
 
@@ -45,9 +45,9 @@ def test_unequal_classes_get_a_fitting_measure(run):
     y = np.arange(60) % 6 == 0
     np.savez("rare.npz", X=np.random.default_rng(0).normal(size=(60, 2, 3)), y=y.astype(int))
     text = " ".join(run(f"fit rare.npz {QUICK}").split())
-    assert re.search(r"held-out samples AUC 0\.\d+ \(.*?\); chance 0\.500", text)
-    assert "no better than chance" in text
-    assert "(--balanced)" in text
+    assert re.search(r"No better than chance: AUC 0\.\d+ \(.*?; chance 0\.500\)", text)
+    assert "accuracy" not in text
+    assert "--balanced" in text
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_several_targets_are_measured_by_name(run, study, write_table):
     write_table("y.csv", ash=X[:, 0, 0], colour=1000 * X[:, 1, 0])
     text = run(f"fit x.mat y.csv --target ash,colour {QUICK} --out m.npz")
     assert "mean R2" in text
-    assert re.search(r"target +R2 .* RMSE .* bias .*\n.*\n +ash .*\n +colour ", text)
+    assert re.search(r"ash: .* R2 .*\n(    .*\n)?  colour: .* R2 ", text)
     assert multiway.load("m.npz").target_names_.tolist() == ["ash", "colour"]
 
 
@@ -105,7 +105,7 @@ def test_a_sample_that_spoils_one_target_is_named(run, study, write_table):
     np.save("x.npy", X)
     text = " ".join(run(f"fit x.npy y.csv --target ash,colour {QUICK}").split())
     assert re.search(r"in row 10 alone makes \d+% of the squared error in colour", text)
-    assert "No better than chance: colour." in text
+    assert "colour: No better than chance" in text
 
 
 def test_covariates_get_intervals(run):
@@ -124,13 +124,14 @@ def test_unusual_samples_are_listed_and_the_detector_is_saved(run):
     np.savez("gaps.npz", X=X, y=np.arange(60) % 2)
     record = run.fit("gaps.npz --shuffle --impute --scale per-entry --out m.npz")
     assert 18 in [row["row"] for row in record["unusual"]]
-    assert re.search(r"row 18 +\d+ times the usual size", run("inspect m.npz"))
+    assert re.search(r"row 18 \(\d+ times the usual size", run("inspect m.npz"))
     detector = multiway.io.read_metadata("m.npz")["outliers"]
     assert detector.predict(X[16:18]).tolist() == [1, -1]
 
 
 def test_modes_are_called_by_their_names(run, study):
-    text = run(f"fit x.mat labels.csv --target dose --axes region,time=0..2:s --no-score {QUICK}")
+    run.fit("x.mat labels.csv --target dose --axes region,time=0..2:s --out m.npz")
+    text = run("inspect m.npz")
     assert "trace norm along region" in text
     assert "time: 0 to 2 s, 5 points" in text
     assert "mode 0" not in text

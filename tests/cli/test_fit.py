@@ -16,15 +16,15 @@ FOLDS = "--folds 2 --inner-folds 2"
 def test_fit_states_its_reading_and_scores_as_compare_does(run, study):
     X, side = study
     text = run(f"fit {FIT} --groups visit --out model.npz {FOLDS}")
-    for fact in ("48 samples of shape 4 x 5", "axis 2", "classification", "left (24)", "chance"):
+    for fact in ("48 samples of shape 4 x 5", "Classification", "left (24)", "chance"):
         assert fact in text
-    assert "Comparing" in run.err
+    assert "The sample axis is axis 2" in run.err
 
     record = run.json("inspect model.npz")
     visits = np.arange(48) // 12
     model = multiway.TensorClassifier(cv=2).fit(X, side, groups=visits)
     assert model.description_.startswith(record["model"]["description"])
-    assert model.description_.split(",")[0] in text
+    assert model.description_.split(",")[0] in run("inspect model.npz")
     assert not {"alpha", "norm", "objective", "dual_gap", "relative_gap"} & set(record["model"])
     expected = multiway.compare(X, side, groups=visits, models={"own": model}, cv=2, verbose=0)
     assert record["score"]["value"] == expected.evaluation().score > 0.9
@@ -61,7 +61,7 @@ def test_the_score_of_noise_is_chance(run, write_table):
     np.save("x.npy", np.random.default_rng(1).normal(size=(60, 8, 9)))
     write_table("y.csv", label=["a", "b"] * 30)
     text = run("fit x.npy y.csv --alphas 3 --eps 0.1 --folds 2 --inner-folds 2")
-    assert re.search("includes chance|no better than chance", text)
+    assert re.search("includes chance|No better than chance", text)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_groups_are_found_unless_overruled(run, scans, groups, line):
     flag = f"--groups {groups}" if groups else ""
     record = run.json(f"compare x.npy t.csv {SCORE} {flag}")
     assert record["validation"]["grouping"] == line
-    assert line in run(f"compare x.npy t.csv {SCORE} {flag}")
+    assert line in " ".join(run(f"compare x.npy t.csv {SCORE} {flag}").split())
     assert (record["score"]["value"] > 0.9) == (groups == "none")
 
     data = read_dataset("x.npy", "t.csv", groups=groups)

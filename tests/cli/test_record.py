@@ -30,7 +30,7 @@ def test_a_model_file_gives_back_what_fit_printed(run, study, flags):
     line = f"fit x.mat labels.csv {flags} --out m.npz"
     printed = run.json(line)
     assert run.json("inspect m.npz") | {"spectra": None} == printed
-    text = run(line).removesuffix("\n\nWrote m.npz\n")
+    text = run(line).partition("\nWrote m.npz\n")[0]
     assert run("inspect m.npz").startswith(text)
 
 

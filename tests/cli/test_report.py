@@ -10,7 +10,8 @@ import multiway
 from multiway._report import figures
 from multiway._workflow import fitting
 
-OF_CLASSES = ["Confusion matrix", "ROC curve", "Calibration", "Comparison"]
+OF_CLASSES = ["Confusion matrix", "ROC curve", "Calibration"]
+OF_MODEL = ["Activation pattern", "Coefficients", "Factors"]
 
 
 def titles(path):
@@ -28,10 +29,7 @@ def test_the_report_is_complete_and_keeps_text_as_text(run, study, write_table):
     line += " --report r.html --stability 2"
     record = run.json(line)
     page = Path("r.html").read_text("utf-8")
-    assert titles("r.html") == [
-        *OF_CLASSES,
-        *("Coefficients", "Activation pattern", "Stability", "Spectra", "Factors", "Tuning"),
-    ]
+    assert titles("r.html") == [*OF_CLASSES, *OF_MODEL, "Stability"]
     assert "<b>x" not in page
     assert "<i>t" not in page
     for fact in ("&lt;b&gt;x&lt;/b&gt;", "Certificate", line, f"{record['score']['value']:.3f}"):
@@ -44,19 +42,18 @@ def test_a_figure_that_fails_does_not_lose_the_report(run, study, monkeypatch):
     def fail(*_, **__):
         raise ImportError("It needs an extra.")
 
-    for name in ("coefficients", "spectra", "factors"):
-        monkeypatch.setattr(f"multiway.plot.{name}", fail)
+    monkeypatch.setattr("multiway.plot.coefficients", fail)
     run.fit("x.mat labels.csv --target dose --model cp --rank 1 --out model.npz")
     run("inspect model.npz --report r.html")
-    assert titles("r.html") == ["Tuning"]
+    assert titles("r.html") == ["Factors"]
     for fact in ("No certificate", "has not been scored", "It needs an extra."):
         assert fact in Path("r.html").read_text("utf-8")
 
 
 def test_the_report_of_compare(run, study):
     run("compare x.mat labels.csv --target side --models flat,chance --report r.html")
-    assert titles("r.html") == OF_CLASSES
-    assert "held-out accuracy of flat" in Path("r.html").read_text("utf-8")
+    assert titles("r.html") == [*OF_CLASSES, "Comparison"]
+    assert "No: the flat model scores highest." in Path("r.html").read_text("utf-8")
 
 
 def test_demo(run, monkeypatch):
@@ -65,8 +62,8 @@ def test_demo(run, monkeypatch):
         fitting, "FoldOptions", partial(fitting.FoldOptions, folds=3, inner_folds=2)
     )
     text = run("demo")
-    assert float(re.search(r"default[ *]+(\d\.\d+)", text)[1]) > 0.9
-    assert all(word in text for word in ("flat", "TensorClassifier", "along row", "time"))
+    assert float(re.search(r"Better than chance: accuracy (\d\.\d+)", text)[1]) > 0.9
+    assert all(word in text for word in ("flat", "TensorClassifier", "row: ", "column: "))
     assert Path("multiway-demo.html").exists()
 
 
@@ -79,10 +76,7 @@ def test_the_report_from_python(run, study, monkeypatch):
     model = multiway.TraceNormClassifier().fit(data.X, data.y, covariates=data.covariates)
     scores = multiway.compare(data.X, data.y, models={"mine": model}, cv=2, verbose=0)
     multiway.report(model, "r.html", evaluation=scores, X=data)
-    assert titles("r.html") == [
-        *OF_CLASSES,
-        *("Coefficients", "Activation pattern", "Spectra", "Factors"),
-    ]
+    assert titles("r.html") == [*OF_CLASSES, *OF_MODEL]
     for fact in ("48 samples of shape 4", "dose, per unit", f"{scores.evaluation().score:.3f}"):
         assert fact in Path("r.html").read_text("utf-8")
 
@@ -111,4 +105,4 @@ def test_the_default_model_is_told_in_the_users_words_and_claims_no_certificate(
     page = Path("r.html").read_text("utf-8")
     assert re.search("times [a-z ]*smoothed over", page)
     assert "No certificate" in page
-    assert "Tuning" in titles("r.html")
+    assert not {"Tuning", "Spectra"} & set(titles("r.html"))

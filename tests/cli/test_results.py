@@ -51,9 +51,9 @@ def test_the_tables_hold_what_was_found(run, study, write_table):
     assert table("covariates")["low"].astype(float) == record["model"]["covariates"][0]["low"]
 
     expected, coefficients = multiway.inspection.to_frame(model), table("coefficients")
-    assert list(coefficients) == ["region", "time", "coefficient"]
-    for name, column in coefficients.items():
-        np.testing.assert_array_equal(column.astype(float), expected[name])
+    assert list(coefficients)[:3] == ["region", "time", "coefficient"]
+    for name in expected:
+        np.testing.assert_array_equal(coefficients[name].astype(float), expected[name])
     dose = {"dose": np.arange(48) % 7}
     pattern = multiway.inspection.activation_pattern(model, X, covariates=dose)
     np.testing.assert_allclose(table("pattern")["pattern"].astype(float), pattern.ravel())

@@ -75,8 +75,8 @@ def test_blocks_are_paired_by_id_in_fit_predict_and_python(command):
     save_blocks()
     given = "scan.npy people.csv --block blood=blood.csv"
     text, _ = command(f"fit {given} --target y --covariates age --out m.npz --report m.html")
-    assert "paired by id; 10 of the 80 samples lack it" in text
-    assert "By the linear view of blood, the signal is in the values at mode 0 zinc" in text
+    assert "paired by id; 10 of the 80 samples lack it" in command("inspect m.npz")[0]
+    assert "By the linear view of blood, the signal is in the values at zinc" in text
     predicted = json.loads(command(f"predict m.npz {given} --json")[0])["prediction"]
     data = multiway.io.read_dataset(
         "scan.npy", "people.csv", target="y", covariates="age", block={"blood": "blood.csv"}
@@ -85,7 +85,7 @@ def test_blocks_are_paired_by_id_in_fit_predict_and_python(command):
     np.testing.assert_allclose(model.predict(data.X, covariates=data.covariates), predicted)
     assert np.corrcoef(predicted, data.y)[0, 1] > 0.8
     multiway.report(model, "python.html", X=data)
-    assert "stack *" in command(f"compare {given} --target y")[0]
+    assert " stack " in command(f"compare {given} --target y")[0]
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,9 @@ MODELS_V8 = MODELS_V7 | {
     ),
 }
 
+# Format 9 adds what was done to recordings, the share of gaps, and each target's own results.
+MODELS_V9 = MODELS_V8 | {"targets": ("x.npy labels.csv --target dose,age", "new.npy")}
+
 # The models in each folder. There is a folder for each version of the format.
 FOLDERS = {
     "models": MODELS,
@@ -124,6 +127,7 @@ FOLDERS = {
     "models_v6": MODELS_V6,
     "models_v7": MODELS_V7,
     "models_v8": MODELS_V8,
+    "models_v9": MODELS_V9,
 }
 
 

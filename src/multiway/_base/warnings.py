@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -70,6 +70,7 @@ class LeftOutSamplesWarning(MultiwayWarning):
     """The default model gave no weight to training samples that lie far from all the others."""
 
     brief = "Some training samples lie far from all the others, and were left out of the fit."
+    rows: Sequence[int] = ()
 
 
 class UnevenTargetsWarning(MultiwayWarning):
@@ -87,7 +88,7 @@ class EmptySampleWarning(MultiwayWarning):
     brief = "Nothing is observed in some samples, so their predictions tell nothing."
 
 
-def warn(message: str, category: type[MultiwayWarning] = MultiwayWarning) -> None:
+def warn(message: str | Warning, category: type[MultiwayWarning] = MultiwayWarning) -> None:
     """Warn at the first stack frame outside this package and the wrappers of its decorators."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(_INSIDE):
@@ -113,6 +114,23 @@ def noted() -> Iterator[list[str]]:
 
         warnings.showwarning = note
         yield lines
+
+
+@contextmanager
+def withheld(*categories: type[MultiwayWarning]) -> Iterator[list[Warning]]:
+    """Yield a list that gets the warnings of these classes. All others are still shown."""
+    kept: list[Warning] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def sort(message: Warning | str, *details: Any, **more: Any) -> None:
+            if isinstance(message, categories):
+                kept.append(message)
+            else:
+                show(message, *details, **more)
+
+        warnings.showwarning = sort
+        yield kept
 
 
 @contextmanager

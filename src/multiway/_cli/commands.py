@@ -244,7 +244,7 @@ def inspect(
     coefficients: _Coefficients = None,
     json: _Json = False,
 ) -> None:
-    """Show a saved model: its data, score, ranks, certificate and spectra."""
+    """Show what fit printed for a saved model, and its ranks, covariates and spectra."""
     from multiway._workflow import reporting
     from multiway._workflow.outputs import Outputs
 
@@ -282,9 +282,10 @@ def _run(work: Callable[[], "Result[Record]"], report: Path | None, *, as_json: 
         matplotlib.use("agg")
     # Searching the libraries' objects for garbage would take a tenth of a short run.
     gc.freeze()
+    hint = [] if report else ["--report FILE.html gives the details and the figures."]
     console.run(
         work,
-        lambda result: "\n\n".join([record_text(result.record), *console.wrote(result)]),
+        lambda result: "\n".join([record_text(result.record), *console.wrote(result), *hint]),
         as_json=as_json,
     )
 

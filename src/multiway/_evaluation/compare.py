@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 
 from multiway._base import memory
 from multiway._base.threads import single_threaded_blas
-from multiway._base.types import Device
+from multiway._base.types import Device, Floats
 from multiway._data.columns import to_host
 from multiway._data.device import check_device, device_name
 from multiway._data.multiblock import LONE
 from multiway._data.pairing import pairs_by_id
 from multiway._evaluation.contenders import choose_contenders
 from multiway._evaluation.cross_validation import CrossValidation
+from multiway._evaluation.formatting import MOST_TARGETS
 from multiway._evaluation.held_out import Contender, HeldOutPredictions
 from multiway._evaluation.judge import Judge, p_values_against
 from multiway._evaluation.metrics import metric_of
@@ -185,15 +186,28 @@ def compare(
     judges = {name: Judge(validation, contender) for name, contender in contenders.items()}
     evaluations = {name: judge.evaluation(held[name]) for name, judge in judges.items()}
     ranked = sorted(evaluations, key=lambda name: -evaluations[name].score)
-    scores = [evaluations[name].score for name in ranked]
-    contributions = [judges[name].contributions(held[name]) for name in ranked]
+    models_held = [(judges[name], held[name]) for name in ranked]
+    scores, by_target = [evaluations[name].score for name in ranked], None
+    if 1 < validation.observed.y[0].size <= MOST_TARGETS:
+        each = np.transpose([evaluations[name].measures["r2"].value for name in ranked])
+        by_target = np.array([_paired_tests(models_held, r2, k) for k, r2 in enumerate(each)])
     return Comparison(
         evaluations={name: evaluations[name] for name in ranked},
-        paired_p_values=np.array(
-            [p_values_against(k, validation, scores, contributions) for k in range(len(ranked))]
-        ),
+        paired_p_values=_paired_tests(models_held, scores),
+        target_p_values=by_target,
         left_out=left_out,
         _with_permutations=partial(_permute, validation.without_samples(), contenders, held),
+    )
+
+
+def _paired_tests(
+    models: list[tuple[Judge, HeldOutPredictions]], scores: list[float], target: int | None = None
+) -> Floats:
+    """Test every pair of models by their scores, which may be the R squared of one target."""
+    contributions = [replace(judge, target=target).contributions(held) for judge, held in models]
+    validation = models[0][0].validation
+    return np.array(
+        [p_values_against(k, validation, scores, contributions) for k in range(len(models))]
     )
 
 

@@ -19,7 +19,8 @@ Grid: TypeAlias = list[list[str]]
 LEVEL = 0.05
 """The p-value up to which a result is called significant."""
 TIED = f"* cannot be told from the best (paired t-test, p >= {LEVEL})"
-_MOST_TARGETS = 20
+MOST_TARGETS = 20
+"""Up to so many targets are shown, and compared, one by one."""
 _FAR_BELOW_ZERO = -10
 _METRICS = {"roc_auc": "AUC", "r2": "R2", "rmse": "RMSE", "concordance": "C index"}
 
@@ -47,6 +48,17 @@ def score_name(metric: str, measures: Mapping[str, Measure]) -> str:
     return f"mean {metric_name(metric)}" if has_several_targets else metric_name(metric)
 
 
+def at_chance_note(metric: str) -> str:
+    return f"The {metric_name(metric)} is no better than chance."
+
+
+def adjusted_note(without_X: str) -> str:
+    return (
+        f"The score includes what {without_X} would predict, and chance does not. "
+        "Permutations, or a comparison with that model, tell whether X adds more."
+    )
+
+
 def number(value: float | None, form: str = "z.3f") -> str:
     if value is None or math.isnan(value):
         return ""
@@ -62,15 +74,19 @@ def value_text(value: float, metric: str) -> str:
     return number(value, "z.3g" if is_error else "z.3f")
 
 
+def p_text(p_value: float | None) -> str:
+    return "<0.001" if p_value is not None and p_value < 0.001 else number(p_value)
+
+
 def interval_text(interval: Sequence[float] | None, metric: str) -> str:
-    """Format a metric's limits. The digits of a hugely negative R squared would mean nothing."""
+    """Format a metric's limits. From a hugely negative R squared up, they would mean nothing."""
     if interval is None:
         return ""
     low, high = interval
     if math.isnan(low) or math.isnan(high):
         return "unknown"
     if metric == "r2" and low < _FAR_BELOW_ZERO and high > 0:
-        return f"far below 0 to {number(high)}"
+        return "too wide to give"
     return f"{value_text(low, metric)} to {value_text(high, metric)}"
 
 
@@ -122,10 +138,10 @@ def measure_grid(measures: Mapping[str, Measure], targets: Sequence[str] = ()) -
         chance, p_value = value_text(row.chance, row.measure), number(row.p_value, ".3g")
         grid.append([metric_name(row.measure), *cells, chance, p_value])
     if not by_target:
-        return _without_empty_columns(grid)
+        return without_empty_columns(grid)
     header = [cell for name in measures for cell in (metric_name(name), "95% interval")]
-    first = f"first {_MOST_TARGETS} targets" if len(by_target) > _MOST_TARGETS else "target"
-    return [[first, *header], *list(by_target.values())[:_MOST_TARGETS]]
+    first = f"first {MOST_TARGETS} targets" if len(by_target) > MOST_TARGETS else "target"
+    return [[first, *header], *list(by_target.values())[:MOST_TARGETS]]
 
 
 def model_grid(
@@ -134,28 +150,27 @@ def model_grid(
     """Return the table of a comparison. `title` heads the column of scores."""
     grid = [["model", title, "95% interval", "p", "seconds", "ranks"]]
     for row in models:
-        p_value = "<0.001" if row.p_value < 0.001 else number(row.p_value)
         grid.append(
             [
                 f"{row.model} *" if row.tied else row.model,
                 value_text(row.value, metric),
                 interval_text(row.interval, metric),
-                "" if row is models[0] else p_value,
+                "" if row is models[0] and row.tied else p_text(row.p_value),
                 f"{row.seconds:.2f}",
                 ", ".join(map(str, row.ranks)) if row.ranks and with_ranks else "",
             ]
         )
-    return _without_empty_columns(grid)
+    return without_empty_columns(grid)
 
 
-def grid_text(grid: Grid, *, ends_in_words: bool = False) -> str:
+def grid_text(grid: Grid) -> str:
     """Align a grid: its first column to the left, and its numbers to the right."""
     header, *body = grid
-    last = "left" if ends_in_words or header[-1] == "ranks" else "right"
+    last = "left" if header[-1] == "ranks" else "right"
     sides = ["left", *["right"] * (len(header) - 2), last]
     return str(tabulate(body, header, disable_numparse=True, colalign=sides))
 
 
-def _without_empty_columns(grid: Grid) -> Grid:
+def without_empty_columns(grid: Grid) -> Grid:
     columns = [column for column in zip(*grid, strict=True) if any(column[1:])]
     return [list(row) for row in zip(*columns, strict=True)]

@@ -15,13 +15,14 @@ from scipy import stats
 
 from multiway._base.names import first_few
 from multiway._base.types import Floats, Indices, Values
+from multiway._base.warnings import NoSignalWarning
 from multiway._data.ids import sample_ids
 from multiway._evaluation.cross_validation import CrossValidation, subjects
-from multiway._evaluation.formatting import metric_name
+from multiway._evaluation.formatting import adjusted_note, at_chance_note, metric_name
 from multiway._evaluation.held_out import CHANCE, Contender, FoldScorer, HeldOutPredictions, note_of
 from multiway._evaluation.intervals import quantile
 from multiway._evaluation.measures import Measure, mean_measure, measure
-from multiway._evaluation.metrics import Metric, Predictions, metric_of, usual_metrics
+from multiway._evaluation.metrics import Metric, Predictions, metric_of, r2_of, usual_metrics
 from multiway._evaluation.results import Evaluation, GroupScore
 from multiway._fitting.task import SURVIVAL
 
@@ -36,11 +37,13 @@ class Judge:
 
     validation: CrossValidation
     contender: Contender
+    target: int | None = None
+    """One of several, to be judged alone by its R squared."""
 
     @cached_property
     def metric(self) -> Metric | None:
         """None if the scoring needs the model itself. The score is then the mean over the folds."""
-        return metric_of(self.validation.scoring)
+        return metric_of(self.validation.scoring) if self.target is None else r2_of(self.target)
 
     def score(self, held: HeldOutPredictions, metric: Metric | None) -> float:
         if metric is None:
@@ -78,12 +81,15 @@ class Judge:
 
         shape = (len(folds), *(observed.target_shape or observed.y.shape[1:]))
         predictions = in_order(pooled.values, None if observed.task.has_classes else np.nan)
-        fit_notes = tuple(dict.fromkeys(filter(None, map(note_of, held.warnings))))
+        # One fold's tuning may find no signal where the score of all the folds does.
+        warned = (each for each in held.warnings if not isinstance(each, NoSignalWarning))
+        fit_notes = tuple(dict.fromkeys(filter(None, map(note_of, warned))))
         notes = self._notes(name, main, pooled, by_group, len(folds) - len(held_out))
         ranks = zip(*(trial.ranks or () for trial in held.trials), strict=False)
         return Evaluation(
             score=main.value,
             interval=main.interval,
+            interval_over=self._evidence(held),
             chance=main.chance,
             task=observed.task.name,
             scoring=name,
@@ -143,13 +149,21 @@ class Judge:
             return mean_measure(metric, _where_defined(metric, by_subject))
         groups = self.validation.observed.info.groups
         clusters = held.rows if groups is None else groups[held.rows]
-        grouping = self.validation.observed.info.grouping
-        if grouping.is_series and grouping.groups is None and len(held.splits) > 1:
-            # Neighbours share their errors, so only whole folds are separate evidence.
+        if self._evidence(held) == "folds":
             clusters = held.folds
         # Holding a sample out again adds no trials.
         repeats = len(held.rows) / len(np.unique(held.rows))
         return measure(metric, held.predictions, clusters, held.folds, repeats)
+
+    def _evidence(self, held: HeldOutPredictions) -> str:
+        """Name the independent pieces that an interval rests on."""
+        info = self.validation.observed.info
+        if len(self._by_subject(held)) > 1:
+            return "subjects"
+        # Neighbours share their errors, so only whole folds are separate evidence.
+        if info.grouping.is_series and info.grouping.groups is None and len(held.splits) > 1:
+            return "folds"
+        return "samples" if info.groups is None else "groups"
 
     def _over_folds(self, held: HeldOutPredictions) -> Measure:
         """Return the folds' mean, with the corrected interval of Nadeau and Bengio (2003)."""
@@ -197,13 +211,10 @@ class Judge:
                 f"Class {first_few(map(repr, strays))} is so rare that only accuracy counts it."
             )
         if main.value <= main.chance:
-            notes.append(f"The {metric_name(name)} is no better than chance.")
+            notes.append(at_chance_note(name))
         covariates = observed.info.covariates
         if covariates.alone and not self.contender.is_chance:
-            notes.append(
-                f"The score includes what {covariates.alone} would predict, and chance does not. "
-                "Permutations, or a comparison with that model, tell whether X adds more."
-            )
+            notes.append(adjusted_note(covariates.alone))
         if not (covariates.is_complete.all() or self.contender.is_chance):
             notes.append(
                 f"{np.sum(~covariates.is_complete)} samples lack a covariate, and get its mean in "

@@ -37,6 +37,8 @@ class Evaluation:
         scoring function that needs the model itself, the mean of `fold_scores`.
     interval : (float, float)
         A 95% interval for the score on new groups, or with `within` for the mean over new subjects.
+    interval_over : {"samples", "groups", "folds", "subjects"}
+        What the intervals take as independent pieces of evidence.
     chance : float
         The score of the best constant guess.
     task, scoring : str
@@ -94,6 +96,7 @@ class Evaluation:
 
     score: float
     interval: tuple[float, float]
+    interval_over: str = "samples"
     chance: float
     task: str
     scoring: str
@@ -169,6 +172,8 @@ class Comparison:
         subjects. NaN with a single fold.
     paired_p_values : ndarray of shape (n_models, n_models)
         The same test for every pair.
+    target_p_values : ndarray of shape (n_targets, n_models, n_models), or None
+        With 2 to 20 targets: the same for each one's own R squared.
     scores, seconds : ndarray of shape (n_models, n_folds)
         Each fold's own score, or NaN if it has none, and the time that its tuning and fit took.
     ranks : tuple
@@ -188,6 +193,7 @@ class Comparison:
 
     evaluations: dict[str, Evaluation]
     paired_p_values: Floats
+    target_p_values: Floats | None = None
     left_out: tuple[str, ...] = ()
     _with_permutations: Callable[..., Evaluation]
     """Takes a model's name, X, and the options of a permutation test."""

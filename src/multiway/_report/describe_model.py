@@ -11,14 +11,16 @@ from sklearn.base import BaseEstimator
 
 from multiway._base.names import listed, split_names
 from multiway._data.axes import Axis, describe, mode_names, unknown_axes
-from multiway._estimators.pipelines import fitted_ranks, unwrap
+from multiway._estimators.pipelines import fitted_ranks, has_component, unwrap
 from multiway._fitting.blend import members
+from multiway._fitting.blend.truncation import full_ranks
 from multiway._report.model_record import (
     DefaultModelSummary,
     Effect,
     FactorSummary,
     MaskSize,
     ModelSummary,
+    Preparation,
     StackSummary,
     Step,
     TraceNormSummary,
@@ -26,9 +28,8 @@ from multiway._report.model_record import (
 )
 from multiway._report.record import plain
 from multiway._stack.model import Stack, member_name, readable, strongest_view, telling_views
-from multiway.inspection._model import final_estimator, model_axes
-from multiway.io import Epocher
-from multiway.io._eeg.channels import ELECTRIC
+from multiway.inspection._model import final_estimator, model_axes, with_output_axis
+from multiway.io._eeg.epocher import Epocher, description_of
 from multiway.preprocessing import (
     BandCovariances,
     FrameSampler,
@@ -56,8 +57,6 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
         """Return what the fit chose, or else the parameter that left it no choice."""
         return plain(getattr(estimator, f"{name}_", getattr(estimator, name, None)))
 
-    masks = [MaskSize(int(s.mask_.sum()), s.mask_.size) for s in steps if isinstance(s, Mask)]
-    epochs = [_epoching(step) for step in steps if isinstance(step, Epocher)]
     ranks = plain(fitted_ranks(estimator) or np.atleast_1d(chosen("rank")))
     n_ranks = len(ranks) - len(getattr(estimator, "output_ranks_", ()))
     copied = [
@@ -73,10 +72,8 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
         "estimator": type(last).__name__,
         "mode_names": names,
         "modes": list(map(_mode_text, axes, estimator.sample_shape_)),
-        "epochs": epochs[0] if epochs else None,
-        "mask": masks[0] if masks else None,
+        **vars(of_steps(steps)),
         "preprocessing": [_one_line(step) for step in steps if not isinstance(step, Mask)],
-        "steps": [_step(step) for step in steps if not isinstance(step, Mask | Epocher)],
         "ranks": ranks[:n_ranks],
         "output_ranks": ranks[n_ranks:] or None,
         "n_nonzero": int(np.count_nonzero(estimator.coef_)),
@@ -92,13 +89,36 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
         description = (
             members.describe(blend, names) if is_of_ridges(blend) else chosen("description")
         )
-        return DefaultModelSummary(**common, family="default", description=description, blend=blend)
+        full = full_ranks(with_output_axis(estimator.coef_, estimator).shape)
+        is_cut = bool(np.any(np.less(getattr(estimator, "rank_limits_", full), full)))
+        return DefaultModelSummary(
+            **common, family="default", description=description, blend=blend, is_cut=is_cut
+        )
     common |= {name: chosen(name) for name in ("alpha", "objective")}
     if hasattr(estimator, "factors_"):
         return FactorSummary(**common, family="tucker" if hasattr(estimator, "core_") else "cp")
     common |= {name: chosen(name) for name in ("norm", "l1_ratio", "ridge", "dual_gap")}
     relative_gap = estimator.dual_gap_ / (estimator.objective_ or 1.0)
+    has_parts = any(has_component(estimator, mode) for mode in range(len(axes)))
+    common["ranks_of_sum"] = chosen("ranks") if has_parts else None
     return TraceNormSummary(**common, family="trace-norm", relative_gap=relative_gap)
+
+
+def of_steps(steps: Sequence[Any]) -> Preparation:
+    """Describe fitted transformers by what they did."""
+    masks = [step.mask_ for step in steps if isinstance(step, Mask) and not step.mask_.all()]
+    epochs = [description_of(step) for step in steps if isinstance(step, Epocher)]
+    others = [step for step in steps if not isinstance(step, Mask | Epocher)]
+    return Preparation(
+        epochs=epochs[0] if epochs else None,
+        mask=MaskSize(int(masks[0].sum()), masks[0].size) if masks else None,
+        steps=[_step(step) for step in others if _missing_share(step) != 0],
+    )
+
+
+def _missing_share(step: object) -> float | None:
+    """An imputer of an older file does not know it."""
+    return getattr(step, "missing_share_", None)
 
 
 def _of_stack(stack: Stack, common: dict[str, Any]) -> StackSummary:
@@ -112,6 +132,7 @@ def _of_stack(stack: Stack, common: dict[str, Any]) -> StackSummary:
         views=list(views.values()),
         shown=views[strongest_view(stack)],
         telling=[views[key] for key in telling_views(stack)],
+        imputed=[block for block, step in stack.imputers_.items() if _missing_share(step) != 0],
         left_out=[f"{member_name(stack, key)}, as {why}" for key, why in stack.left_out_.items()],
     )
 
@@ -169,7 +190,9 @@ def _one_line(step: object) -> str:
 
 def _step(step: Any) -> Step:
     if isinstance(step, TensorImputer):
-        return Step("imputed where values were missing, from a covariance along each mode")
+        share = _missing_share(step)
+        which = "any values" if share is None else f"{100 * share:.2g}% of the values"
+        return Step(f"imputed where {which} were missing, from a covariance along each mode")
     if isinstance(step, Log):
         which = "" if step.labels is None else f" in {listed(split_names(step.labels))}"
         return Step(f"replaced by their natural logarithm{which}")
@@ -206,7 +229,10 @@ def _step(step: Any) -> Step:
         unit = step.recentre if isinstance(step.recentre, str) else "group"
         centres = f", with a centre for each {unit}" if step.recentre else ""
         text = f"mapped to the tangent space of the covariance matrices{centres}"
-        return Step(text, "Barachant et al. 2012")
+        difference = "Unlike in that work, the centre was the arithmetic and not the geometric mean"
+        if step.shrinkage:
+            difference += f", and each matrix was first shrunk towards it by {step.shrinkage:g}"
+        return Step(text, "Barachant et al. 2012", f"{difference}.")
     if isinstance(step, TensorScaler):
         scale = "each entry's own" if step.per_entry else "one common"
         return Step(f"centred and divided by {scale} standard deviation")
@@ -222,28 +248,3 @@ def _crop(window: Sequence[float | None] | None) -> str:
         return ""
     start, stop = window
     return f", from {start or 0:g} s {'on' if stop is None else f'to {stop:g} s'} into the epoch"
-
-
-def _epoching(step: Epocher) -> str:
-    low, high = step.filter or (None, None)
-    done = []
-    if low and high:
-        done.append(f"band-pass filtered from {low:g} to {high:g} Hz")
-    elif low or high:
-        done.append(f"{'high' if low else 'low'}-pass filtered at {low or high:g} Hz")
-    reference = split_names(step.reference)
-    # A step that found no electrodes did nothing.
-    if reference and getattr(step, "reference_", True):
-        channels = "the average" if reference == ["average"] else ", ".join(reference)
-        done.append(f"referenced to {channels}")
-    if step.resample:
-        done.append(f"resampled to {step.resample:g} Hz")
-    if step.segments:
-        done.append(f"cut into segments of {step.segments:g} s")
-    elif step.window:
-        done.append("cut into epochs from {:g} to {:g} s".format(*step.window))
-    if step.baseline:
-        done.append("corrected for the baseline from {:g} to {:g} s".format(*step.baseline))
-    if step.reject and {*ELECTRIC} & {*(getattr(step, "ch_types_", None) or ELECTRIC)}:
-        done.append(f"dropped where an electrode spanned over {step.reject:g} microvolts")
-    return listed(done) or "taken as epochs"

@@ -15,7 +15,7 @@ from multiway._evaluation.results import (
     warning_notes,
 )
 from multiway._fitting.task import are_unequal
-from multiway._report.record import Along, DominantError, GroupRow, Origins, Score, ViewScore
+from multiway._report.record import Along, DominantError, GroupRow, Origins, Rival, Score, ViewScore
 
 # Among fewer samples, one often makes most of the error by chance.
 _FEW_SAMPLES = 20
@@ -32,6 +32,7 @@ def of_evaluation(evaluation: Evaluation, origins: Origins) -> Score:
         model="model",
         value=evaluation.score,
         interval=evaluation.interval,
+        interval_over=evaluation.interval_over,
         chance=evaluation.chance,
         n_folds=len(evaluation.fold_scores),
         mean=mean,
@@ -76,11 +77,26 @@ def of_comparison(
         against={
             name: p for name, p in zip(comparison.models, p_values, strict=True) if name != model
         },
-        paired_over="subjects" if score.within_subjects and len(score.by_group) > 1 else "folds",
+        rivals_by_target=_rivals_by_target(comparison, model),
+        paired_over="subjects" if score.interval_over == "subjects" else "folds",
         models=model_scores(comparison),
         notes=[*comparison.left_out, *warning_notes(others)],
         n_candidates=n_candidates,
     )
+
+
+def _rivals_by_target(comparison: Comparison, model: str) -> list[list[Rival]]:
+    if comparison.target_p_values is None:
+        return []
+    by_target = []
+    for k, p_values in enumerate(comparison.target_p_values[:, comparison.models.index(model)]):
+        rivals = []
+        for name, p_value in zip(comparison.models, p_values.tolist(), strict=True):
+            r2 = comparison.evaluations[name].measures["r2"]
+            value, low, high = (float(each[k]) for each in (r2.value, *r2.interval))
+            rivals.append(Rival(model=name, value=value, interval=(low, high), p_value=p_value))
+        by_target.append([rival for rival in rivals if rival.model not in (model, "chance")])
+    return by_target
 
 
 def of_along(result: EvaluationAlong) -> Along:

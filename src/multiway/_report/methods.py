@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from multiway._base.names import listed
 from multiway._evaluation.along.null import OWN_POSITION
-from multiway._evaluation.formatting import estimate_text, metric_name
-from multiway._report import score_text, summary
+from multiway._evaluation.formatting import estimate_text, metric_name, value_text
+from multiway._fitting.blend.target import Method
+from multiway._report import score_text, signal_text, summary
 from multiway._report.describe_model import is_of_ridges
 from multiway._report.model_record import (
     DefaultModelSummary,
@@ -17,52 +18,10 @@ from multiway._report.model_record import (
     TraceNormSummary,
 )
 from multiway._report.record import Along, DataSummary, Finding, Record, Score
+from multiway._report.sources import SOURCES
+from multiway._report.standing import Standing, of_targets, overall
+from multiway._solvers.priors.constants import FAR
 
-_SOURCES = {
-    "Barachant et al. 2012": "Barachant A, Bonnet S, Congedo M, Jutten C (2012). Multiclass "
-    "brain-computer interface classification by Riemannian geometry. IEEE Transactions on "
-    "Biomedical Engineering 59(4), 920-928.",
-    "Barnes et al. 1989": "Barnes RJ, Dhanoa MS, Lister SJ (1989). Standard normal variate "
-    "transformation and de-trending of near-infrared diffuse reflectance spectra. Applied "
-    "Spectroscopy 43(5), 772-777.",
-    "Cox 1972": "Cox DR (1972). Regression models and life-tables. Journal of the Royal "
-    "Statistical Society B 34(2), 187-220.",
-    "Gramfort et al. 2013": "Gramfort A, et al. (2013). MEG and EEG data analysis with MNE-Python. "
-    "Frontiers in Neuroscience 7, 267.",
-    "Harrell et al. 1982": "Harrell FE, Califf RM, Pryor DB, Lee KL, Rosati RA (1982). Evaluating "
-    "the yield of medical tests. JAMA 247(18), 2543-2546.",
-    "Haufe et al. 2014": "Haufe S, et al. (2014). On the interpretation of weight vectors of "
-    "linear models in multivariate neuroimaging. NeuroImage 87, 96-110.",
-    "He and Wu 2020": "He H, Wu D (2020). Transfer learning for brain-computer interfaces: a "
-    "Euclidean space data alignment approach. IEEE Transactions on Biomedical Engineering 67(2), "
-    "399-410.",
-    "Li et al. 2018": "Li X, Xu D, Zhou H, Li L (2018). Tucker tensor regression and neuroimaging "
-    "analysis. Statistics in Biosciences 10(3), 520-545.",
-    "Maris and Oostenveld 2007": "Maris E, Oostenveld R (2007). Nonparametric statistical testing "
-    "of EEG- and MEG-data. Journal of Neuroscience Methods 164(1), 177-190.",
-    "McCullagh 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
-    "Royal Statistical Society B 42(2), 109-142.",
-    "Nadeau and Bengio 2003": "Nadeau C, Bengio Y (2003). Inference for the generalization error. "
-    "Machine Learning 52(3), 239-281.",
-    "Ojala and Garriga 2010": "Ojala M, Garriga GC (2010). Permutation tests for studying "
-    "classifier performance. Journal of Machine Learning Research 11, 1833-1863.",
-    "Pedregosa et al. 2011": "Pedregosa F, et al. (2011). Scikit-learn: machine learning in "
-    "Python. Journal of Machine Learning Research 12, 2825-2830.",
-    "Savitzky and Golay 1964": "Savitzky A, Golay MJE (1964). Smoothing and differentiation of "
-    "data by simplified least squares procedures. Analytical Chemistry 36(8), 1627-1639.",
-    "Westfall and Young 1993": "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: "
-    "Examples and Methods for p-Value Adjustment. Wiley.",
-    "Wimalawarne et al. 2016": "Wimalawarne K, Tomioka R, Sugiyama M (2016). Theoretical and "
-    "experimental analyses of tensor-based regression and classification. Neural Computation "
-    "28(4), 686-715.",
-    "Zhou et al. 2013": "Zhou H, Li L, Zhu H (2013). Tensor regression with applications in "
-    "neuroimaging data analysis. Journal of the American Statistical Association 108(502), "
-    "540-552.",
-}
-_RIDGES = (
-    "ridge regressions with a prior covariance along each mode. A higher-order singular value "
-    "decomposition cut their ranks to the least that predicted as well."
-)
 _VIEWS = {
     "linear": "the samples themselves, under multiway's default model",
     "shapes": "the share of each channel's smoothed values, slopes and bends above five quantiles",
@@ -91,7 +50,7 @@ _LIBRARIES = {
     "mne": "MNE-Python",
     "nibabel": "NiBabel",
 }
-_MOST_CLASSES = 6
+_MOST_CLASSES = _MOST_TARGETS = 6
 
 
 class Methods:
@@ -108,7 +67,7 @@ class Methods:
             self._software(),
         ]
         self.paragraphs = list(filter(None, map(" ".join, parts)))
-        self.references = [source for key, source in _SOURCES.items() if key in self._cited]
+        self.references = [source for key, source in SOURCES.items() if key in self._cited]
 
     def _cite(self, key: str | None) -> str:
         if key is None:
@@ -117,7 +76,7 @@ class Methods:
         return f" ({key})"
 
     def _data(self) -> Iterator[str]:
-        data, model = self._record.data, self._record.model
+        data, model = self._record.data, self._record.model or self._record.preparation
         if model and model.epochs:
             source = self._cite("Gramfort et al. 2013")
             yield f"With MNE-Python{source}, the data were {model.epochs}."
@@ -144,6 +103,8 @@ class Methods:
         for place, step in enumerate(model.steps if model else ()):
             start = "They were then" if place else "The samples were"
             yield f"{start} {step.text}{self._cite(step.source)}."
+            if step.difference:
+                yield step.difference
 
     def _model(self, model: ModelSummary) -> Iterator[str]:
         kind = f"a linear model with the {model.loss} loss, whose coefficients"
@@ -151,11 +112,15 @@ class Methods:
             name, source = _NAMED_MODELS[model.loss]
             kind = f"{name}{self._cite(source)}, whose coefficients"
         if isinstance(model, DefaultModelSummary):
-            members = _RIDGES if is_of_ridges(model.blend) else "trace-norm fits."
-            yield f"We fitted multiway's default model, {kind} are a weighted average of {members}"
-            yield f"The settings that tuning chose on all the samples were: {model.description}."
+            yield f"We fitted multiway's default model, {kind} were {_blend(model)}."
+            yield f"Tuning on all the samples gave most weight to: {model.description}."
+            if model.is_cut:
+                yield (
+                    "A higher-order singular value decomposition then cut their ranks to the least "
+                    "that predicted as well on the tuning folds."
+                )
         elif isinstance(model, StackSummary):
-            yield from _stack(model)
+            yield from _stack(model, self._record.score)
         elif isinstance(model, TraceNormSummary):
             norm = summary.norm_text(model) + self._cite("Wimalawarne et al. 2016")
             weight = f"with a weight of {model.alpha:.3g}"
@@ -168,11 +133,17 @@ class Methods:
             name, source = _FACTOR_FORMS[model.family]
             form = f"{name} form{self._cite(source)}"
             yield f"We fitted {kind} had the {form}, with a penalty of {model.alpha:.3g}."
+        if self._record.n_left_out:
+            yield (
+                f"The fit left out {self._record.n_left_out} of the samples, which lay over "
+                f"{FAR:g} times as far from the median sample as the upper quartile."
+            )
         if model.class_weight:
             weights = "equal total" if model.class_weight == "balanced" else "given"
             yield f"The classes had {weights} weights."
         of = f" of {model.name_of(model.shown)}" if isinstance(model, StackSummary) else ""
-        yield f"The coefficients{of} had rank {summary.ranks_text(model)}."
+        if summary.has_low_ranks(model):
+            yield f"The coefficients{of} had {summary.ranks_text(model)}."
         if model.covariates:
             names = listed(dict.fromkeys(term.name for term in model.covariates))
             yield f"The model was adjusted for {names}, without a penalty."
@@ -186,7 +157,7 @@ class Methods:
             yield f"It had {f'the logarithm of {exposure} as ' if exposure else ''}an offset."
 
     def _validation(self, score: Score) -> Iterator[str]:
-        folds, model = self._record.validation, self._record.model
+        folds, model = self._record.validation, self._record.model or self._record.preparation
         yield self._folds(score)
         if score.is_levelled:
             yield _LEVELLED["classes" if "accuracy" in score.measures else "numbers"]
@@ -216,13 +187,18 @@ class Methods:
                 "The flat model was a tuned ridge-penalised model of the vectorised samples, on "
                 "the same folds."
             )
-        if len(score.models) > 1:
+        whole, each = overall(self._record, score), of_targets(self._record, score)
+        if whole.rivals:
             yield f"Models were compared by {self._paired_test(score)}."
-        yield _result(score)
+        if score.n_candidates:
+            yield f"Of {score.n_candidates} models, {score.model} was picked for its score."
+        for standing in [whole, *each] if len(each) <= _MOST_TARGETS else [whole]:
+            yield _result(standing, score_text.simple_models(score))
         yield from folds.doubts if folds else ()
         if score.test:
             source = self._cite("Ojala and Garriga 2010")
-            yield f"A permutation test{source} gave p = {score.p_value:.3g}. This {score.test}"
+            of = "" if whole.p_of_X is None else f" of what X adds to {score.without_X}"
+            yield f"A permutation test{source}{of} gave p = {score.p_value:.3g}. This {score.test}"
 
     def _folds(self, score: Score) -> str:
         data = self._record.data
@@ -269,18 +245,19 @@ class Methods:
         yield from along.notes
 
     def _interpretation(self, has_pattern: bool) -> Iterator[str]:
-        findings, model = self._record.significance, self._record.model
+        findings, model = signal_text.shown_findings(self._record), self._record.model
         if has_pattern:
             source = self._cite("Haufe et al. 2014")
             yield f"Coefficients were turned into activation patterns{source}."
         if findings:
-            modes = listed(finding.mode for finding in findings if finding.mode)
+            modes = listed(dict.fromkeys(finding.mode for finding in findings if finding.mode))
             slices = f", and to each slice along {modes}," if modes else ""
             families = " within each of these families" if modes else ""
             tested = {"cox": "log-rank scores", "ordinal": "grade's rank"}
-            outcome = tested.get(model.loss if model else "", "outcome")
+            outcome = f"the {tested.get(model.loss if model else '', 'outcome')}"
+            outcome = "each outcome" if findings[0].target else outcome
             yield (
-                f"The relation of the {outcome} to each entry{slices} was tested "
+                f"The relation of {outcome} to each entry{slices} was tested "
                 f"{_entry_test(findings[0])}. Step-down maxima controlled the "
                 f"family-wise error{families}{self._cite('Westfall and Young 1993')}."
             )
@@ -332,7 +309,7 @@ def _survival(data: DataSummary) -> Iterator[str]:
         )
 
 
-def _stack(model: StackSummary) -> Iterator[str]:
+def _stack(model: StackSummary, score: Score | None) -> Iterator[str]:
     views = dict.fromkeys(view.view for view in model.views)
     blocks = listed(dict.fromkeys(view.block for view in model.views))
     of = f"each of the blocks {blocks}" if model.has_blocks else "the samples"
@@ -341,41 +318,56 @@ def _stack(model: StackSummary) -> Iterator[str]:
         f"each view of {of}, weighted by its predictions on the tuning folds."
     )
     yield from (f"The {view} view was {_VIEWS[view]}." for view in views)
-    if model.has_blocks:
+    if model.imputed:
         yield (
-            "The stack imputes any missing values within a block from a covariance along each "
-            "mode, and predicts a sample that lacks a block from the others."
+            f"Missing values in {listed(model.imputed)} were imputed from a covariance along each "
+            "mode."
         )
+    if len({row.n_samples for row in (score.by_view if score else ())}) > 1:
+        yield "A sample that lacked a block was predicted from the others."
     weights = listed(f"{view.weight:.2f} for {model.name_of(view)}" for view in model.views)
     yield f"On all the samples, the weights were {weights}."
 
 
-def _result(score: Score) -> str:
-    others = [
-        f"{row.value} by chance"
-        if row.name == "chance"
-        else f"{row.value} for {score_text.baselines(score)[row.name]}"
-        for row in score_text.references(score)
+def _blend(model: DefaultModelSummary) -> str:
+    count = len(model.blend)
+    fits = "ridge-penalised fit" if is_of_ridges(model.blend) else "trace-norm fit"
+    text = f"a weighted average of {count} {fits}s" if count > 1 else f"those of one {fits}"
+    n_squared = sum(member["method"] == Method.LEAST_SQUARES.value for member in model.blend)
+    if n_squared and model.loss != "squared":
+        text += f", {'all' if n_squared == count else n_squared} by least squares"
+    return text
+
+
+def _result(standing: Standing, titles: dict[str, str]) -> str:
+    metric, chance = standing.metric, value_text(standing.chance, standing.metric)
+    others = [f"{chance} by chance"] if chance and not standing.target else []
+    others += [
+        f"{value_text(rival.value, metric)} for {titles[name]}"
+        for name, rival in standing.rivals.items()
+        if name in titles
     ]
-    whose = f" of {score.model}, the best of {score.n_candidates}," if score.n_candidates else ""
+    whose = f" of {standing.target}" if standing.target else ""
     against = f", against {listed(others)}" if others else ""
-    estimate = estimate_text(score.metric, score.value, score.interval)
-    return f"The held-out {score.name}{whose} was {estimate}{against}."
+    estimate = estimate_text(metric, standing.value, standing.interval)
+    return f"The held-out {standing.name}{whose} was {estimate}{against}."
 
 
 def _interval(score: Score) -> str:
     if score.metric == "score":
         return "The score, from a function of our own, has a 95% interval."
-    if score.within_subjects:
+    if score.paired_over == "subjects" or score.interval_over == "subjects":
         return (
             f"The {score.name} is the mean over the subjects, with a 95% interval from their "
             "variance."
         )
-    units = "groups" if score.by_group else "samples"
+    units = score.interval_over or ("groups" if score.by_group else "samples")
+    if units != "folds":
+        units += ", or over the folds if that varied more"
     floor = ", and is no narrower than Fisher's for a correlation" if score.metric == "r2" else ""
     return (
         f"The {score.name} is that of all the held-out predictions together. Its 95% interval is "
-        f"from a jackknife over the {units}, or over the folds if that varied more, with the "
+        f"from a jackknife over the {units}, with the "
         f"variance doubled because folds share training samples{floor}. Chance is the score of the "
         "best constant guess."
     )

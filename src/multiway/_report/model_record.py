@@ -32,6 +32,8 @@ class Step:
 
     text: str
     source: str | None = None
+    difference: str | None = None
+    """How it differs from that work, in a sentence."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,17 @@ class MaskSize:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSummary:
+class Preparation:
+    """What was done to the samples before a model saw them. Steps without effect are left out."""
+
+    epochs: str | None
+    """In words that can follow "the data were"."""
+    mask: MaskSize | None
+    steps: list[Step]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSummary(Preparation):
     """What every fitted model has. Its subclasses add what each family chose."""
 
     estimator: str
@@ -57,10 +69,7 @@ class ModelSummary:
     mode_names: list[str]
     modes: list[str]
     """Each mode's size and labels, in words."""
-    epochs: str | None
-    mask: MaskSize | None
     preprocessing: list[str]
-    steps: list[Step]
     ranks: list[int]
     output_ranks: list[int] | None
     n_nonzero: int
@@ -80,6 +89,8 @@ class ModelSummary:
 class DefaultModelSummary(ModelSummary):
     description: str
     blend: list[dict[str, Any]]
+    is_cut: bool
+    """Whether the blend was cut to lower ranks than it had."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +111,8 @@ class StackSummary(ModelSummary):
     telling: list[ViewSummary]
     """Those whose signal is worth naming."""
     left_out: list[str]
+    imputed: list[str]
+    """The blocks in which missing values were filled."""
 
     @property
     def has_blocks(self) -> bool:
@@ -124,3 +137,5 @@ class TraceNormSummary(ModelSummary):
     objective: float
     dual_gap: float
     relative_gap: float
+    ranks_of_sum: list[int] | None
+    """The coefficients' own, if `ranks` are those of a latent norm's parts."""

@@ -15,10 +15,10 @@ from cattrs import Converter
 
 from multiway._base.types import Values
 from multiway._base.version import __version__
-from multiway._evaluation.formatting import LEVEL, score_name
+from multiway._evaluation.formatting import score_name
 from multiway._evaluation.measures import Measure
 from multiway._evaluation.results import ModelScore
-from multiway._report.model_record import ModelSummary
+from multiway._report.model_record import ModelSummary, Preparation
 
 Origins: TypeAlias = Mapping[str, Values]
 """Columns with a row for each sample, named as the fields of `Sample`."""
@@ -97,15 +97,22 @@ class Sample:
         """Its file, or else its row from 1 and any id."""
         row = f"row {self.row or self.sample + 1}"
         title = "id " * str(self.id).isdecimal()
-        where = self.name or (f"{row}, {title}{self.id}" if self.id else row)
-        # The name of a BIDS file repeats its folders.
-        where = re.sub(r".*/(?=sub-[^/]*_[^/]*$)", "", where)
+        where = short_name(self.name or (f"{row}, {title}{self.id}" if self.id else row))
         return f"{where} at {self.onset} s" if self.onset else where
+
+
+def short_name(name: str) -> str:
+    """Leave out the folders of a BIDS file, which its name repeats."""
+    return re.sub(r".*/(?=sub-[^/]*_[^/]*$)", "", name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnusualSample(Sample):
     reason: str
+    is_left_out: bool = False
+    """Whether the fit gave it no weight."""
+    matters: bool = True
+    """Whether it is grossly unlike the others, or changes the score. Only those are listed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +142,16 @@ class ViewScore:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rival:
+    """Another model's score, and the p-value of its difference from ours."""
+
+    model: str
+    value: float
+    interval: tuple[float, float] | None
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Score:
     """One model's held-out score, as in `Evaluation`, and the models that it was compared with."""
 
@@ -142,6 +159,7 @@ class Score:
     model: str
     value: float
     interval: tuple[float, float] | None
+    interval_over: str | None = None
     chance: float
     n_folds: int
     mean: float
@@ -164,6 +182,8 @@ class Score:
     """The best first."""
     against: dict[str, float] = field(default_factory=dict)
     """The p-value of this model's difference from each of the others."""
+    rivals_by_target: list[list[Rival]] = field(default_factory=list)
+    """The other models' R squared, for each of several targets."""
     paired_over: str = "folds"
     """What the tests between models take as their units, or else "subjects"."""
     notes: list[str] = field(default_factory=list)
@@ -177,13 +197,6 @@ class Score:
     def name(self) -> str:
         return score_name(self.metric, self.measures)
 
-    @property
-    def beats_chance(self) -> bool:
-        """By the permutations if there are any, and otherwise by the interval."""
-        if self.p_value is not None and (self.smallest_p or 0) <= LEVEL:
-            return self.p_value <= LEVEL
-        return self.interval is not None and self.interval[0] > self.chance
-
     def row(self, model: str) -> ModelScore | None:
         return next((row for row in self.models if row.model == model), None)
 
@@ -194,11 +207,19 @@ class Finding:
 
     mode: str | None
     """None for the entries."""
+    target: str | None = None
+    """One of several targets, if it was tested alone."""
     n_tested: int
     n_significant: int
     significant: list[str]
     is_complete: bool
     """Whether `significant` lists them all."""
+    strongest: str | None = None
+    """The significant slice or entry with the largest statistic."""
+    is_by_index: bool = False
+    """Whether the slices have no labels, so that they are called by their indices from 0."""
+    is_higher: bool | None = None
+    """Whether that entry rises with the target, if the test has a direction."""
     n_permutations: int
     smallest_p: float
     notes: list[str]
@@ -260,10 +281,23 @@ class Record:
     score: Score | None = None
     along: Along | None = None
     model: ModelSummary | None = None
+    preparation: Preparation | None = None
+    """What was done to the samples, if there is no model to tell it."""
     significance: list[Finding] | None = None
+    untested: str | None = None
+    """Why there is no `significance`, in a sentence."""
     unusual: list[UnusualSample] | None = None
     spectra: list[Spectrum] | None = None
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def unusual_that_matter(self) -> list[UnusualSample]:
+        return [sample for sample in self.unusual or () if sample.matters]
+
+    @property
+    def n_left_out(self) -> int:
+        """How many samples the fit gave no weight."""
+        return sum(sample.is_left_out for sample in self.unusual or ())
 
     @property
     def target_names(self) -> list[str]:

@@ -1,180 +1,91 @@
-"""A record's score in sentences, for the terminal and the report alike."""
+"""How well a model predicts and whether it beats a simple one, in sentences and in rows."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from multiway._base.names import first_few, listed
+from multiway._base.names import listed
 from multiway._evaluation.formatting import (
     LEVEL,
     Grid,
-    MeasureRow,
+    adjusted_note,
+    at_chance_note,
+    brackets,
     estimate_text,
     interval_text,
-    measure_rows,
-    metric_name,
+    model_grid,
     number,
+    p_text,
     value_text,
+    without_empty_columns,
 )
-from multiway._report.record import Record, Score
+from multiway._report.record import Record, Rival, Score, short_name
+from multiway._report.standing import Standing, of_targets, overall
 
-_MOST_DOMINANT = 4
-
-
-class Headline(NamedTuple):
-    """One of the numbers that lead a report, as text."""
-
-    name: str
-    value: str
-    interval: str
+_MOST_DOMINANT = 2
 
 
-def baselines(score: Score) -> dict[str, str]:
-    """Return what a text calls the simple models."""
-    return {"flat": "the flat model", "covariates": score.without_X}
+def how_well(record: Record, most_targets: int) -> list[str]:
+    """Give one verdict against chance, or one for each target, and what to know before quoting."""
+    score = record.score
+    if score is None:
+        return ["Not known: the model has not been scored on samples that it has not seen."]
+    whole, each = overall(record, score), of_targets(record, score)
+    lines = [_named(standing, _against_chance(standing)) for standing in each[:most_targets]]
+    if each[most_targets:]:
+        count = sum(standing.beats_chance for standing in each)
+        lines.append(f"Of all {len(each)} targets, {count} are predicted better than chance.")
+    if each:
+        mean = estimate_text(score.metric, score.value, score.interval)
+        tested = "" if whole.p_of_chance is None else f", p = {whole.p_of_chance:.3g}"
+        lines.append(f"Their {score.name} is {mean}{tested}.")
+    else:
+        lines.append(_against_chance(whole))
+    if score.n_candidates > 1:
+        lines.append(
+            f"That is {score.model}, the best of {score.n_candidates} models. Picking it flatters "
+            "its score."
+        )
+    return lines + _cautions(record, score)
 
 
-def references(score: Score) -> list[Headline]:
-    """Return what the score is to be held against: chance, and the baselines."""
-    rows = []
-    if score.model != "chance" and not math.isnan(score.chance):
-        rows.append(Headline("chance", value_text(score.chance, score.metric), ""))
-    for name in baselines(score):
-        row = score.row(name)
-        if row is not None and name != score.model:
-            interval = interval_text(row.interval, score.metric)
-            rows.append(Headline(name, value_text(row.value, score.metric), interval))
-    return rows
+def _named(standing: Standing, sentence: str) -> str:
+    return sentence if standing.target is None else f"{standing.target}: {sentence}"
 
 
-def answer(score: Score) -> str:
-    """Return the score, its interval, and those of chance and the baselines, in one line."""
-    others = [
-        f"{baselines(score).get(row.name, row.name)} {row.value}" for row in references(score)
-    ]
-    estimate = estimate_text(score.metric, score.value, score.interval)
-    return "; ".join([f"{score.name} {estimate}", *others])
+def _against_chance(standing: Standing) -> str:
+    value, p_value = value_text(standing.value, standing.metric), standing.p_of_chance
+    # Each of several targets has a chance level of 0, which need not be repeated.
+    chance = math.nan if standing.target else standing.chance
+    estimate = f"{standing.name} {value or 'undefined'}"
+    estimate += brackets(standing.metric, standing.interval, chance)
+    if standing.interval is None or math.isnan(standing.value + standing.chance):
+        return f"{estimate}."
+    if standing.value <= standing.chance:
+        verdict = "No better than chance"
+    elif standing.beats_chance and standing.is_above_chance:
+        verdict = "Better than chance"
+    elif standing.beats_chance:
+        verdict = "Better than chance, by an uncertain amount"
+    elif p_value is not None:
+        verdict = "Not significantly better than with shuffled labels"
+    elif standing.is_tied_to_chance:
+        verdict = "Uncertain, as the folds cannot tell it from chance"
+    elif math.isnan(standing.interval[0]):
+        verdict = "Uncertain, for lack of an interval"
+    else:
+        verdict = "Uncertain, as the interval includes chance"
+    tested = "" if p_value is None else f" (p = {p_value:.3g})"
+    return f"{verdict}{tested}: {estimate}."
 
 
-def p_value_text(score: Score) -> str:
-    if score.p_value is None:
-        return ""
-    return (
-        f"p = {score.p_value:.3g} against {score.n_permutations} shuffles of the labels, "
-        f"which allow no less than {score.smallest_p:.2g}."
-    )
-
-
-def verdict(score: Score, targets: Sequence[str]) -> str:
-    """Say in words how the model stands against chance and the others."""
-    if score.n_candidates or score.interval is None:
-        return _among_all(score)
-    low = score.interval[0]
-    sentences = [_of_test(score), _of_interval(score, low, targets), *_of_baselines(score, low)]
-    return " ".join(filter(None, [*sentences, _of_stack(score)]))
-
-
-def _of_stack(score: Score) -> str:
-    stack = score.row("stack")
-    if stack is None or stack.interval is None or not stack.value > score.value:
-        return ""
-    is_apart = score.interval is not None and stack.interval[0] > score.interval[1]
-    if not (is_apart or score.against.get("stack", 1.0) < LEVEL):
-        return ""
-    return (
-        f"The stack, which also finds what is not linear in X, is clearly better, at "
-        f"{value_text(stack.value, score.metric)}: fit it with --model stack."
-    )
-
-
-def _of_test(score: Score) -> str:
-    if score.p_value is None or score.smallest_p is None or score.value <= score.chance:
-        return ""
-    if score.p_value <= LEVEL:
-        return "The score is significantly above those of shuffled labels."
-    if score.smallest_p > LEVEL:
-        return "The test cannot reach significance, whatever the score."
-    return "The score is not significantly above those of shuffled labels."
-
-
-def _of_interval(score: Score, low: float, targets: Sequence[str]) -> str:
-    """Judge several targets one by one, and unequal classes by more than their accuracy."""
-    rows = measure_rows(score.measures, targets)
-    by_target = [row for row in rows if row.measure == "r2" and row.target]
-    if by_target:
-        return _of_targets(by_target)
-    if score.metric == "accuracy" and score.unequal_classes:
-        clear = [row.measure for row in rows if row.low > row.chance]
-        if clear and "accuracy" not in clear:
-            names = listed(map(metric_name, clear))
-            return f"The whole interval lies above chance for {names}, but not for accuracy."
-    # The evaluation's own notes tell of a score that is no better than chance.
-    if not score.value > score.chance or math.isnan(low):
-        return ""
-    if score.p_value is not None:
-        is_slight = score.p_value <= LEVEL and low <= score.chance
-        return "Its interval includes chance, so the gain may be slight." if is_slight else ""
-    if low > score.chance:
-        return "The whole interval lies above chance."
-    return "The interval includes chance, so the model cannot be told from it."
-
-
-def _of_targets(rows: list[MeasureRow]) -> str:
-    n_clear = sum(row.low > 0 for row in rows)
-    failed = [row.target for row in rows if not row.value > 0]
-    text = f"The whole interval lies above chance for {n_clear or 'none'} of {len(rows)} targets."
-    return f"{text} No better than chance: {first_few(failed, 6)}." if failed else text
-
-
-def _of_baselines(score: Score, low: float) -> list[str]:
-    differing: dict[str, list[str]] = {}
-    level = []
-    for name, title in baselines(score).items():
-        baseline = score.row(name)
-        if baseline is None or name == score.model:
-            continue
-        if score.against.get(name, 1.0) < LEVEL:
-            side = "better" if score.value > baseline.value else "worse"
-            differing.setdefault(f"The model is clearly {side} than", []).append(title)
-        elif baseline.interval is not None and low > baseline.interval[1]:
-            # A test of a few folds can miss what all the samples show.
-            differing.setdefault("The model's interval lies wholly above that of", []).append(title)
-        elif name in score.against and (name != "covariates" or score.p_value is None):
-            # Shuffles are the better test of whether X adds to the covariates.
-            level.append(title)
-    sentences = [f"{start} {listed(titles)}." for start, titles in differing.items()]
-    if level:
-        sentences.append(f"The folds show no clear difference from {' or '.join(level)}.")
-    alone = score.row("covariates")
-    if alone is not None and score.model != "covariates":
-        gain = value_text(score.value - alone.value, score.metric)
-        sentences.append(f"The gain in {score.name} over {score.without_X} is {gain}.")
-    return sentences
-
-
-def _among_all(score: Score) -> str:
-    tied, best = [row.model for row in score.models if row.tied], score.models[0].model
-    if "chance" in tied:
-        return "No model can be told from chance on these folds."
-    if "covariates" in tied:
-        return f"No model can be told from {score.without_X} on these folds."
-    if score.model != best:
-        margin = "but within" if score.model in tied else "by more than"
-        return f"{best} scores higher than {score.model}, {margin} the noise of the folds."
-    if len(tied) > 1:
-        return f"{best} scores highest, but cannot be told from {', '.join(tied[1:])}."
-    if len(score.models) > 1:
-        return f"{best} scores highest, by more than the noise of the folds."
-    return ""
-
-
-def cautions(score: Score, targets: Sequence[str]) -> list[str]:
-    """Return what to know before quoting the score."""
-    lines = list(score.cautions)
+def _cautions(record: Record, score: Score) -> list[str]:
+    # The answers say these themselves.
+    answered = at_chance_note(score.metric), adjusted_note(score.without_X)
+    lines, targets = [line for line in score.cautions if line not in answered], record.target_names
     for error in score.dominant_errors[:_MOST_DOMINANT]:
         of = f" in {targets[error.target]}" if error.target < len(targets) else ""
         lines.append(
@@ -183,13 +94,106 @@ def cautions(score: Score, targets: Sequence[str]) -> list[str]:
         )
     if score.commonest_prediction:
         lines.append(
-            f"The model predicts the commonest class for {score.commonest_prediction:.0%} of the "
-            "samples. If the rarer ones matter as much, give the classes equal weights "
-            "(--balanced)."
+            f"It predicts the commonest class for {score.commonest_prediction:.0%} of the samples; "
+            "--balanced evens that out."
         )
-    if score.n_candidates > 1:
-        lines.append(f"{score.model} was picked for its score, which flatters that score.")
     return lines
+
+
+def simple_models(score: Score) -> dict[str, str]:
+    """Return what a text calls them."""
+    return {"covariates": score.without_X, "flat": "the flat model"}
+
+
+def against_simple_models(record: Record, most_targets: int) -> list[str]:
+    """Give one verdict against each simple model, or one for each target."""
+    score = record.score
+    if score is None:
+        return ["Not known, without a score."]
+    whole, titles = overall(record, score), simple_models(score)
+    standings = of_targets(record, score) if score.rivals_by_target else [whole]
+    lines = []
+    for standing in standings[:most_targets]:
+        rivals = [standing.rivals[name] for name in titles if name in standing.rivals]
+        verdicts = [_against(standing, rival, titles[rival.model]) for rival in rivals]
+        lines += [_named(standing, " ".join(verdicts))] if verdicts else []
+    if standings[most_targets:] and "flat" in whole.rivals:
+        count = sum(standing.beats(standing.rivals["flat"]) for standing in standings)
+        lines.append(f"Of all {len(standings)} targets, it beats the flat model on {count}.")
+    if whole.p_of_X is not None and (score.rivals_by_target or "covariates" not in whole.rivals):
+        adds = "adds" if whole.p_of_X <= LEVEL else "does not clearly add"
+        lines.append(f"By shuffles, X {adds} to {score.without_X} (p = {whole.p_of_X:.3g}).")
+    elif "covariates" not in whole.rivals and adjusted_note(score.without_X) in score.cautions:
+        lines.append(adjusted_note(score.without_X))
+    if score.model in titles:
+        lines.insert(0, f"No: {titles[score.model]} scores highest.")
+    if not lines:
+        lines.append("Not known: no simple model was scored beside it.")
+    if score.row("flat"):
+        lines.append("The flat model is a tuned ridge model of all the entries in one row.")
+    return lines + _of_others(score, whole)
+
+
+def _against(standing: Standing, rival: Rival, title: str) -> str:
+    is_ahead, differs = standing.value > rival.value, standing.differs_from(rival)
+    verdict = "Not clearly better" if is_ahead else "No better"
+    if differs:
+        verdict = "Better" if is_ahead else "Worse"
+    reason = ""
+    if differs and not rival.p_value <= LEVEL:
+        reason = " (their intervals do not overlap)"
+    elif standing.is_shuffled(rival) and not is_ahead and rival.p_value <= LEVEL:
+        reason = f" (shuffles did worse still, p = {rival.p_value:.3g})"
+    elif not math.isnan(rival.p_value):
+        reason = " (p < 0.001)" if rival.p_value < 0.001 else f" (p = {rival.p_value:.3f})"
+    value = value_text(rival.value, standing.metric)
+    return f"{verdict} than {title}, whose {standing.name} is {value}{reason}."
+
+
+def _of_others(score: Score, whole: Standing) -> list[str]:
+    """Name the models that are no simple ones, if they are as good or better."""
+    stack = whole.rivals.get("stack")
+    if stack and stack.value > whole.value and whole.differs_from(stack):
+        return [
+            f"The stack, which also finds what is not linear in X, is clearly better, at "
+            f"{value_text(stack.value, score.metric)}: fit it with --model stack."
+        ]
+    others = [rival for name, rival in whole.rivals.items() if name not in simple_models(score)]
+    level = [rival.model for rival in others if not whole.differs_from(rival)]
+    if score.n_candidates and level:
+        return [f"The folds cannot tell {score.model} from {listed(level)}."]
+    return []
+
+
+def comparison_grid(record: Record, score: Score) -> Grid:
+    """Return each model's score, with the p that the answers go by. Chance is judged in those."""
+    whole = overall(record, score)
+    # Each target has a p of its own.
+    rivals = {} if score.rivals_by_target else whole.rivals
+    p_values = {name: rival.p_value for name, rival in rivals.items()}
+    if score.n_candidates:
+        rows = [
+            replace(row, p_value=p_values.get(row.model, math.nan), tied=False)
+            for row in score.models
+        ]
+        return model_grid(rows, score.metric, score.name, with_ranks=record.model is None)
+    grid = [["model", score.name, "95% interval", "p"]]
+    for row in score.models:
+        estimate = value_text(row.value, score.metric), interval_text(row.interval, score.metric)
+        grid.append([row.model, *estimate, p_text(p_values.get(row.model))])
+    return without_empty_columns(grid)
+
+
+def comparison_caption(record: Record, score: Score) -> str:
+    whole = overall(record, score)
+    caption = "All the models had the same folds, and were tuned within them."
+    if whole.rivals and not score.rivals_by_target:
+        caption += f" p is of the difference from {score.model}, by a paired t-test"
+        is_shuffled = any(map(whole.is_shuffled, whole.rivals.values()))
+        caption += ", or for covariates by the shuffles." if is_shuffled else "."
+    if "covariates" in whole.rivals:
+        caption += f" The row covariates is {score.without_X}, which all but chance include."
+    return " ".join([caption, *score.notes])
 
 
 def group_name(record: Record) -> str:
@@ -203,11 +207,11 @@ def group_name(record: Record) -> str:
 
 
 def group_grid(score: Score, name: str) -> Grid:
-    rows = [
-        [str(row.group), value_text(row.score, score.metric) or "undefined", str(row.n_samples)]
-        for row in score.by_group
-    ]
-    return [[name, score.name, "samples"], *rows]
+    grid = [[name, score.name, "samples"]]
+    for row in score.by_group:
+        value = value_text(row.score, score.metric) or "undefined"
+        grid.append([short_name(str(row.group)), value, str(row.n_samples)])
+    return grid
 
 
 def group_range(score: Score) -> str:

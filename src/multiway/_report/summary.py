@@ -1,8 +1,7 @@
-"""A record's data, model and findings in words and rows, for the terminal and the report alike."""
+"""A record's data and model in words and rows, for the terminal and the report alike."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from multiway._base.names import first_few, listed
-from multiway._evaluation.formatting import LEVEL, Grid, metric_name, number, value_text
+from multiway._evaluation.formatting import Grid, number
 from multiway._fitting.task import TASKS
 from multiway._objective.named_losses import LOSSES
 from multiway._report.model_record import (
@@ -22,9 +21,7 @@ from multiway._report.model_record import (
     StackSummary,
     TraceNormSummary,
 )
-from multiway._report.record import Along, DataSummary, Finding, Folds, Score, UnusualSample
-from multiway._stack.members import KERNEL
-from multiway._stack.model import ALL_VIEWS
+from multiway._report.record import DataSummary, Folds, UnusualSample
 
 Facts: TypeAlias = list[tuple[str, str]]
 """Names with their values. An empty name continues the one before."""
@@ -71,14 +68,26 @@ def under_one_name(name: str, values: Sequence[str]) -> Facts:
     return [("" if index else name, value) for index, value in enumerate(values)]
 
 
+def classes_text(classes: dict[str, int], most: int) -> str:
+    counts = classes.values()
+    if len(counts) > most:
+        return f"{len(counts)} classes of {min(counts)} to {max(counts)} samples"
+    return ", ".join(f"{name} ({count})" for name, count in classes.items())
+
+
+def groups_text(data: DataSummary, folds: Folds | None) -> str:
+    if folds and folds.grouping:
+        return folds.grouping
+    if data.groups is None:
+        return "none"
+    return f"{data.n_groups} in {column_text(data.groups)}, held out whole"
+
+
 def data_facts(data: DataSummary, folds: Folds | None) -> Facts:
     facts = under_one_name("input", data.how)
     facts += [("X", samples_text(data)), ("task", task_text(data))]
     if data.classes:
-        counts = data.classes.values()
-        each = ", ".join(f"{name} ({count})" for name, count in data.classes.items())
-        many = f"{len(counts)}, with {min(counts)} to {max(counts)} samples each"
-        facts.append(("classes", each if len(counts) <= _MOST_CLASSES else many))
+        facts.append(("classes", classes_text(data.classes, _MOST_CLASSES)))
     elif data.range and not data.targets:
         facts.append(
             (
@@ -101,21 +110,11 @@ def data_facts(data: DataSummary, folds: Folds | None) -> Facts:
         facts.append(("adjusted", f"for {', '.join(kinds)}"))
     if data.within:
         facts.append(("within", f"each {column_text(data.within)} is scored by its own models"))
-    if folds and folds.grouping:
-        return [*facts, ("groups", folds.grouping)]
-    if data.groups is None:
-        return [*facts, ("groups", "none")]
-    return [*facts, ("groups", f"{data.n_groups} in {column_text(data.groups)}, held out whole")]
+    return [*facts, ("groups", groups_text(data, folds))]
 
 
-def model_facts(model: ModelSummary, *, with_epochs: bool) -> Facts:
-    """Describe a model. The facts of its data, if there are any, tell of its epochs already."""
-    facts = [("epochs", model.epochs)] if with_epochs and model.epochs else []
-    if model.mask:
-        facts.append(("mask", f"keeps {model.mask.n_kept:,} of {model.mask.n_entries:,} entries"))
-    facts += [("step", step.text) for step in model.steps]
-    family = norm_text(model) if isinstance(model, TraceNormSummary) else model.family
-    facts.append(("model", f"{family} ({model.estimator}), {model.loss} loss"))
+def model_facts(model: ModelSummary) -> Facts:
+    facts = [("model", model_text(model))]
     if isinstance(model, StackSummary):
         facts += under_one_name("left out", model.left_out)
         facts.append(("shown", f"{model.name_of(model.shown)}, in what follows and in any figures"))
@@ -125,7 +124,6 @@ def model_facts(model: ModelSummary, *, with_epochs: bool) -> Facts:
         facts.append(("targets", shape_text(model.target_shape)))
     if model.delta is not None:
         facts.append(("delta", ", ".join(f"{value:.4g}" for value in np.ravel(model.delta))))
-    ranks = ranks_text(model)
     if isinstance(model, DefaultModelSummary):
         facts.append(("chosen", model.description))
     if isinstance(model, TraceNormSummary | FactorSummary):
@@ -137,47 +135,16 @@ def model_facts(model: ModelSummary, *, with_epochs: bool) -> Facts:
         if model.l1_ratio:
             kept = f"{model.n_nonzero} of {model.n_coefficients} coefficients are not zero"
             facts.append(("l1 ratio", f"{model.l1_ratio:g}; {kept}"))
-            ranks += " (approximate)"
-    facts.append(("ranks", ranks))
+    if has_low_ranks(model):
+        facts.append(("ranks", ranks_text(model).removeprefix("rank ")))
     if model.seconds is not None:
         facts.append(("time", f"{model.seconds:.1f} s to tune and fit"))
     return facts
 
 
-def view_grid(model: StackSummary, score: Score | None) -> Grid:
-    """Return the weight and the held-out score of each view, and of each of several blocks."""
-    weights = {(view.block, view.view): view.weight for view in model.views}
-    alone = {(row.block, row.view): row for row in score.by_view} if score else {}
-    grid = [["block", "view", "weight", f"{score.name if score else ''} alone", "samples"]]
-    for block in dict.fromkeys(view.block for view in model.views):
-        own = {key[1]: weight for key, weight in weights.items() if key[0] == block}
-        total = {ALL_VIEWS: sum(own.values())} if model.has_blocks else {}
-        for view, weight in (total | dict(sorted(own.items(), key=lambda item: -item[1]))).items():
-            row = alone.get((block, view))
-            cells = (
-                [value_text(row.score, score.metric), str(row.n_samples)]
-                if score and row
-                else ["", ""]
-            )
-            grid.append([block, view, f"{weight:.2f}", *cells])
-    columns = [model.has_blocks, True, True, bool(alone), bool(alone) and model.has_blocks]
-    return [list(itertools.compress(row, columns)) for row in grid]
-
-
-def view_caption(model: StackSummary, score: Score | None) -> str:
-    """Say where the signal is, unless the held-out score leaves it open whether there is one."""
-    is_shown = score is None or score.beats_chance
-    sentences = [
-        f"By {model.name_of(view)}, the signal is in {view.signal}."
-        for view in model.telling
-        if is_shown
-    ]
-    if any(view.view == KERNEL for view in model.views):
-        sentences.append(
-            "The kernel compares a sample with training samples, so a saved model holds some of "
-            "their values; --views can leave it out."
-        )
-    return " ".join(sentences)
+def model_text(model: ModelSummary) -> str:
+    family = norm_text(model) if isinstance(model, TraceNormSummary) else model.family
+    return f"{family} ({model.estimator}), {model.loss} loss"
 
 
 def norm_text(model: TraceNormSummary) -> str:
@@ -187,14 +154,31 @@ def norm_text(model: TraceNormSummary) -> str:
 
 
 def ranks_text(model: ModelSummary) -> str:
-    """Give the ranks as the figure of the spectra does. CP has one for all the modes."""
-    text = ", ".join(map(str, model.ranks))
-    if len(model.ranks) == len(model.mode_names) and model.family != "cp":
-        modes = zip(model.mode_names, model.ranks, model.sample_shape, strict=True)
-        text = listed(f"{rank} of {size} along {name}" for name, rank, size in modes)
+    """Give the ranks in words that can follow "had", or "" for a vector, which has none."""
+    if model.family == "cp":
+        return f"CP rank {', '.join(map(str, model.ranks))}"
+    if model.n_coefficients == max(model.sample_shape):
+        return ""
+    text = f"rank {_along_modes(model, model.ranks)}"
     if model.output_ranks:
         text += f"; along the outputs {', '.join(map(str, model.output_ranks))}"
-    return text
+    if isinstance(model, TraceNormSummary) and model.ranks_of_sum:
+        text = f"a part for each mode, of {text}; their sum had rank "
+        text += listed(map(str, model.ranks_of_sum))
+    return f"about {text}" if isinstance(model, TraceNormSummary) and model.l1_ratio else text
+
+
+def _along_modes(model: ModelSummary, ranks: Sequence[int]) -> str:
+    if len(ranks) != len(model.mode_names):
+        return ", ".join(map(str, ranks))
+    modes = zip(model.mode_names, ranks, model.sample_shape, strict=True)
+    return listed(f"{rank} of {size} along {name}" for name, rank, size in modes)
+
+
+def has_low_ranks(model: ModelSummary) -> bool:
+    """Tell whether the ranks are worth giving. Those of an uncut blend only repeat its shape."""
+    is_uncut = isinstance(model, DefaultModelSummary) and not model.is_cut
+    return bool(ranks_text(model)) and not is_uncut
 
 
 def effects_by_output(model: ModelSummary, targets: Sequence[str]) -> list[tuple[object, Effect]]:
@@ -298,37 +282,5 @@ def effect_caption(model: ModelSummary) -> str:
 
 
 def unusual_grid(unusual: Sequence[UnusualSample], most: int) -> Grid:
-    return [["sample", "what is unusual"], *([row.place, row.reason] for row in unusual[:most])]
-
-
-def unusual_caption(count: int, n_samples: int, most: int) -> str:
-    shown = f"; these are the first {most}" if count > most else ""
-    return (
-        f"{count} of {n_samples} samples {'is' if count == 1 else 'are'} unlike the others{shown}. "
-        "About 1 in 100 ordinary ones is flagged too."
-    )
-
-
-def along_title(along: Along) -> str:
-    return f"{metric_name(along.metric)} at each position along {along.mode}"
-
-
-def significance_grid(findings: Sequence[Finding]) -> Grid:
-    grid = [["test", "significant", "which"]]
-    for finding in findings:
-        which = ", ".join(finding.significant) + ("" if finding.is_complete else " and more")
-        count = f"{finding.n_significant:,} of {finding.n_tested:,}"
-        grid.append([finding.mode or "entries", count, which or "none"])
-    return grid
-
-
-def significance_caption(findings: Sequence[Finding]) -> str:
-    notes = dict.fromkeys(note for finding in findings for note in finding.notes)
-    first, source = findings[0], "shuffles"
-    if first.across_subjects:
-        source = f"flips of sign across the {first.n_subjects} {first.subjects}"
-    opening = (
-        f"Related to the target at p <= {LEVEL}, family-wise within each row, from "
-        f"{first.n_permutations} {source}. This tests the data, and not the model's weights."
-    )
-    return " ".join([opening, *notes])
+    rows = [[row.place, row.reason + "; left out of the fit" * row.is_left_out] for row in unusual]
+    return [["sample", "what is unusual"], *rows[:most]]

@@ -6,7 +6,6 @@ import io
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.resources import files
@@ -22,15 +21,14 @@ from multiway._base.warnings import noted
 from multiway._evaluation import formatting
 from multiway._evaluation.along.result import EvaluationAlong
 from multiway._evaluation.results import Comparison, Evaluation
-from multiway._report import folder, score_text, summary
+from multiway._report import folder, score_text, signal_text, summary
+from multiway._report.answers import answers
 from multiway._report.methods import Methods
 from multiway._report.paths import without_folders
 from multiway._report.record import Origins, Record
 from multiway._report.spreadsheets import table_bytes
 from multiway._report.swapping import Writer
-from multiway.inspection import Significance, Stability, activation_pattern
-from multiway.inspection._export import entries_of
-from multiway.inspection._model import effective_coefficients
+from multiway.inspection import Significance, Stability
 from multiway.io._atomic import write_bytes
 
 if TYPE_CHECKING:
@@ -96,13 +94,16 @@ class WriteUp:
         )
         environment.filters["signs"] = _with_signs
         template = files("multiway._report").joinpath("report.html.j2").read_text("utf-8")
+        record = without_folders(replace(self.record, warnings=warned))
         page = environment.from_string(template).render(
-            record=without_folders(replace(self.record, warnings=warned)),
+            record=record,
+            answers=answers(record, formatting.MOST_TARGETS),
             figures=images,
             methods=self._methods,
             formatting=formatting,
             summary=summary,
             score_text=score_text,
+            signal_text=signal_text,
         )
         return legible(page).encode("utf-8")
 
@@ -133,7 +134,7 @@ class WriteUp:
             column = score_text.group_name(record)
             drawings["score"] += figures.prediction_figures(self.evaluation, record.target_names)
             drawings["groups"] += figures.group_figures(self.evaluation, name, column)
-        if self.comparison is not None:
+        if self.comparison is not None and record.score and record.score.n_candidates:
             drawings["models"].append(figures.comparison_figure(self.comparison, name))
         if self.along is not None:
             drawings["along"] += figures.along_figures(self.along)
@@ -161,20 +162,8 @@ class WriteUp:
         if self.model is None or self.record.model is None:
             return
         model, names = self.model, self.record.model.mode_names
-        entries = entries_of(model, effective_coefficients(model), "coefficient")
-        if entries.has_outputs and len(targets) == len(entries.values):
-            entries = replace(entries, outputs=np.array(targets))
-        about = "The weight of each entry, with any scaling undone."
-        yield tables.of_entries("coefficients", about, entries, names)
-        if self.X is not None:
-            # The report warns of a pattern that cannot be found.
-            with suppress(ValueError, MemoryError):
-                given = {"covariates": self.covariates, "groups": self.groups}
-                values = np.asarray(activation_pattern(model, self.X, **given))
-                pattern = replace(entries, values=values, meaning="pattern")
-                about = "The activation pattern: how each entry varies with the model's output."
-                yield tables.of_entries("pattern", about, pattern, names)
-        yield tables.of_factors(model, names)
+        design = {"covariates": self.covariates, "groups": self.groups}
+        yield from tables.of_model(model, names, targets, self.X, design)
         yield from tables.of_significance(self.tests, names)
 
 

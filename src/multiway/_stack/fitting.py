@@ -131,7 +131,7 @@ def _repeat_warnings(fitter: BlockFitter, block: str | None) -> None:
     for warning in fitter.members[LINEAR].warnings:
         if not isinstance(warning, NoSignalWarning):
             category: Any = type(warning)
-            warn(f"In the block {block!r}: {warning}" if block else str(warning), category)
+            warn(f"In the block {block!r}: {warning}" if block else warning, category)
 
 
 def evidence_of(z: Floats, null: Floats, own: Values | None, classes: Values | None) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,37 +14,42 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
 import multiway
-from multiway._base import memory
-from multiway._base.warnings import noted, warn
+from multiway._base.warnings import (
+    LeftOutSamplesWarning,
+    NoSignalWarning,
+    noted,
+    recorded,
+    warn,
+    withheld,
+)
 from multiway._data.axes import Axis
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.multiblock import blocks_of
 from multiway._estimators.pipelines import unwrap
-from multiway._evaluation.people import People
-from multiway._fitting.grouping.decision import Grouping
 from multiway._fitting.task import CLASSIFICATION
-from multiway._report import describe_model, describe_score, relevance
-from multiway._report.model_record import ModelSummary
+from multiway._report import describe_model, describe_score
+from multiway._report.model_record import ModelSummary, Preparation
 from multiway._report.paths import without_folders
-from multiway._report.record import Record, UnusualSample, plain
+from multiway._report.record import Record, plain
+from multiway._report.standing import finds_signal
 from multiway._report.summary import headline
 from multiway._report.write_up import WriteUp
 from multiway._workflow import log, scoring, verbosity
 from multiway._workflow.choices import ModelChoice
 from multiway._workflow.cores import on_all_cores
+from multiway._workflow.locating import Located, locate
 from multiway._workflow.options import AlongOptions, FoldOptions, ModelOptions
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
 from multiway._workflow.overlap import remembered, without_people
 from multiway._workflow.scoring import Shuffles
 from multiway._workflow.shown import Shown
 from multiway._workflow.study import Run, Study, opened
-from multiway.inspection import OutlierDetector, covariate_effects
-from multiway.io._study.dataset import Dataset, checked_targets, describe_labels
+from multiway._workflow.unusual import fitted_detector, name_left_out, unusual_samples
+from multiway.inspection import covariate_effects
+from multiway.io._study.dataset import Dataset, describe_labels
 from multiway.preprocessing import TensorImputer
 
 _DEMO_SAMPLES = 300
-# For each entry of a large sample: the detector learns from 32 of them, in about five copies.
-_DETECTOR_BYTES = 32 * 5 * 8.0
 _UNTESTED, _WHOLE = Shuffles(), AlongOptions()
 
 
@@ -123,9 +127,23 @@ def compare(
         score = describe_score.of_comparison(
             comparison, comparison.best, run.data.origins, n_candidates=len(comparison.models)
         )
-        record = run.record(run.folds.inner_folds, score=score)
+        record = run.record(
+            run.folds.inner_folds,
+            score=score,
+            preparation=_preparation(run),
+            untested="multiway fit does that.",
+        )
         write_up = WriteUp(record=record, comparison=comparison, evaluation=comparison.evaluation())
         return write_all(record, (report, write_up.write_page))
+
+
+def _preparation(run: Run) -> Preparation:
+    """Describe the steps, of which each fold has fitted its own."""
+    with recorded():
+        steps = _preprocessed(run)[0]
+    return describe_model.of_steps(
+        unwrap(run.data.attach(make_pipeline(*steps, BaseEstimator())))[0]
+    )
 
 
 def _warn_of_seed(folds: FoldOptions) -> None:
@@ -146,10 +164,12 @@ def _fit_and_write(
     # This comes first, so that a mode which the samples lack is refused at once.
     curve = scoring.score_along(run, estimator, along, shuffles)
     start = time.perf_counter()
-    model, complete = _fit(run, clone(estimator), outputs)
+    with withheld(NoSignalWarning, LeftOutSamplesWarning) as warned:
+        model, complete = _fit(run, clone(estimator), outputs)
     seconds = time.perf_counter() - start
+    left_out = name_left_out(warned, data.origins)
     summary = replace(describe_model.of_model(model), seconds=seconds)
-    detector = None if blocks_of(data.X) else _detector(complete, run.grouping)
+    detector = None if blocks_of(data.X) else fitted_detector(complete, run.grouping)
     del complete
 
     comparison = None
@@ -160,26 +180,29 @@ def _fit_and_write(
     if comparison and data.covariates:
         groups = run.grouping if data.within is None else replace(run.grouping, groups=data.within)
         summary = _with_effects(shown(groups=groups), summary)
-    tests = []
-    people = People.of(run.grouping, checked_targets(data)[1])
-    shows_people = outputs.report and people and len(people) > 1
-    is_asked = shuffles.count or shows_people or run.summary.long_steps is not None
-    if outputs.results or (score and is_asked):
-        tests = shown(groups=run.grouping).tests(run.folds.seed)
-
+    held_out = None
+    if comparison is not None:
+        held_out = describe_score.of_comparison(comparison, choice.family, data.origins)
     record = run.record(
         estimator.cv,
-        score=comparison and describe_score.of_comparison(comparison, choice.family, data.origins),
+        score=held_out,
         along=curve and describe_score.of_along(curve),
         model=summary,
-        significance=relevance.findings(tests, summary.mode_names),
-        unusual=detector
-        and [UnusualSample.at(k, data.origins, reason=why) for k, why in detector.unusual_.items()],
+        unusual=unusual_samples(detector, left_out, held_out, data.origins),
     )
+    for warning in warned:
+        # The tuning's own folds are weaker evidence than the score, so they may only agree with it.
+        if isinstance(warning, NoSignalWarning) and not finds_signal(record):
+            warn(warning)
+    drawn = shown(groups=run.grouping)
+    located = Located(untested="--no-score leaves that out too.")
+    if score or outputs.results:
+        is_asked = bool(outputs.results or shuffles.count)
+        located = locate(drawn, record, is_asked=is_asked, seed=run.folds.seed)
+    record = located.added_to(record)
     metadata = {"run": plain(without_folders(without_people(record))), "reading": data.reading}
     metadata |= {"outliers": detector} if detector else {}
     metadata |= remembered(data) if outputs.model else {}
-    drawn = shown(groups=run.grouping)
     write_up = WriteUp(
         record=record,
         model=drawn.model,
@@ -190,7 +213,7 @@ def _fit_and_write(
         comparison=comparison,
         evaluation=comparison.evaluation(choice.family) if comparison else None,
         along=curve,
-        tests=tests,
+        tests=located.tests,
         has_folder=outputs.results is not None,
     )
     return write_all(
@@ -202,17 +225,23 @@ def _fit_and_write(
     )
 
 
-def _fit(run: Run, estimator: BaseEstimator, outputs: Outputs) -> tuple[BaseEstimator, Any]:
-    """Return the whole fitted model, and the samples as they were read but without gaps."""
-    data, model = run.data, estimator
-    X: Any = data.X
-    complete = X
+def _preprocessed(run: Run) -> tuple[list[Any], Any, Any]:
+    """Return the steps fitted to all the samples, their result, and X as read but without gaps."""
+    X: Any = run.data.X
+    steps, complete = [], X
     if run.steps is not None:
         first, last = unwrap(clone(run.steps))
-        for step in (*first, last):
-            X = step.fit_transform(X, data.y)
-            complete = X if isinstance(step, TensorImputer) else complete
-        model = make_pipeline(*first, last, estimator)
+        steps = [*first, last]
+    for step in steps:
+        X = step.fit_transform(X, run.data.y)
+        complete = X if isinstance(step, TensorImputer) else complete
+    return steps, X, complete
+
+
+def _fit(run: Run, estimator: BaseEstimator, outputs: Outputs) -> tuple[BaseEstimator, Any]:
+    """Return the whole fitted model, and the samples as they were read but without gaps."""
+    data, (steps, X, complete) = run.data, _preprocessed(run)
+    model = make_pipeline(*steps, estimator) if steps else estimator
     outputs.check_model(model, data.reading)
     log.info(f"Tuning on {headline(run.summary)}")
     estimator.set_params(verbose=verbosity(), n_jobs=run.folds.jobs)
@@ -222,19 +251,6 @@ def _fit(run: Run, estimator: BaseEstimator, outputs: Outputs) -> tuple[BaseEsti
     estimator.fit(X, y, **run.design)
     estimator.set_params(verbose=0, n_jobs=None)
     return data.attach(model), complete
-
-
-def _detector(X: Any, grouping: Grouping) -> OutlierDetector | None:
-    """Return None for samples that differ in shape, or are too few to tell what is ordinary."""
-    if isinstance(X, list):
-        return None
-    try:
-        needed = _DETECTOR_BYTES * math.prod(X.shape[1:])
-        memory.require(needed, "Learning what is ordinary", "The model is not affected.")
-        return OutlierDetector().fit(X, groups=grouping.units)
-    except (ValueError, MemoryError) as error:
-        warn(f"Unusual samples are not looked for, here or by predict. {error}")
-        return None
 
 
 def _with_effects(shown: Shown, summary: ModelSummary) -> ModelSummary:

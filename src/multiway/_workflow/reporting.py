@@ -21,9 +21,10 @@ from multiway._data.pairing import pairs_by_id
 from multiway._evaluation.along.result import EvaluationAlong
 from multiway._evaluation.contenders import BASELINES
 from multiway._evaluation.results import Comparison, Evaluation
-from multiway._report import describe_model, describe_score, folder, relevance
+from multiway._report import describe_model, describe_score, folder
 from multiway._report.record import DataSummary, Record, Spectrum, from_plain
 from multiway._report.write_up import WriteUp
+from multiway._workflow.locating import locate
 from multiway._workflow.outputs import Outputs, Result, write_all, write_coefficients
 from multiway._workflow.saved import SavedModel
 from multiway._workflow.shown import Shown
@@ -68,8 +69,8 @@ def report(
         Samples as the model's `fit` took them, for the activation pattern. A data set also brings
         its description, `y`, `groups`, `covariates` and `offset`.
     y, groups : array-like, optional
-        Those of X. With `y`, covariates' effects get intervals, and `results` has significance
-        and each subject's pattern.
+        Those of X. With `y`, the report tests where the signal is, and covariates' effects get
+        intervals.
     covariates : array-like, data frame or dict of columns, optional
         Those of X, if the model has any.
     offset : array-like, optional
@@ -110,7 +111,8 @@ def report(
         saved = SavedModel.open(Path(model), names)
         model, record = saved.model, saved.record
     else:
-        record = Record(model=describe_model.of_model(model, names))
+        untested = "That needs the samples and their targets, as X and y."
+        record = Record(model=describe_model.of_model(model, names), untested=untested)
     if along is not None:
         record = replace(record, along=describe_score.of_along(along))
     summary = record.model
@@ -146,12 +148,9 @@ def report(
     )
     if evaluation is not None:
         write_up = _with_score(write_up, evaluation, X if isinstance(X, Dataset) else None)
-    if results is not None and y is not None:
-        tests = shown.tests()
-        record = replace(
-            write_up.record, significance=relevance.findings(tests, summary.mode_names)
-        )
-        write_up = replace(write_up, record=record, tests=tests)
+    if y is not None:
+        located = locate(shown, write_up.record, is_asked=results is not None)
+        write_up = replace(write_up, record=located.added_to(write_up.record), tests=located.tests)
     write_all(None, (outputs.report, write_up.write_page), results=(place, write_up.write_folder))
 
 

@@ -12,10 +12,8 @@ from multiway._data.covariates import Covariates
 from multiway._data.multiblock import blocks_of, has_block, split_blocks
 from multiway._estimators.pipelines import unwrap
 from multiway._fitting.grouping.decision import Grouping, says_none
-from multiway._report import relevance
 from multiway._stack.members import KERNEL
 from multiway._stack.model import Stack, readable, strongest_view
-from multiway.inspection import Significance
 
 
 @dataclass(frozen=True)
@@ -34,25 +32,6 @@ class Shown:
     @property
     def design(self) -> dict[str, Any]:
         return {"groups": self.groups, "covariates": self.covariates, "offset": self.offset}
-
-    def tests(self, random_state: int = 0) -> list[Significance]:
-        """Test its entries. Picking the view was one more chance of a finding for each other."""
-        tests = relevance.find(self.model, self.X, self.y, random_state=random_state, **self.design)
-        count = self.n_candidates
-        note = f"p is multiplied by {count}, for the views among which this one was picked."
-        return (
-            [
-                replace(
-                    test,
-                    p_values=np.minimum(test.p_values * count, 1.0),
-                    smallest_p=min(test.smallest_p * count, 1.0),
-                    notes=(*test.notes, note),
-                )
-                for test in tests
-            ]
-            if count > 1
-            else tests
-        )
 
     @classmethod
     def of(cls, model: BaseEstimator, X: Any = None, y: Any = None, **design: Any) -> Shown:

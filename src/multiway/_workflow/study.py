@@ -22,6 +22,7 @@ from multiway._fitting.grouping.columns import GroupColumn
 from multiway._fitting.grouping.decision import UNGROUPED, Grouping, group_samples
 from multiway._fitting.scoring import check_scoring
 from multiway._report.record import DataSummary, Folds, Origins, Record, Sample, from_plain
+from multiway._workflow import log
 from multiway._workflow.choices import Preprocessing, check_scorer_name
 from multiway._workflow.guard import Named, unread
 from multiway._workflow.hardware import connected, place
@@ -124,6 +125,8 @@ def opened(study: Study, outputs: Named) -> Iterator[Run]:
                 for_fit=True,
                 prepare=prepare,
             )
+        for line in data.description["how"]:
+            log.info(line)
         _check_labels(data, folds.scoring)
         if options.impute and not (source.block or isinstance(data.X, list)):
             warn_of_empty(data.X, data.reading.get("mask"), data.origins)

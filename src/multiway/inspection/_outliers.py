@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,8 +36,15 @@ _FIRST_SHIFTED = DISTANCES.index("size")
 _ORDER = DISTANCES.index("order")
 # Up to this share of the training samples may be faulty, and at least one.
 _MOST_FAULTY = 0.05
-_GROSS = 5.0
+_GROSS, _GROSS_GAIN = 5.0, 3.0
+# Fewer values than this may well be equal, as a marker is from one visit to the next.
+_LONG_SLICE = 10
 _LEAST_SPREAD = 1e-3
+
+
+class _Reason(NamedTuple):
+    text: str
+    is_gross: bool
 
 
 class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
@@ -66,6 +73,8 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
     ----------
     unusual_ : dict of int to str
         The training samples whose held-out distances exceed a limit: the reason for each row.
+    gross_ : list of int
+        The rows among those that are dead, reversed, off by a gain of 3, or 5 times over a limit.
     ranks_ : tuple of int
         The number of principal axes of each mode.
     limits_ : ndarray of shape (4 + n_modes,)
@@ -90,6 +99,7 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
     """
 
     unusual_: dict[int, str]
+    gross_: list[int]
     ranks_: Shape
     limits_: Floats
     offset_: float
@@ -136,7 +146,8 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
         self._profile, self.ranks_, self.limits_ = vars(profile), profile.ranks, bounds
         self.sample_shape_, self.offset_ = samples.shape[1:], -1.0
         reasons = self._reasons(samples, held_out / bounds)
-        self.unusual_ = {row: reason for row, reason in enumerate(reasons) if reason}
+        self.unusual_ = {row: reason.text for row, reason in reasons.items()}
+        self.gross_ = [row for row, reason in reasons.items() if reason.is_gross]
         # If samples are mostly noise, the axes fit the training samples, whose T squared is then
         # far above a new sample's. Widen its limit, so that `predict` does not flag them.
         t_squared = _distances(wrap(pilot), [profile], np.zeros(len(pilot), dtype=int))[:, 0]
@@ -155,7 +166,9 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
     @single_threaded_blas
     def reasons(self, X: ArrayLike) -> list[str]:
         """Return for each sample a few words on what is unusual about it, or else ""."""
-        return self._reasons(*self._measure(X))
+        samples, ratios = self._measure(X)
+        reasons = self._reasons(samples, ratios)
+        return [reasons[row].text if row in reasons else "" for row in range(len(ratios))]
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return minus the largest of each sample's `distances`, so that lower is more unusual."""
@@ -178,12 +191,11 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
         choices = np.zeros(len(samples), dtype=int)
         return samples, _distances(samples, [Profile(**self._profile)], choices) / self.limits_
 
-    def _reasons(self, samples: Samples, ratios: Floats) -> list[str]:
-        return [
-            self._reason(samples[k], row) if row.max() > 1 else "" for k, row in enumerate(ratios)
-        ]
+    def _reasons(self, samples: Samples, ratios: Floats) -> dict[int, _Reason]:
+        rows = np.flatnonzero(ratios.max(axis=1) > 1).tolist()
+        return {row: self._reason(samples[row], ratios[row]) for row in rows}
 
-    def _reason(self, sample: Values, ratios: Floats) -> str:
+    def _reason(self, sample: Values, ratios: Floats) -> _Reason:
         """Name the plainest cause, since each of them also raises T squared or Q."""
         within, off, size, weakness, *disorder = ratios
         versions = [sample, *(np.flip(sample, mode) for mode in range(sample.ndim))]
@@ -192,32 +204,38 @@ class OutlierDetector(ReadsInPlace, OutlierMixin, BaseEstimator):
         as_given, *flipped = (measured.distances / self.limits_).max(axis=1)
         mode, axes = int(np.argmin(flipped)), self.axes_ or unknown_axes(sample.ndim)
         if flipped[mode] <= (1 if disorder[mode] > 1 else min(1, as_given / _PLAIN_REVERSAL)):
-            return f"{mode_names(axes)[mode]} looks reversed"
+            return _Reason(f"{mode_names(axes)[mode]} looks reversed", as_given > _PLAIN_REVERSAL)
         if not sample.any():
-            return "all zeros"
-        if size > 1 and (max(gain, 1 / gain) > _PLAIN_GAIN or size == ratios.max()):
-            return f"{float(f'{gain:.2g}'):g} times the usual size"
-        if weakness > 1 and (weakness >= off or measured.weakest_gains[0] < _PLAIN_WEAKNESS):
-            return f"{self._slice_name(axes, weakest)} is flat or weak"
+            return _Reason("all zeros", True)
+        factor, is_dead = max(gain, 1 / gain), measured.weakest_gains[0] < _PLAIN_WEAKNESS
+        is_far = max(within, off) > _GROSS
+        if size > 1 and (factor > _PLAIN_GAIN or size == ratios.max()):
+            text = f"{float(f'{gain:.2g}'):g} times the usual size"
+            return _Reason(text, is_far or factor > _GROSS_GAIN)
+        if weakness > 1 and (weakness >= off or is_dead):
+            mode = int(np.searchsorted(np.cumsum(sample.shape), weakest, side="right"))
+            name = _slice_name(axes, mode, weakest - sum(sample.shape[:mode]))
+            is_long = sample.size >= _LONG_SLICE * sample.shape[mode]
+            return _Reason(f"{name} is flat or weak", is_far or (is_dead and is_long))
+        text = f"an unusual course along {mode_names(axes)[np.argmax(disorder)]}"
         if off > 1:
-            return f"a pattern that the training samples lack (Q is {off:.3g} times its limit)"
-        if within > 1:
-            return f"an extreme of the usual patterns (T2 is {within:.3g} times its limit)"
-        return f"an unusual course along {mode_names(axes)[np.argmax(disorder)]}"
-
-    def _slice_name(self, axes: Axes, place: int) -> str:
-        mode = int(np.searchsorted(np.cumsum(self.sample_shape_), place, side="right"))
-        index = place - sum(self.sample_shape_[:mode])
-        axis, name = axes[mode], mode_names(axes)[mode]
-        if axis.labels is None:
-            return f"slice {index} of {name}"
-        label = f"{axis.labels[index]:g}" if axis.is_numeric else axis.labels[index]
-        return f"{name} {label} {axis.unit or ''}".rstrip()
+            text = f"a pattern that the training samples lack (Q is {off:.3g} times its limit)"
+        elif within > 1:
+            text = f"an extreme of the usual patterns (T2 is {within:.3g} times its limit)"
+        return _Reason(text, is_far)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
+
+
+def _slice_name(axes: Axes, mode: int, index: int) -> str:
+    axis, name = axes[mode], mode_names(axes)[mode]
+    if axis.labels is None:
+        return f"slice {index} of {name}"
+    label = f"{axis.labels[index]:g}" if axis.is_numeric else axis.labels[index]
+    return f"{name} {label} {axis.unit or ''}".rstrip()
 
 
 def _fold_numbers(count: int, groups: Values | None) -> Indices:

@@ -31,6 +31,7 @@ from multiway.inspection._entry_test import EntryTest
 from multiway.inspection._export import Entries
 from multiway.inspection._model import features, model_axes
 from multiway.preprocessing import Recentre, TensorImputer, TensorScaler
+from multiway.preprocessing._imputer import gap_counts, with_nan
 
 _MOST_SHOWN = 10
 
@@ -208,7 +209,7 @@ def significance(
     """
     permutations = check_count("permutations", permutations)
     task = task_of(estimator, y)
-    samples = tested_samples(estimator, X, within if groups is None else groups)
+    samples, of_gaps = tested_samples(estimator, X, within if groups is None else groups)
     axes = samples.labelling.axes or unknown_axes(samples.ndim - 1)
     index = None if mode is None else mode_index(axes, mode)
     observed = Observations.read(
@@ -237,7 +238,7 @@ def significance(
     else:
         outcome = test.by_shuffles(permutations, random)
 
-    notes = outcome.notes + (people.notes() if people else [])
+    notes = outcome.notes + of_gaps + (people.notes() if people else [])
     if len(observed.y) < n_given:
         notes.append(f"The test is of the {len(observed.y)} samples that have every covariate.")
     classes, labelling = observed.task.classes(observed.y), Labelling(axes)
@@ -281,16 +282,18 @@ def _by_subject(
     }
 
 
-def tested_samples(estimator: Any, X: Any, groups: object) -> Samples:
-    """Return X as the last step sees it, through steps that know nothing of y.
+def tested_samples(estimator: Any, X: Any, groups: object) -> tuple[Samples, list[str]]:
+    """Return X as the last step sees it, through steps that know nothing of y, and any notes.
 
     Recentring and imputation would lend one entry's effect to the others, so they are avoided.
     """
     steps, last = unwrap(estimator)
     is_fitted = isinstance(last, LinearModel) and hasattr(last, "coef_")
+    notes = []
     for place, step in enumerate(steps):
-        if _fills_tested_entries(steps[place:]) and wrap(X, finite=False).in_memory:
-            X = _filled_with_means(wrap(X, finite=False))
+        if isinstance(step, TensorImputer):
+            X, note = _before_imputing(X, steps[place + 1 :])
+            notes += [note] if note else []
         if isinstance(step, Recentre):
             # The later steps were fitted to its result.
             is_fitted = False
@@ -299,25 +302,28 @@ def tested_samples(estimator: Any, X: Any, groups: object) -> Samples:
         else:
             is_fitted, X = False, _fitted_without_y(step, X, groups)
     if not is_fitted:
-        return wrap(X).for_numpy()
+        return wrap(X).for_numpy(), notes
     samples = features(last, X)
     axes = last.axes_ or samples.labelling.axes or model_axes(estimator)
-    return samples.labelled(Labelling(axes, samples.labelling.metadata))
+    return samples.labelled(Labelling(axes, samples.labelling.metadata)), notes
 
 
-def _fills_tested_entries(steps: list[Any]) -> bool:
-    """Tell whether the first step imputes. Before a derivative, a mean would leave edges."""
-    first, *later = steps
-    return isinstance(first, TensorImputer) and all(isinstance(s, TensorScaler) for s in later)
+def _before_imputing(X: Any, later_steps: list[Any]) -> tuple[Any, str | None]:
+    """Give each gap the mean of its entry, which is related to nothing, and say what was done.
 
-
-def _filled_with_means(samples: Samples) -> Any:
-    """Give each gap the mean of its entry, which is related to nothing."""
+    Before a step such as a derivative, a mean would leave edges, so the imputer is left to it.
+    """
+    samples = wrap(with_nan(X), finite=False).for_numpy()
+    if not gap_counts(samples).any():
+        return X, None
+    if not (samples.in_memory and all(isinstance(step, TensorScaler) for step in later_steps)):
+        return X, "An entry with missing values may owe its result to those it was imputed from."
     values = samples.loaded()
     is_seen = ~np.isnan(values)
     totals = np.sum(values, axis=0, where=is_seen, dtype=np.float64)
-    means = (totals / np.maximum(is_seen.sum(axis=0), 1)).astype(np.result_type(values, np.float32))
-    return as_given(np.where(is_seen, values, means), samples)
+    means = (totals / np.maximum(is_seen.sum(axis=0), 1)).astype(values.dtype)
+    filled = as_given(np.where(is_seen, values, means), samples)
+    return filled, "In this test, a missing value counts as the mean of its entry."
 
 
 def _fitted_without_y(step: Any, X: Any, groups: object) -> Any:

@@ -45,6 +45,8 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
         The mean of each entry, which is what a sample with nothing observed gets.
     scale_ : ndarray of shape `sample_shape_`
         The modelled standard deviation of each entry; zero where it is constant.
+    missing_share_ : float
+        The share of the training values that were missing.
     observed_ : ndarray of bool, of shape `sample_shape_`
         True where any training sample had a value.
     eigenvectors_, eigenvalues_ : list of ndarray
@@ -71,6 +73,7 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
     mean_: Floats
     scale_: Floats
     observed_: Values
+    missing_share_: float
     eigenvectors_: list[Floats]
     eigenvalues_: list[Floats]
     symmetric_modes_: Pair | None
@@ -81,8 +84,9 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
 
         X is `(n_samples, n_0, ...)`, and y is ignored.
         """
-        samples = wrap_for_fit(self, _with_nan(X), finite=False).for_numpy()
-        has_values = _gap_counts(samples) < math.prod(samples.shape[1:])
+        samples = wrap_for_fit(self, with_nan(X), finite=False).for_numpy()
+        counts, n_entries = gap_counts(samples), math.prod(samples.shape[1:])
+        has_values, self.missing_share_ = counts < n_entries, float(counts.mean() / n_entries)
         if not has_values.any():
             raise ValueError("X is NaN everywhere, so there is nothing to fill its gaps from.")
         model = fit_gap_model(samples, has_values.astype(np.float64))
@@ -108,8 +112,8 @@ class TensorImputer(ReadsInPlace, TensorTransformer):
         large as X, in the folder that `TMPDIR` names.
         """
         check_is_fitted(self)
-        samples = wrap_like(self, _with_nan(X), self.sample_shape_, finite=False).for_numpy()
-        counts, varies = _gap_counts(samples), self.scale_ > 0
+        samples = wrap_like(self, with_nan(X), self.sample_shape_, finite=False).for_numpy()
+        counts, varies = gap_counts(samples), self.scale_ > 0
         # Constant entries, such as the zeros outside a mask, tell nothing of a sample.
         if counts.max() >= varies.sum():
             empty = np.flatnonzero(are_empty(samples, varies))
@@ -144,16 +148,16 @@ def empty_text(which: str) -> str:
     )
 
 
-def _with_nan(X: Any) -> Any:
+def with_nan(X: Any) -> Any:
     """Turn the masked entries of an array, or of a list of arrays, into NaN."""
     if isinstance(X, (list, tuple)) and any(map(np.ma.isMaskedArray, X)):
-        return list(map(_with_nan, X))
+        return list(map(with_nan, X))
     if not np.ma.isMaskedArray(X):
         return X
     return np.ma.filled(X.astype(np.float64) if X.dtype.kind in "biu" else X, np.nan)
 
 
-def _gap_counts(samples: Samples) -> Indices:
+def gap_counts(samples: Samples) -> Indices:
     """Return the number of NaN in each sample, and refuse infinity."""
     counts, is_infinite = samples.collect(_survey)
     if is_infinite.any():

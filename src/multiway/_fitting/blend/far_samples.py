@@ -44,16 +44,20 @@ def without_far_samples(observed: Observations) -> Observations:
     far = rows[is_far]
     if not len(far) or _are_explained(is_far, observed, rows):
         return observed
-    named = first_few(far)
-    which = f"sample {named}, which is" if len(far) == 1 else f"samples {named}, which are"
-    warn(
-        f"The fit leaves out {which} over {constants.FAR:g} times as far from the median sample as "
-        "most (counting from 0). Check the unit, such as volts against microvolts, and look for a "
-        "wild entry.",
-        LeftOutSamplesWarning,
-    )
+    which = f"sample{'s' * (len(far) > 1)} {first_few(far)}, counting from 0"
+    warning = LeftOutSamplesWarning(left_out_text(which))
+    warning.rows = far.tolist()
+    warn(warning)
     weights[far] = 0
     return observed.with_info(sample_weight=weights)
+
+
+def left_out_text(which: str) -> str:
+    return (
+        f"The fit leaves out {which}, for lying over {constants.FAR:g} times as far from the "
+        "median sample as most. Check the unit, such as volts against microvolts, and look for a "
+        "wild entry."
+    )
 
 
 def _are_explained(is_far: Flags, observed: Observations, rows: Indices) -> bool:

@@ -14,13 +14,20 @@ from multiway._base.warnings import warn
 from multiway._data.axes import find_labels, label_key
 from multiway._data.bad_channels import channel_types, interpolate
 from multiway._data.labelled import brain_channels
-from multiway.io._eeg.settings import Account, Layout, Reference, filter_edges
+from multiway.io._eeg.settings import (
+    ELECTRIC,
+    INTERPOLATED,
+    KEPT_BAD,
+    PROJECTED,
+    Account,
+    Layout,
+    Reference,
+    filter_edges,
+)
 from multiway.io._formats.files import InputError
 from multiway.io._formats.recordings import Recording
 from multiway.io._formats.sidecars import set_types
 from multiway.io._options import Epoching
-
-ELECTRIC = ("eeg", "seeg", "ecog", "dbs")
 
 # Most formats have no channel types, so MNE takes everything for EEG. Each pattern is looked for
 # at the start of every word of a name, as in "Left EOG", and in any case.
@@ -138,7 +145,7 @@ def prepare(
     if layout.reference:
         _rereference(recording, steps, layout, bads)
     signal.reorder_channels(list(layout.ch_names))
-    _filter(recording, steps)
+    _filter(recording, steps, account)
 
 
 def _rereference(recording: Recording, steps: Epoching, layout: Layout, bads: list[str]) -> None:
@@ -170,7 +177,7 @@ def _project(recording: Recording, steps: Epoching, account: Account) -> None:
     if inactive and steps.projectors:
         recording.load()
         signal.apply_proj()
-        account.name("Applied the projectors", inactive.values())
+        account.name(PROJECTED, inactive.values())
     elif inactive:
         signal.del_proj(list(inactive))
         account.name("Did not apply the inactive projectors (see --projectors)", inactive.values())
@@ -181,16 +188,16 @@ def _mend(recording: Recording, needed: list[str], steps: Epoching, account: Acc
     bads = [name for name in recording.signal.info["bads"] if name in needed]
     account.has_bads |= bool(bads)
     if steps.bads == "keep":
-        account.name("Kept the channels that are marked as bad", bads)
+        account.name(KEPT_BAD, bads)
     elif bads:
         recording.load()
         mended = interpolate(recording.signal, bads)
-        account.count("Interpolated the channels that are marked as bad", mended)
+        account.count(INTERPOLATED, mended)
         bads = [name for name in bads if name not in mended]
     return bads
 
 
-def _filter(recording: Recording, steps: Epoching) -> None:
+def _filter(recording: Recording, steps: Epoching, account: Account) -> None:
     signal, (low, high) = recording.signal, filter_edges(steps)
     if steps.filter is None:
         return
@@ -211,3 +218,4 @@ def _filter(recording: Recording, steps: Epoching) -> None:
                 f"{low:g} Hz, which distorts them. Give the continuous recording if you can."
             )
     signal.filter(low, high, picks="all")
+    account.has_filtered = True

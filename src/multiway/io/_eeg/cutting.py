@@ -21,7 +21,14 @@ from multiway._data.labelled import channel_axis, onsets_of
 from multiway.io._eeg import channels, trials
 from multiway.io._eeg.channels import is_projected, prepare
 from multiway.io._eeg.events import Events, find_events
-from multiway.io._eeg.settings import Account, Layout, counted, window_points
+from multiway.io._eeg.settings import (
+    ELECTRIC,
+    LEFT_OUT_BAD,
+    Account,
+    Layout,
+    counted,
+    window_points,
+)
 from multiway.io._eeg.trials import Choice
 from multiway.io._formats.cells import cell_from
 from multiway.io._formats.files import InputError, check_size
@@ -86,7 +93,7 @@ class Cutter:
 
     def cut(self, recording: Recording) -> Cut:
         steps, account = self.steps, self.account
-        self._dropped_before = account.dropped.copy()
+        self._dropped_before, rate = account.dropped.copy(), recording.signal.info["sfreq"]
         if not recording.is_continuous:
             recording.signal.drop_bad()
         sources = find_events(recording)
@@ -108,6 +115,7 @@ class Cutter:
 
         labels, names = choice.labels[kept], choice.events.names[kept]
         account.count(f"Took the classes from the {choice.events.origin}", labels)
+        account.rates.add(rate)
         account.classes.update(zip(names.tolist(), labels.tolist(), strict=True))
         # The band that the file's own filters and ours have left, as far as the file tells.
         passband = float(epochs.info["highpass"]), float(epochs.info["lowpass"])
@@ -153,7 +161,7 @@ class Cutter:
         if not kept:
             raise InputError(f"{fault}. No other is left; --bads keep uses them anyway.")
         warn(f"{fault}. They are left out.")
-        self.account.name("Left out the channels that are marked as bad", unusable)
+        self.account.name(LEFT_OUT_BAD, unusable)
         self.layout = replace(
             layout,
             ch_names=tuple(layout.ch_names[k] for k in kept),
@@ -166,7 +174,7 @@ class Cutter:
     def _first_layout(self, recording: Recording, choice: Choice) -> Layout:
         steps, types = self.steps, channel_types(recording.signal)
         names = channels.choose_channels(recording, steps.channels)
-        is_electric = any(types[name] in channels.ELECTRIC for name in names)
+        is_electric = any(types[name] in ELECTRIC for name in names)
         for flag, value in ("--reference", steps.reference), ("--reject", steps.reject):
             if value and not is_electric:
                 warn(f"{flag} has no effect: it is for electrodes, such as EEG, and none is used.")
@@ -254,7 +262,7 @@ class Cutter:
                     f" a baseline (--baseline) within them, not {baseline[0]:g} to {baseline[1]:g}."
                 )
             epochs.apply_baseline((start, stop))
-        kinds = set(epochs.get_channel_types()) & {*channels.ELECTRIC}
+        kinds = set(epochs.get_channel_types()) & {*ELECTRIC}
         if reject and kinds:
             # MNE refuses a limit that is looser than one which was applied before.
             epochs.reject = None

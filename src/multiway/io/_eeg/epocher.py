@@ -18,7 +18,7 @@ from multiway._data.axes import Axis, describe, sampling_rate
 from multiway._data.labelled import Labelling, labelled, split_labels, timing
 from multiway._data.wrapping import ReadsInPlace
 from multiway.io._eeg.cutting import Cut, Cutter
-from multiway.io._eeg.settings import Layout, check_steps, counted
+from multiway.io._eeg.settings import Account, Layout, check_steps, counted
 from multiway.io._formats.files import suffix
 from multiway.io._formats.recordings import is_recording, is_recording_file, opened
 from multiway.io._formats.stored import Stored
@@ -92,6 +92,8 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
         The classes that were found.
     projected_ : bool
         Whether any projector was applied.
+    description_ : str
+        What the fit did to its recordings, in words for a paper.
     from_epochs_ : bool
         Whether X was cut already, so that what was done to it before is unknown.
 
@@ -124,8 +126,8 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
             self._check_prepared(X)
             self.ch_names_ = getattr(self, "ch_names_", None)
             return X
-        result = self._cut(X, None)
-        _remember(self, result.layout)
+        result, account = self._cut(X, None)
+        _remember(self, result.layout, account)
         return _as_samples(result)
 
     def transform(self, X: Any) -> Any:
@@ -159,10 +161,10 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
 
     def _cut_again(self, X: Any) -> Cut:
         check_knows_channels(self)
-        return self._cut(X, layout_of(self))
+        return self._cut(X, layout_of(self))[0]
 
     @single_threaded_blas
-    def _cut(self, X: Any, layout: Layout | None) -> Cut:
+    def _cut(self, X: Any, layout: Layout | None) -> tuple[Cut, Account]:
         if isinstance(X, str | os.PathLike) and _is_no_recording(Path(X)):
             raise ValueError(
                 f"{X} is not one recording. Give the recordings of a study one at a time, and an "
@@ -185,7 +187,7 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
                 f"{len(result.epochs)} epochs of {recording.name} are left. Dropped: "
                 f"{counted(dropped)}. Epocher.epochs returns the rest, with their events."
             )
-        return result
+        return result, account
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -213,15 +215,16 @@ def _as_samples(result: Cut) -> Any:
     return labelled(result.values, Labelling(result.axes, metadata))
 
 
-def _remember(epocher: Epocher, layout: Layout) -> Epocher:
-    for name, value in vars(layout).items():
+def _remember(epocher: Epocher, layout: Layout, account: Account) -> Epocher:
+    for name, value in (vars(layout) | {"description": account.methods(epocher, layout)}).items():
         setattr(epocher, f"{name}_", value)
     return epocher
 
 
-def fitted_epocher(steps: Epoching, layout: Layout) -> Epocher:
+def fitted_epocher(steps: Epoching, layout: Layout, account: Account) -> Epocher:
     """Return the fitted step that repeats these steps."""
-    return _remember(Epocher(**vars(replace(steps, bads=steps.bads or "interpolate"))), layout)
+    epocher = Epocher(**vars(replace(steps, bads=steps.bads or "interpolate")))
+    return _remember(epocher, layout, account)
 
 
 def layout_of(epocher: Epocher) -> Layout | None:
@@ -230,6 +233,15 @@ def layout_of(epocher: Epocher) -> Layout | None:
         return None
     state = vars(epocher)  # An older file may lack some.
     return Layout(**{f.name: state.get(f"{f.name}_", f.default) for f in fields(Layout)})
+
+
+def description_of(epocher: Epocher) -> str | None:
+    """Say what the fit did, unless it was given an array. An older file knows only its settings."""
+    layout, account = layout_of(epocher), Account()
+    if layout is None:
+        return None
+    account.has_filtered = epocher.filter is not None
+    return vars(epocher).get("description_") or account.methods(epocher, layout)
 
 
 def list_epochs(path: Path) -> Stored:

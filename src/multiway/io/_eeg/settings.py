@@ -10,7 +10,7 @@ from numbers import Real
 
 import numpy as np
 
-from multiway._base.names import first_few, split_names
+from multiway._base.names import first_few, listed, split_names
 from multiway._base.types import Values
 from multiway._base.warnings import warn
 from multiway.io._formats.recordings import Window
@@ -18,6 +18,13 @@ from multiway.io._options import Epoching
 
 Reference = tuple[tuple[str, ...], tuple[str, ...]]
 """Types of electrode, and the channels whose mean is subtracted from them."""
+
+
+ELECTRIC = ("eeg", "seeg", "ecog", "dbs")
+PROJECTED = "Applied the projectors"
+INTERPOLATED = "Interpolated the channels that are marked as bad"
+KEPT_BAD = "Kept the channels that are marked as bad"
+LEFT_OUT_BAD = "Left out the channels that are marked as bad"
 
 
 def check_steps(steps: Epoching) -> None:
@@ -101,7 +108,9 @@ class Account:
         """The reasons for which epochs were dropped."""
         self.classes = set[tuple[str, str]]()
         """The name of each chosen event, with the class that it was given."""
-        self.has_bads = self.has_projectors = False
+        self.rates = set[float]()
+        """Those of the recordings, in Hz."""
+        self.has_bads = self.has_projectors = self.has_filtered = False
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._names: dict[str, dict[str, None]] = defaultdict(dict)
 
@@ -122,24 +131,77 @@ class Account:
 
     def sentences(self, steps: Epoching, layout: Layout) -> list[str]:
         """Say what was done to every recording, and then what was counted."""
-        (start, stop), (low, high) = layout.span or (0, 0), filter_edges(steps)
-        said = [f"Epochs run from {start:g} to {stop:g} s, at {layout.sfreq:g} Hz"]
+        low, high = filter_edges(steps)
+        said = [f"Epochs run {_span_text(layout)}, at {layout.sfreq:g} Hz"]
         if layout.reference and split_names(steps.reference) == ["average"]:
             kinds = first_few(kind for (kind,), _ in layout.references)
             each = f" of each type: {kinds}" if len(layout.references) > 1 else ""
             said.append(f"Re-referenced to the average{each}")
         elif layout.reference:
             said.append(f"Re-referenced to {first_few(layout.reference)}")
-        if steps.filter:
+        if self.has_filtered:
             band = [f"{word} {hz:g} Hz" for word, hz in (("from", low), ("up to", high)) if hz]
             said.append(f"Filtered {' '.join(band)}, with MNE's zero-phase FIR filter")
         if steps.baseline:
-            said.append("Subtracted the mean from {:g} to {:g} s".format(*steps.baseline))
+            said.append(f"Subtracted the mean {_span_text(layout, steps.baseline)}")
         if layout.scales is not None:
             kinds = first_few(dict.fromkeys(layout.ch_types or ()))
             said.append(f"Divided each channel type by its own standard deviation: {kinds}")
         lost = {"Dropped the other events": self.other_events, "Dropped epochs": self.dropped}
         counts = {opening: counted(tally) for opening, tally in (self._counts | lost).items()}
-        names = {opening: first_few(listed) for opening, listed in self._names.items()}
+        names = {opening: first_few(each) for opening, each in self._names.items()}
+        names["Resampled from"] = first_few(f"{rate:g} Hz" for rate in self._other_rates(layout))
         said += [f"{opening}: {text}" for opening, text in (counts | names).items() if text]
         return [f"{sentence}." for sentence in said]
+
+    def methods(self, steps: Epoching, layout: Layout) -> str:
+        """Say what had an effect on the signals, in words that can follow "the data were"."""
+        done = [
+            clause.format(first_few(names, 20))
+            for clause, names in (
+                ("cleaned by their projectors ({})", self._names.get(PROJECTED)),
+                ("interpolated at the bad channels ({})", self._counts.get(INTERPOLATED)),
+                ("used without the bad channels ({})", self._names.get(LEFT_OUT_BAD)),
+                ("used with the bad channels ({}) as they were", self._names.get(KEPT_BAD)),
+            )
+            if names
+        ]
+        if layout.reference:
+            is_average = split_names(steps.reference) == ["average"]
+            done.append(
+                f"referenced to {'the average' if is_average else listed(layout.reference)}"
+            )
+        if self.has_filtered:
+            done.append(f"{_filter_text(*filter_edges(steps))} (zero-phase FIR)")
+        if steps.segments:
+            done.append(f"cut into segments of {steps.segments:g} s")
+        elif layout.window or layout.span:
+            done.append(f"{'cut into' if layout.window else 'read as'} epochs {_span_text(layout)}")
+        rates = listed(f"{rate:g}" for rate in self._other_rates(layout))
+        sampled = f"resampled from {rates} to" if rates else "sampled at"
+        done.append(f"{sampled} {layout.sfreq:g} Hz")
+        if steps.baseline:
+            done.append(f"corrected for the baseline {_span_text(layout, steps.baseline)}")
+        if steps.reject and {*ELECTRIC} & {*(layout.ch_types or ELECTRIC)}:
+            done.append(f"screened at {steps.reject:g} microvolts peak to peak")
+        if layout.scales is not None:
+            done.append("divided by one standard deviation for each type of channel")
+        if not self.dropped:
+            return listed(done)
+        return f"{listed(done)}. Epochs were dropped: {counted(self.dropped)}"
+
+    def _other_rates(self, layout: Layout) -> list[float]:
+        return sorted(rate for rate in self.rates if not np.isclose(rate, layout.sfreq))
+
+
+def _span_text(layout: Layout, part: Window = (-math.inf, math.inf)) -> str:
+    """Give an epoch, or a part of it, by its first and last points, as its axis of time does."""
+    start, stop = layout.span or layout.window or (0, 0)
+    last = round(stop - 1 / layout.sfreq, 12)
+    return f"from {max(start, part[0]):g} to {min(last, part[1]):zg} s"
+
+
+def _filter_text(low: float | None, high: float | None) -> str:
+    if low and high:
+        return f"band-pass filtered from {low:g} to {high:g} Hz"
+    return f"{'high' if low else 'low'}-pass filtered at {low or high:g} Hz"

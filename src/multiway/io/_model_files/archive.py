@@ -23,7 +23,7 @@ from multiway.io._formats.variables import FORMATS
 from multiway.io._model_files.values import UnknownName
 
 FORMAT = "multiway-model"
-VERSION = 8
+VERSION = 9
 MAX_BYTES = 16 * 10**9
 MAX_HEADER_BYTES = 256 * 10**6
 

@@ -52,7 +52,10 @@ def read_source(source: Source) -> tuple[LoadedSamples, Table | None]:
         _refuse_epoching(source)
         return read_long(source)
     if source.is_recording:
-        return _read_whole(source) if _is_one_sample(source) else _read_recording(source)
+        if not _is_one_sample(source):
+            return _read_recording(source)
+        table = source.table_of_one()
+        return source.load(source.x.parent, [source.x.name]), table
     members = _study_members(source)
     if members:
         return _read_study(source, members)
@@ -95,13 +98,6 @@ def _is_one_sample(source: Source) -> bool:
         return False
     with opened(source.x, heard={}) as recording:
         return recording.is_continuous and recording.signal.n_times == fitted.shape[-1]
-
-
-def _read_whole(source: Source) -> tuple[LoadedSamples, Table | None]:
-    table = None if source.labels is None else source.read_table(source.labels, {1})
-    if table is not None and len(table) != 1:
-        raise InputError(f"{source.x} is one sample, but {source.labels} has {len(table)} rows.")
-    return source.load(source.x.parent, [source.x.name]), table
 
 
 def _read_recording(source: Source) -> tuple[LoadedSamples, Table]:
@@ -213,7 +209,6 @@ def _read_epochs(
     with Progress(len(members), "Reading", show=show, unit="recording") as progress:
         for member in members:
             with opened(member.path, event_file, heard) as recording:
-                rate = recording.signal.info["sfreq"]
                 try:
                     result = cutter.cut(recording)
                 except NoEpochs as error:
@@ -227,8 +222,6 @@ def _read_epochs(
             parts.append(Part(member, columns, result.rows, result.onsets))
             axes = axes or result.axes
             match(axes, result.axes, parts[0].member.name, recording.name)
-            if not np.isclose(rate, result.layout.sfreq):
-                account.name("Resampled from", [f"{rate:g} Hz"])
             blocks.append(np.array(result.values))
             absent.append(set(result.absent))
             del result, recording
@@ -251,16 +244,16 @@ def _read_epochs(
         ch_names=layout.ch_names,
         labels=np.concatenate([part.columns["event"] for part in parts]),
         axes=axes,
-        epocher=fitted_epocher(steps, layout),
+        epocher=fitted_epocher(steps, layout, account),
         metadata=_timeline(parts, axes),
     )
     return masked(x, samples, source.mask), parts
 
 
-def _timeline(parts: Sequence[Part], axes: Axes | None) -> dict[str, Values]:
+def _timeline(parts: Sequence[Part], axes: Axes) -> dict[str, Values]:
     """Return each epoch's recording and time, if all were cut from continuous recordings."""
     onsets = [part.onsets for part in parts if part.onsets is not None]
-    if axes is None or len(onsets) < len(parts):
+    if len(onsets) < len(parts):
         return {}
     names = np.repeat([part.member.name for part in parts], list(map(len, parts)))
     return {"recording": names, **timing(np.concatenate(onsets), axes[-1])}
