@@ -5,7 +5,14 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from multiway import CPClassifier, CPRegressor, TraceNormClassifier, TraceNormRegressor
+from multiway import (
+    CPClassifier,
+    CPRegressor,
+    TensorClassifier,
+    TensorRegressor,
+    TraceNormClassifier,
+    TraceNormRegressor,
+)
 from multiway.inspection import activation_pattern, mode_patterns, mode_spectra
 from multiway.preprocessing import BandCovariances, TangentSpace, TensorScaler
 
@@ -36,11 +43,11 @@ def test_patterns_drop_the_channel_that_only_cancels_noise(distracted):
 
 
 @pytest.mark.parametrize("unit", [1, 1e-9])
-def test_several_targets_follow_the_formula(distracted, unit):
+def test_each_of_several_targets_follows_the_formula(distracted, unit):
     X, y, _ = distracted
     model = TraceNormRegressor().fit(X, np.column_stack([y, X[:, 3, 0]]))
     flat, weights = X.reshape(len(X), -1), model.coef_.reshape(2, -1).T
-    expected = np.cov(flat.T) @ weights @ np.linalg.inv(np.cov((flat @ weights).T))
+    expected = np.cov(flat.T) @ weights / np.var(flat @ weights, axis=0, ddof=1)
     model.coef_[1] *= unit
     found = activation_pattern(model, X).reshape(2, -1).T * [1, unit]
     assert found == pytest.approx(expected, abs=1e-9)
@@ -55,6 +62,31 @@ def test_each_class_gets_its_own_pattern(model):
     assert min(map(cosine, patterns, means - means.mean(axis=0))) > 0.9
 
 
+@pytest.mark.parametrize("error", [0, 1e-3])
+def test_fractions_that_sum_to_one_have_the_patterns_that_they_have_alone(error):
+    rng = np.random.default_rng(4)
+    fractions, spectra = rng.dirichlet(np.ones(3), 80), 3 + rng.random((3, 4, 5))
+    X = np.tensordot(fractions, spectra, 1) + 0.01 * rng.normal(size=(80, 4, 5))
+    Y = fractions + error * rng.normal(size=(80, 3))
+    patterns = activation_pattern(TensorRegressor().fit(X, Y), X)
+    for pattern, y in zip(patterns, Y.T, strict=True):
+        alone = activation_pattern(TensorRegressor().fit(X, y), X)
+        assert pattern == pytest.approx(alone, abs=0.02)
+
+
+@pytest.mark.parametrize("model", [TensorClassifier(), TraceNormClassifier(loss="hinge")])
+def test_classes_along_a_line_differ_from_the_rest_as_their_means_do(model):
+    rng = np.random.default_rng(5)
+    y, direction = np.arange(400) % 4, rng.normal(size=(4, 5))
+    X = rng.normal(size=(400, 4, 5)) + np.array([0, 0.5, 2, 3])[y, None, None] * direction
+    contrasts = np.array([X[y == k].mean(axis=0) - X[y != k].mean(axis=0) for k in range(4)])
+    patterns = activation_pattern(model.fit(X, y), X)
+    assert cosine(patterns, contrasts) > 0.85
+    # One hinge against the rest cannot pick out a class in the middle.
+    picked = [0, 3] if model.loss == "hinge" else range(4)
+    assert min(cosine(patterns[k], contrasts[k]) for k in picked) > 0.95
+
+
 def test_patterns_return_to_the_units_before_the_scaler(distracted):
     X, y, _ = distracted
     units = np.array([1, 1e3, 1, 1e-3])[:, None]
@@ -64,8 +96,10 @@ def test_patterns_return_to_the_units_before_the_scaler(distracted):
     )
     expected = activation_pattern(plain, X) * units
     assert activation_pattern(mixed, X * units) == pytest.approx(expected, rel=1e-3)
-    expected = mode_patterns(plain, X, 0)[:, :1] * units
-    assert cosine(mode_patterns(mixed, X * units, 0)[:, :1], expected) == pytest.approx(1)
+    expected = mode_patterns(plain, X, 0, per_sd=False)[:, :1] * units
+    found = mode_patterns(mixed, X * units, 0, per_sd=False)[:, :1]
+    assert cosine(found, expected) == pytest.approx(1)
+    assert mode_patterns(mixed, X * units, 0) == pytest.approx(mode_patterns(plain, X, 0), abs=1e-3)
 
 
 def test_mapping_stops_at_a_foreign_step(distracted):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from multiway._algebra.arrays import ratio
 from multiway._algebra.symmetry import Pair, is_symmetric, square_pairs
 from multiway._base.extras import require
 from multiway._base.types import Floats, Indices, Shape, Values
@@ -15,10 +16,13 @@ from multiway._data.axes import Axes, Axis, match, unknown_axes
 from multiway._data.columns import to_host
 from multiway._data.labelled import LabelledArray, Labelling, labelled, split_tensor
 from multiway.inspection._model import effective_coefficients, final_estimator, model_axes
+from multiway.inspection._scales import UNEVEN, PerSD, Scales, weight_scales
 
 # Keys of an array's metadata: what its values are, the class that positive values favour, and the
 # shape of a tensor of targets.
 _MEANING, _POSITIVE, _SHAPE = "meaning", "positive_class", "target_shape"
+# And its `Scales`, with the magnitudes that they are true of.
+_SCALES, _MAGNITUDES = "scales", "magnitudes"
 # An iterative solver leaves about this share of asymmetry at most.
 _ASYMMETRY = 1e-3
 
@@ -36,19 +40,58 @@ class Entries:
     positive_class: object = None
     target_shape: Shape = ()
     """If the targets form a tensor, whose indices, such as "0,1", are then the `outputs`."""
+    scales: Scales | None = None
+    """If the values are a model's weights, or its pattern."""
 
     @property
     def has_outputs(self) -> bool:
         return self.values.ndim > len(self.axes)
 
+    @property
+    def shown(self) -> Floats:
+        """The values as they are drawn and ranked."""
+        if self.scales is None:
+            return np.asarray(self.values, np.float64)
+        return self.scales.applied(self.values)
+
+    @property
+    def columns(self) -> dict[str, Values]:
+        """What a table lists: the values, and how they are shown if that is per SD."""
+        columns = {self.meaning: np.asarray(self.values)}
+        if self.scales is not None and self.scales.per_sd and self.scales.sd is not None:
+            columns["sd"] = np.broadcast_to(self.scales.sd, self.values.shape)
+            columns[f"{self.meaning}_per_sd"] = self.shown
+        return columns
+
+    @property
+    def reaches(self) -> Floats:
+        """The largest magnitude shown, for each output. Only targets of unlike size differ."""
+        count = len(self.values) if self.has_outputs else 1
+        reaches = np.abs(self.shown).reshape(count, -1).max(axis=1)
+        largest = reaches.max()
+        if self.output_name == "target" and np.any((reaches > 0) & (UNEVEN * reaches < largest)):
+            return np.asarray(reaches)
+        return np.full(count, largest)
+
+    @property
+    def strength(self) -> Floats:
+        """What ranks the entries, whatever the units of the slices and of the targets."""
+        reaches = self.reaches[:, np.newaxis]
+        shares = ratio(np.abs(self.shown).reshape(len(reaches), -1), reaches)
+        return np.asarray(shares).reshape(self.values.shape)
+
     def as_array(self) -> Floats:
         """Return an array from which `entries_of` gets the labels back."""
+        count = len(self.values) if self.has_outputs else 1
         metadata = {} if self.outputs is None else {self.output_name: self.outputs}
-        metadata[_MEANING] = np.full(len(self.values) if self.has_outputs else 1, self.meaning)
+        metadata[_MEANING] = np.full(count, self.meaning)
+        if self.scales is not None:
+            metadata[_SCALES] = np.full(count, self.scales)
+            metadata[_MAGNITUDES] = np.abs(self.values).reshape(count, -1)
         if self.positive_class is not None:
             metadata[_POSITIVE] = np.array([self.positive_class])
         if self.target_shape and self.has_outputs:
-            metadata[_SHAPE] = np.tile(self.target_shape, (len(self.values), 1))
+            metadata[_SHAPE] = np.tile(self.target_shape, (count, 1))
         return labelled(self.values, Labelling(self.axes, metadata))
 
     def named_axes(self, reserved: Collection[str] = ()) -> dict[str, Axis]:
@@ -103,7 +146,25 @@ def entries_of(source: Any, values: object = None, meaning: str = "value") -> En
     if array.shape not in (entries.values.shape, entries.values.shape[-order:]):
         raise ValueError(f"values must have shape {entries.values.shape}; got {array.shape}.")
     outputs = entries.outputs if array.ndim > order else None
-    return replace(entries, values=array, meaning=meaning, outputs=outputs)
+    return replace(entries, values=array, meaning=meaning, outputs=outputs, scales=None)
+
+
+def scaled_entries(source: object, X: object = None, per_sd: PerSD = "auto") -> Entries:
+    """Read a model's effective coefficients or any array, with the scale on which to show them."""
+    entries = entries_of(source)
+    if hasattr(source, "fit"):
+        scales = weight_scales(source, X).chosen(per_sd)
+        return replace(entries, values=effective_coefficients(source), scales=scales)
+    if X is not None:
+        raise ValueError("X goes with a model. A pattern knows the scales of its own samples.")
+    if entries.scales is not None:
+        return replace(entries, scales=entries.scales.chosen(per_sd))
+    if per_sd not in ("auto", False):
+        raise ValueError(
+            f"per_sd={per_sd!r} cannot be applied to an array that does not know its standard "
+            "deviations. Give a model and X, or the result of activation_pattern as it is."
+        )
+    return entries
 
 
 def _of_model(model: object) -> Entries:
@@ -136,11 +197,21 @@ def _of_array(source: object) -> Entries:
         name = next((name for name in ("class", "target") if name in metadata), "output")
         positive_class = metadata[_POSITIVE].item() if _POSITIVE in metadata else None
         shape = tuple(metadata[_SHAPE][0].tolist()) if _SHAPE in metadata else ()
-        return Entries(array, source.axes, meaning, name, metadata.get(name), positive_class, shape)
+        outputs, scales = metadata.get(name), _scales_of(array, metadata)
+        return Entries(array, source.axes, meaning, name, outputs, positive_class, shape, scales)
     if axes and len(axes) > 1 and axes[0].name in ("class", "target"):
         name, shape = str(axes[0].name), tuple(getattr(source, "attrs", {}).get(_SHAPE, ()))
         return Entries(array, axes[1:], "value", name, axes[0].labels, target_shape=shape)
     return Entries(array, axes or unknown_axes(array.ndim))
+
+
+def _scales_of(array: Values, metadata: Mapping[str, Values]) -> Scales | None:
+    """Return an array's scales, unless arithmetic has changed its unit. A threshold does not."""
+    if _SCALES not in metadata:
+        return None
+    is_same = (np.abs(array) == metadata[_MAGNITUDES].reshape(array.shape)) | (array == 0)
+    scales: Scales = metadata[_SCALES][0]
+    return scales if is_same.all() else None
 
 
 def to_xarray(model_or_pattern: object, values: object = None) -> Any:
@@ -187,7 +258,9 @@ def to_xarray(model_or_pattern: object, values: object = None) -> Any:
     return xarray.DataArray(tensor, coords, dims, entries.meaning, _attributes(entries))
 
 
-def to_frame(model_or_pattern: object, values: object = None) -> Any:
+def to_frame(
+    model_or_pattern: object, values: object = None, *, X: object = None, per_sd: PerSD = "auto"
+) -> Any:
     """Return a model's coefficients, or a pattern, as a table with a row for each entry.
 
     Parameters
@@ -195,13 +268,16 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
     model_or_pattern : fitted estimator, Pipeline that ends in one, or array
     values : array-like, optional
         Both as in `to_xarray`.
+    X, per_sd : optional
+        As in `plot.coefficients`.
 
     Returns
     -------
     pandas.DataFrame
         A column for each dimension of `to_xarray`, with its labels or else its positions, and then
-        "coefficient", "pattern" or "value". `attrs["units"]` and `attrs["direction"]` map a column
-        to its own.
+        "coefficient", "pattern" or "value". If the slices differ in scale, "sd" follows, and
+        "coefficient_per_sd" or "pattern_per_sd", which is the column to rank by. `attrs["units"]`
+        and `attrs["direction"]` map a column to its own.
 
     Examples
     --------
@@ -212,9 +288,9 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
     """
     import pandas
 
-    entries = _exported(model_or_pattern, values)
+    entries = _exported(model_or_pattern, values, X, per_sd)
     everything = np.arange(entries.values.size)
-    frame = pandas.DataFrame(entries.table(everything, {entries.meaning: entries.values}))
+    frame = pandas.DataFrame(entries.table(everything, entries.columns))
     frame.attrs = _attributes(entries) | {"units": {}, "direction": {}}
     for name, axis in entries.named_axes().items():
         for key, value in _axis_attributes(axis).items():
@@ -222,11 +298,8 @@ def to_frame(model_or_pattern: object, values: object = None) -> Any:
     return frame
 
 
-def _exported(source: object, values: object) -> Entries:
-    entries = entries_of(source, values)
-    if values is None and hasattr(source, "fit"):
-        return replace(entries, values=effective_coefficients(source))
-    return entries
+def _exported(source: object, values: object, X: object = None, per_sd: PerSD = False) -> Entries:
+    return scaled_entries(source, X, per_sd) if values is None else entries_of(source, values)
 
 
 def _axis_attributes(axis: Axis) -> dict[str, Any]:

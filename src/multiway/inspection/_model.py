@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
@@ -10,14 +12,16 @@ from multiway._data.axes import Axes, unknown_axes
 from multiway._data.samples import Samples
 from multiway._data.wrapping import wrap_like
 from multiway._estimators.linear import LinearModel
-from multiway._estimators.pipelines import unwrap, with_groups
+from multiway._estimators.pipelines import transformed, unwrap
 from multiway._stack.model import Stack
 from multiway.io._eeg.epocher import Epocher
 from multiway.preprocessing import (
     Log,
     Mask,
+    Recentre,
     SavitzkyGolay,
     StandardNormalVariate,
+    TangentSpace,
     TensorImputer,
     TensorScaler,
 )
@@ -48,11 +52,22 @@ def model_axes(model: object) -> Axes:
     return estimator.axes_ or axes or unknown_axes(len(estimator.sample_shape_))
 
 
+def split_steps(model: object, *, of_pattern: bool) -> tuple[list[Any], list[Any]]:
+    """Return the first steps, and the last ones, through which weights or a pattern go back."""
+    steps = unwrap(model)[0]
+    count = len(steps)
+    if of_pattern:
+        while count and isinstance(steps[count - 1], Recentre | TangentSpace | TensorScaler):
+            count -= 1
+    elif steps and isinstance(steps[-1], TensorScaler):
+        count -= 1
+    return steps[:count], steps[count:]
+
+
 def effective_coefficients(model: object) -> Floats:
     """Return the coefficients without the scaling, and zero where a mask hides the samples."""
-    steps, estimator = unwrap(model)
-    scaled = steps and isinstance(steps[-1], TensorScaler)
-    coef = np.asarray(estimator.coef_ / (steps[-1].scale_ if scaled else 1.0))
+    steps, scalers = split_steps(model, of_pattern=False)
+    coef = np.asarray(unwrap(model)[1].coef_ / (scalers[0].scale_ if scalers else 1.0))
     # A low-rank tensor has values outside the mask too, but they never meet any data.
     for step in steps if keeps_entries(model) else ():
         coef = np.where(step.mask_, coef, 0.0) if isinstance(step, Mask) else coef
@@ -68,8 +83,7 @@ def keeps_entries(model: object) -> bool:
 def features(model: object, X: object, groups: object = None) -> Samples:
     """Return X as the estimator sees it, unread if it is on disk or on a cluster."""
     estimator = final_estimator(model)
-    for step in unwrap(model)[0]:
-        X = with_groups(step.transform, groups, X)
+    X = transformed(unwrap(model)[0], X, groups)
     return wrap_like(estimator, X, estimator.sample_shape_).for_numpy()
 
 

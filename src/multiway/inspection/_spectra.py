@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from multiway._algebra.arrays import ratio
 from multiway._algebra.maps import leading_signs
 from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._algebra.tensors import unfold
@@ -16,6 +17,7 @@ from multiway._data.axes import Axis
 from multiway._estimators.linear import LinearModel
 from multiway._estimators.pipelines import fitted_ranks, has_component
 from multiway.inspection._model import final_estimator, model_axes, with_output_axis
+from multiway.inspection._scales import Scales, weight_scales
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,7 +64,7 @@ class ModeSpectrum:
 
 
 @single_threaded_blas
-def mode_spectra(model: Any) -> tuple[ModeSpectrum, ...]:
+def mode_spectra(model: Any, *, X: object = None) -> tuple[ModeSpectrum, ...]:
     """Return the singular values and vectors of the coefficients along each mode.
 
     With several outputs, each unfolding spans them all. For a latent norm, each mode's spectrum
@@ -75,6 +77,9 @@ def mode_spectra(model: Any) -> tuple[ModeSpectrum, ...]:
     ----------
     model : fitted estimator, or Pipeline that ends in one
         The vectors are in the coordinates of the estimator's input.
+    X : array-like, optional
+        Samples as the model's `fit` took them. If their slices differ in scale, the weights are
+        first taken per standard deviation, as in `plot.factors`.
 
     Returns
     -------
@@ -95,13 +100,19 @@ def mode_spectra(model: Any) -> tuple[ModeSpectrum, ...]:
     [1, 1]
     """
     estimator = final_estimator(model)
-    axes = enumerate(model_axes(model))
-    return tuple(replace(mode_spectrum(estimator, mode), axis=axis) for mode, axis in axes)
+    scales = None if X is None else weight_scales(model, X)
+    return tuple(
+        replace(mode_spectrum(estimator, mode, scales), axis=axis)
+        for mode, axis in enumerate(model_axes(model))
+    )
 
 
-def mode_spectrum(estimator: LinearModel, mode: int) -> ModeSpectrum:
+def mode_spectrum(estimator: LinearModel, mode: int, scales: Scales | None) -> ModeSpectrum:
     """Decompose one mode."""
-    matrix = unfold(mode_tensor(estimator, mode)[np.newaxis], mode + 2)[0]
+    tensor = mode_tensor(estimator, mode)
+    if scales is not None:
+        tensor = scales.for_factors(tensor)
+    matrix = unfold(tensor[np.newaxis], mode + 2)[0]
     # A wide matrix has the left vectors of its triangular factor, which is far smaller.
     triangle = np.asarray(np.linalg.qr(matrix.T, mode="r"))
     vectors, values, _ = np.linalg.svd(triangle.T, full_matrices=False)
@@ -113,6 +124,20 @@ def mode_spectrum(estimator: LinearModel, mode: int) -> ModeSpectrum:
     vectors = vectors[:, :rank]
     signed = vectors * leading_signs(vectors)
     return ModeSpectrum(mode=mode, values=np.abs(values), vectors=signed, rank=rank)
+
+
+def cp_terms(estimator: LinearModel, scales: Scales) -> tuple[Floats, list[Floats]]:
+    """Return a CP model's `weights_` and `factors_`, per SD if the scales say so."""
+    weights, factors = estimator.weights_, list(estimator.factors_)
+    if not (scales.per_sd and scales.slices):
+        return weights, factors
+    # The factor of any outputs comes first.
+    for mode in range(-len(estimator.sample_shape_), 0):
+        scaled = factors[mode] * scales.along(mode)
+        lengths = np.linalg.norm(scaled, axis=0)
+        weights, factors[mode] = weights * lengths, ratio(scaled, lengths)
+    order = np.argsort(-weights, kind="stable")
+    return weights[order], [factor[:, order] for factor in factors]
 
 
 def mode_tensor(estimator: LinearModel, mode: int) -> Floats:
