@@ -54,7 +54,7 @@ def test_modes_of_one_length_keep_their_own_labels():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("time (s)", "channel")
     assert (ticks(ax.xaxis)[3], ticks(ax.yaxis)) == ("0.3", BACK)
     assert np.array_equal(ax.images[0].get_array(), model.coef_.T)
-    assert report_titles(model, X)[2:4] == ["Scalp maps", "Scalp maps of the components"]
+    assert report_titles(model, X)[1::3] == ["Scalp maps", "Scalp maps of the components"]
     assert "Scalp maps" not in report_titles(model.fit(X.values, X[:, 3, 1]), X.values)
 
 
@@ -64,8 +64,9 @@ def test_targets_in_other_units_are_named_and_all_visible():
     model.coef_[1] *= 1e-4
     fig = plot.coefficients(model, fig=Figure())
     assert titles(fig) == ["ash", "colour"]
-    assert [ax.images[0].get_array().max() for ax in fig.axes[:2]] == [1, 1]
-    assert f"{model.coef_[1].max():.2g} (colour)" in fig.get_supxlabel().replace("\n", " ")
+    for ax, coef, bar in zip(fig.axes[:2], model.coef_, fig.axes[2:], strict=True):
+        assert ax.images[0].get_clim()[1] == ax.images[0].get_array().max() == coef.max()
+        assert "units of y per unit of X" in bar.get_ylabel()
 
 
 def test_frequency_rises_upwards():

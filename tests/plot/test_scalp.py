@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from multiway import plot
+from multiway import TensorRegressor, plot
+from multiway._data.bad_channels import standard_montage
+from multiway._data.labelled import Labelling, channel_axis, labelled
+from multiway.inspection import activation_pattern
 
 mne = pytest.importorskip("mne")
 
@@ -36,9 +39,9 @@ def test_an_info_gives_its_own_positions():
     montage = mne.channels.make_dig_montage(
         dict(zip("abcde", places, strict=True)), coord_frame="head"
     )
-    info = mne.create_info([*"abcde", "trigger"], 160.0, ["eeg"] * 5 + ["stim"])
-    with pytest.warns(UserWarning, match="left out: 'trigger'"):
-        values = surface(info.set_montage(montage))
+    info = mne.create_info([*"abcde", "lost", "trigger"], 160.0, ["eeg"] * 6 + ["stim"])
+    with pytest.warns(UserWarning, match="left out: 'lost'"):
+        values = surface(info.set_montage(montage, on_missing="ignore"), [*PATTERN, 9])
     assert np.nanargmax(values) % values.shape[1] > 0.65 * values.shape[1]
 
 
@@ -72,3 +75,30 @@ def test_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mne", None)
     with pytest.raises(ImportError, match=r"multiway\[eeg\]"):
         plot.scalp_maps(PATTERN, NAMES)
+
+
+@pytest.mark.parametrize("factor", [100, 1000])
+@pytest.mark.parametrize("names", [NAMES, list("abcdef")])
+def test_positions_in_other_units_give_the_same_map(names, factor):
+    def surfaces(factor):
+        standard = mne.create_info(NAMES, 160.0, "eeg").set_montage(standard_montage())
+        info = mne.create_info(names, 160.0, "eeg")
+        for channel, placed in zip(info["chs"], standard["chs"], strict=True):
+            channel["loc"][:3] = factor * placed["loc"][:3]
+        pattern = labelled(PATTERN, Labelling((channel_axis(info, names),)))
+        return surface(info), surface(None, pattern)
+
+    for found, expected in zip(surfaces(factor), surfaces(1), strict=True):
+        np.testing.assert_allclose(found.filled(9), expected.filled(9), atol=1e-6)
+
+
+@pytest.mark.parametrize(("row", "kind"), [(0, "eeg"), (6, "mag")])
+def test_the_type_that_has_the_signal_is_drawn(row, kind):
+    info = mne.create_info([*NAMES, *"abcdef"], 160.0, ["eeg"] * 6 + ["mag"] * 6)
+    for channel, place in zip(info["chs"], [*np.eye(3), *(0.2 - np.eye(3))] * 2, strict=True):
+        channel["loc"][:3] = 0.09 * place
+    values = np.random.default_rng(0).normal(size=(200, 12, 1))
+    units = np.repeat([1e-5, 1e-13], 6)[:, None]
+    epochs = mne.EpochsArray(values * units, info, verbose="error")
+    pattern = activation_pattern(TensorRegressor().fit(epochs, values[:, row, 0]), epochs)
+    assert f"The {kind} channels" in plot.scalp_maps(pattern, fig=Figure()).get_supxlabel()

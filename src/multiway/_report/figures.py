@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
@@ -25,14 +24,18 @@ from multiway._data.labelled import labelled
 from multiway._estimators.pipelines import unwrap
 from multiway._evaluation.along.result import EvaluationAlong
 from multiway._evaluation.results import Comparison, Evaluation
-from multiway.inspection._export import entries_of, mirrored_modes
-from multiway.inspection._model import effective_coefficients, features, model_axes
+from multiway._report.tables import scales_for
+from multiway.inspection._export import Entries, entries_of, mirrored_modes, scaled_entries
+from multiway.inspection._model import features
+from multiway.inspection._scales import Scales
 from multiway.plot._brain import image_modes
-from multiway.plot._modes import MOST_VECTORS
+from multiway.plot._modes import MOST_VECTORS, leading_shares
 from multiway.plot._scalp import is_on_scalp
 from multiway.preprocessing import TensorScaler
 
 _DPI = 130
+# A class is rare if another has this many times its samples.
+_RARE = 2
 # Text stays text, so that it can be edited, and equal figures give equal files.
 _VECTOR_STYLE: Any = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "multiway"}
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -105,6 +108,9 @@ def prediction_figures(evaluation: Evaluation, targets: Sequence[str]) -> Iterat
         )
         return
     caption = "Held-out samples, by their true and their predicted class."
+    sizes = np.unique(evaluation.y, return_counts=True)[1]
+    if sizes.max() > _RARE * sizes.min():
+        caption += " A rare class may seldom be predicted, and yet be ranked well."
     yield Drawing("Confusion matrix", caption, lambda: plot.confusion(evaluation))
     if "roc_auc" in evaluation.measures:
         caption = "Hits against false alarms, at every threshold. Chance is dotted."
@@ -162,93 +168,103 @@ def model_figures(
 
     The patterns need X, and its `design`: the covariates and the groups.
     """
-    estimator, names = unwrap(model)[1], list(mode_names) or None
-    yield from _entry_figures(model, names, X, design)
-    if stability is not None:
-        yield Drawing(
-            "Stability",
-            "How much of each vector comes back in refits to resamples. Chance is what one refit "
-            "in ten to shuffled targets reaches.",
-            lambda: plot.stability(stability()),
-        )
-    yield Drawing(
-        "Spectra",
-        "The singular values of the coefficients along each mode. A few large ones mean that "
-        "a few vectors describe that mode.",
-        lambda: plot.spectra(model, mode_names=names),
-    )
-    yield Drawing(
-        "Factors",
-        "The leading vectors of each mode. The sign of a vector is arbitrary.",
-        lambda: plot.factors(model, mode_names=names),
-    )
-    if hasattr(estimator, "cv_results_"):
-        caption = (
-            "The candidates' validation scores. The best one, having been chosen, is optimistic."
-        )
-        yield Drawing("Tuning", caption, lambda: plot.cv_curve(model))
-
-
-def _entry_figures(
-    model: BaseEstimator, names: list[str] | None, X: object, design: dict[str, object]
-) -> Iterator[Drawing]:
-    """Yield the coefficients and the pattern, and their views on the scalp or as edges."""
-    axes = model_axes(model)
-    coef = entries_of(model, effective_coefficients(model), "coefficient").as_array()
-    pattern = cache(lambda: inspection.activation_pattern(model, X, **design))
+    names, scales = list(mode_names) or None, scales_for(model, X, design.get("groups"))
+    weights, pattern = scaled_entries(model, scales), None
+    if X is not None:
+        pattern = _pattern(model, X, design)
+    sensors = [mode for mode, axis in enumerate(weights.axes) if is_on_scalp(axis)]
     anatomy = cache(lambda: _anatomy(model, X))
 
-    def whole(values: Floats) -> Figure:
-        if image_modes(axes) and find_spec("nilearn"):
-            return plot.brain_slices(values, background=anatomy())
-        return plot.coefficients(values, mode_names=names)
+    def whole(entries: Entries) -> Figure:
+        if image_modes(entries.axes) and find_spec("nilearn"):
+            return plot.brain_slices(entries.as_array(), background=anatomy())
+        return plot.coefficients(entries.as_array(), mode_names=names)
 
-    yield Drawing(
-        "Coefficients", "The weight that the model gives each entry.", lambda: whole(coef)
-    )
-    edges, of = coef, "coefficients"
-    if X is not None:
-        adjusted = " What the covariates explain is left out."
+    if pattern is not None:
         yield Drawing(
-            "Activation pattern",
-            "How each entry varies with the model's output (Haufe et al. 2014). Look here for "
-            "where the signal is: a large coefficient may only cancel noise."
-            + (adjusted if unwrap(model)[1].covariate_levels_ else ""),
-            lambda: whole(pattern()),
+            "Activation pattern", _pattern_caption(model, pattern), lambda: whole(pattern)
         )
-        # The drawing above reports what went wrong.
-        with suppress(ValueError, MemoryError):
-            edges, of = pattern(), "activation pattern"
-    sensors = [mode for mode, axis in enumerate(axes) if is_on_scalp(axis)]
-    if X is not None and sensors:
-        yield Drawing(
-            "Scalp maps",
-            "The activation pattern on the scalp, nose up.",
-            lambda: plot.scalp_maps(pattern()),
-        )
-        # After `BandCovariances` a latent norm may use either of the two modes of channels.
-        spectra = inspection.mode_spectra(model)
-        used = [mode for mode in sensors if spectra[mode].rank]
-        if len(axes) > 1 and used:
-            yield Drawing(
-                "Scalp maps of the components",
-                "The activation pattern of each leading vector of the channels. Its sign is "
-                "arbitrary.",
-                lambda: plot.scalp_maps(
-                    _leading(inspection.mode_patterns(model, X, used[0], **design))
-                ),
-            )
-    if mirrored_modes(entries_of(edges)):
+        if sensors:
+            caption = "The activation pattern on the scalp, nose up. Size is not significance."
+            caption = _with_scale(caption, pattern.scales)
+            yield Drawing("Scalp maps", caption, lambda: plot.scalp_maps(pattern.as_array()))
+    edges = pattern or weights
+    if mirrored_modes(edges):
+        what = "coefficients" if pattern is None else "activation pattern"
+        caption = f"The largest entries of the {what} off the diagonal. Size is not significance."
         yield Drawing(
             "Strongest edges",
-            f"The largest entries of the {of} off the diagonal. Size is not significance.",
-            lambda: plot.edges(edges, mode_names=names),
+            _with_scale(caption, edges.scales),
+            lambda: plot.edges(edges.as_array(), mode_names=names),
         )
+    caption = "The weight that the model gives each entry. A large one may only cancel noise."
+    yield Drawing("Coefficients", _with_scale(caption, scales), lambda: whole(weights))
+    caption = "The leading vectors of the weights along each mode. Their signs are arbitrary."
+    yield Drawing(
+        "Factors",
+        _with_scale(caption, scales),
+        lambda: plot.factors(model, X=scales, mode_names=names),
+    )
+    if pattern is not None and sensors and len(weights.axes) > 1:
+        yield from _component_maps(model, X, design, sensors, scales)
+    if stability is not None:
+        caption = (
+            "How much of each vector comes back in refits to resamples. Chance is what one refit "
+            "in ten to shuffled targets reaches."
+        )
+        if scales.per_sd and scales.slices:
+            caption += " These vectors are of the weights in raw units, unlike the factors."
+        yield Drawing("Stability", caption, lambda: plot.stability(stability()))
 
 
-def _leading(patterns: Any) -> Floats:
-    """Return as many components as the figure of the factors shows."""
-    return labelled(patterns[:, :MOST_VECTORS], patterns.labelling)
+def _pattern(model: BaseEstimator, X: object, design: dict[str, object]) -> Entries | None:
+    try:
+        return entries_of(inspection.activation_pattern(model, X, **design))
+    except (ValueError, MemoryError) as error:
+        warn(f"The report has no figure 'Activation pattern'. {error}")
+        return None
+
+
+def _pattern_caption(model: BaseEstimator, pattern: Entries) -> str:
+    caption = (
+        "How each entry varies with the model's output (Haufe et al. 2014). Look here for where "
+        "the signal is."
+    )
+    if pattern.output_name == "target":
+        caption += " Each target is taken alone, so correlated targets have similar patterns."
+    if pattern.output_name == "class":
+        caption += " Each class is set against the others."
+    if unwrap(model)[1].covariate_levels_:
+        caption += " What the covariates explain is left out."
+    return _with_scale(caption, pattern.scales)
+
+
+def _with_scale(caption: str, scales: Scales | None) -> str:
+    if scales is None:
+        return caption
+    note = scales.note or ("In raw units." if scales.sd is None else "")
+    return f"{caption} {note}".strip()
+
+
+def _component_maps(
+    model: BaseEstimator, X: object, design: dict[str, Any], sensors: list[int], scales: Scales
+) -> Iterator[Drawing]:
+    # After `BandCovariances` a latent norm may use either of the two modes of channels.
+    spectra = inspection.mode_spectra(model, X=scales)
+    used = [mode for mode in sensors if spectra[mode].rank]
+    if not used:
+        return
+    caption = "The activation pattern of each of the channels' factors. Its sign is arbitrary."
+    if scales.per_sd:
+        caption += " Per standard deviation (SD) of each channel."
+
+    def draw() -> Figure:
+        patterns: Any = inspection.mode_patterns(model, X, used[0], **design)
+        # As many as the figure of the factors shows.
+        count = min(MOST_VECTORS, len(leading_shares(spectra[used[0]])))
+        return plot.scalp_maps(labelled(patterns[:, :count], patterns.labelling))
+
+    yield Drawing("Scalp maps of the components", caption, draw)
 
 
 def _anatomy(model: BaseEstimator, X: object) -> Floats | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,9 +19,11 @@ from multiway._evaluation.results import Evaluation
 from multiway._report import summary
 from multiway._report.model_record import StackSummary
 from multiway._report.record import Record, Score, plain
-from multiway.inspection import Significance, mode_spectra
-from multiway.inspection._export import Entries, entries_of
+from multiway.inspection import Significance, activation_pattern, mode_spectra
+from multiway.inspection._export import Entries, entries_of, scaled_entries
 from multiway.inspection._model import model_axes
+from multiway.inspection._scales import Scales, weight_scales
+from multiway.inspection._spectra import cp_terms
 from multiway.plot._held_out import confusion_counts
 
 MOST_ROWS = 100_000
@@ -170,29 +173,69 @@ def of_along(result: EvaluationAlong) -> Iterator[Table]:
         yield Table("generalisation", about + tested + unit, plain(columns_of(result)))
 
 
+def scales_for(model: BaseEstimator, X: object, groups: object) -> Scales:
+    """Return the scales of the weights: those that the model holds, if X cannot be used."""
+    # The figure of the pattern reports what went wrong.
+    with suppress(ValueError, MemoryError):
+        return weight_scales(model, X, groups)
+    return weight_scales(model)
+
+
+def of_model(
+    model: BaseEstimator,
+    names: Sequence[str],
+    targets: Sequence[str],
+    X: object,
+    design: dict[str, object],
+) -> Iterator[Table]:
+    """Yield the weights, the factors and, given X and its `design`, the activation pattern."""
+    scales = scales_for(model, X, design.get("groups"))
+    weights = scaled_entries(model, scales)
+    if weights.has_outputs and len(targets) == len(weights.values):
+        weights = replace(weights, outputs=np.array(targets))
+    about = "The weight of each entry, with any scaling undone."
+    yield of_entries("coefficients", about, weights, names)
+    if X is not None:
+        with suppress(ValueError, MemoryError):
+            pattern = entries_of(activation_pattern(model, X, **design))
+            about = "The activation pattern: how each entry varies with the model's output."
+            yield of_entries("pattern", about, replace(pattern, outputs=weights.outputs), names)
+    yield of_factors(model, scales, names)
+
+
 def of_entries(name: str, about: str, entries: Entries, names: Sequence[str]) -> Table:
     """Return a table of a value for each entry."""
+    if entries.scales is not None:
+        about += f" It is in {entries.scales.chosen(False).unit}."
+        if entries.scales.per_sd:
+            how = "over" if entries.scales.of_pattern else "times"
+            about += (
+                f" The entries differ in scale, so compare and rank by {entries.meaning}_per_sd: "
+                f"{entries.meaning} {how} sd, the entry's standard deviation."
+            )
     if entries.positive_class is not None:
         about += f" Positive values go with the class {entries.positive_class}."
-    values = {entries.meaning: np.asarray(entries.values)}
-    return _tensor_table(name, about, _named(entries, names), values, np.abs(entries.values))
+    return _tensor_table(name, about, _named(entries, names), entries.columns, entries.strength)
 
 
-def of_factors(model: BaseEstimator, names: Sequence[str]) -> Table:
+def of_factors(model: BaseEstimator, scales: Scales, names: Sequence[str]) -> Table:
     """Return each mode's vectors: a CP model's terms, and otherwise the singular vectors."""
     estimator, axes = unwrap(model)[1], model_axes(model)
     modes, labels = list(names), [axis.labels for axis in axes]
     if hasattr(estimator, "weights_"):
-        parts = [(factor, estimator.weights_) for factor in estimator.factors_]
+        weights, factors = cp_terms(estimator, scales)
+        parts = [(factor, weights) for factor in factors]
         about = "The CP factors. A component's vectors multiply to one term, times its weight."
         entries = entries_of(model)
         if entries.has_outputs:
             modes, labels = [entries.output_name, *modes], [entries.outputs, *labels]
     else:
-        parts = [(mode.vectors, mode.values[: mode.rank]) for mode in mode_spectra(model)]
+        spectra = mode_spectra(model, X=scales)
+        parts = [(mode.vectors, mode.values[: mode.rank]) for mode in spectra]
         about = (
             "Each mode's singular vectors, whose sign is arbitrary; weight is the singular value."
         )
+    about = f"{about} {scales.note}".strip()
     keys = ("mode", "component", "weight", "label", "loading")
     columns: dict[str, list[Any]] = {key: [] for key in keys}
     is_cut = False

@@ -19,9 +19,10 @@ from multiway._base.extras import require
 from multiway._base.types import Floats
 from multiway._data.axes import Axis, even_step
 from multiway.inspection._export import entries_of
+from multiway.inspection._scales import PerSD
 from multiway.plot import _canvas as canvas
 from multiway.plot._canvas import DIVERGING, GREY, LITERAL, caption, get_figure, message
-from multiway.plot._tensors import Tensor, slice_norms
+from multiway.plot._tensors import OWN_SCALES, Tensor, slice_norms
 
 _MOST_CUTS, _MOST_IMAGES = 6, 9
 # Over a background, colours are opaque from this share of the largest value on.
@@ -40,7 +41,12 @@ def image_modes(axes: Sequence[Axis]) -> list[int]:
 
 
 def brain_slices(
-    model_or_array: Any, *, background: ArrayLike | None = None, fig: Figure | None = None
+    model_or_array: Any,
+    *,
+    X: object = None,
+    per_sd: PerSD = "auto",
+    background: ArrayLike | None = None,
+    fig: Figure | None = None,
 ) -> Figure:
     """Draw coefficients, or an activation pattern, as slices of the brain in the scanner's space.
 
@@ -52,6 +58,8 @@ def brain_slices(
     ----------
     model_or_array : fitted estimator, Pipeline that ends in one, or labelled array
         Three of its axes have a `direction`, as those of NIfTI images do.
+    X, per_sd : optional
+        As in `coefficients`.
     background : array-like of a sample's shape, optional
         Drawn in grey, where the values are weak: usually `X.mean(axis=0)`. No template is assumed.
     fig : Figure, optional
@@ -70,8 +78,8 @@ def brain_slices(
     require("nilearn", "brain", "brain_slices")
     from nilearn import plotting
 
-    tensor, notes = Tensor.of(model_or_array).evened_out()
-    space = image_modes(tensor.axes)
+    tensor = Tensor.of(model_or_array, X=X, per_sd=per_sd)
+    space, notes = image_modes(tensor.axes), tensor.scale_notes
     if not space:
         raise ValueError(
             "The axes do not place the values in the brain. Read the images with "
@@ -79,20 +87,22 @@ def brain_slices(
         )
     volumes = tensor.slices(space)
     chosen = volumes.strongest(_MOST_IMAGES)
-    shown, largest = volumes.values[chosen], float(np.abs(volumes.values).max())
-    limit = canvas.colour_limit(shown[shown != 0], largest) if largest else 1.0
+    limits, reaches = volumes.limits(chosen), volumes.reaches[chosen]
+    # nilearn takes values below 1e-6 for zero, whatever their unit.
+    shown = (volumes.values[chosen].T / limits).T
     affine = _affine([tensor.axes[k] for k in space])
     across, cuts = _cuts(shown, affine)
     grey = None
     if background is not None:
-        anatomy = replace(tensor, values=entries_of(model_or_array, background).values)
-        mean = anatomy.slices(space).values.mean(axis=0)
+        anatomy = entries_of(model_or_array, background).values
+        values = np.broadcast_to(anatomy, tensor.values.shape)
+        mean = replace(tensor, values=values, scales=None).slices(space).values.mean(axis=0)
         grey = _image(mean / (np.abs(mean).max() or 1.0), affine)
 
     extents = np.delete(np.abs(affine[:3, :3]) @ shown.shape[1:], "xyz".index(across))
-    fig, rows, bar_axes = _layout(fig, len(shown), len(cuts), extents[1] / extents[0])
-    # nilearn takes values below 1e-6 for zero, whatever their unit.
-    for ax, index, volume in zip(rows, chosen, shown / limit, strict=True):
+    n_bars = 1 if len(set(limits)) == 1 else len(shown)
+    fig, rows, bars = _layout(fig, len(shown), len(cuts), n_bars, extents[1] / extents[0])
+    for ax, index, volume in zip(rows, chosen, shown, strict=True):
         ax.set_title(", ".join(volumes.names(index)), fontsize="medium", **LITERAL)
         if not volume.any():
             message(ax, "All values are zero.")
@@ -112,9 +122,12 @@ def brain_slices(
         )
         for cut, panel in display.axes.items():
             _annotate(panel.ax, across, cut)
-    colours = ScalarMappable(CenteredNorm(0, limit), DIVERGING)
-    bar = fig.colorbar(colours, cax=bar_axes, extend="both" if limit < largest else "neither")
-    canvas.finish_bar(bar, tensor.title())
+    for ax, limit, reach in zip(bars, limits, reaches, strict=False):
+        colours = ScalarMappable(CenteredNorm(0, limit), DIVERGING)
+        bar = fig.colorbar(colours, cax=ax, extend="both" if limit < reach else "neither")
+        canvas.finish_bar(bar, tensor.title())
+    if n_bars > 1:
+        notes.append(OWN_SCALES)
     if len(chosen) < len(volumes.values):
         notes.append(f"The strongest {len(chosen)} of {len(volumes.values)} images.")
     caption(fig, *notes)
@@ -122,16 +135,16 @@ def brain_slices(
 
 
 def _layout(
-    fig: Figure | None, n_images: int, n_cuts: int, tallness: float
-) -> tuple[Figure, list[Axes], Axes]:
-    """Return axes for each image's cuts and for the colour bar, at places that stay fixed."""
+    fig: Figure | None, n_images: int, n_cuts: int, n_bars: int, tallness: float
+) -> tuple[Figure, list[Axes], list[Axes]]:
+    """Return axes for each image's cuts and for the colour bars, at places that stay fixed."""
     if isinstance(fig, SubFigure):
         raise TypeError("fig must be a whole Figure: nilearn cannot draw on a SubFigure.")
-    n_columns = 1 if n_cuts > 2 else math.ceil(math.sqrt(n_images))
+    n_columns = 1 if n_cuts > 2 or n_bars > 1 else math.ceil(math.sqrt(n_images))
     n_rows = math.ceil(n_images / n_columns)
     side = min(4.0, max(1.4, 6 / (n_cuts * n_columns)))
     # All in inches. A row has a title above it, and the cuts' places below.
-    high, gap, margin = side * float(np.clip(tallness, 0.4, 1.5)), 0.6, 1.3
+    high, gap, margin = side * float(np.clip(tallness, 0.4, 1.5)), 0.6, 1.6
     width, height = side * n_cuts * n_columns + margin, (high + gap) * n_rows + 0.3
     fig = get_figure(fig, width, height)
     fig.set_layout_engine("none")
@@ -139,9 +152,13 @@ def _layout(
     box = {"left": 0.01, "right": right, "bottom": bottom, "top": top}
     cells = fig.add_gridspec(n_rows, n_columns, hspace=gap / high, wspace=0.06, **box)
     rows = [fig.add_subplot(cells[index]) for index in range(n_images)]
-    tall = min(top - bottom, 2.4 / height)
-    bar = right + 0.15 / width, (top + bottom - tall) / 2, 0.14 / width, tall
-    return fig, rows, fig.add_axes(bar)
+    spans = [(bottom, top)] if n_bars == 1 else [ax.get_position().intervaly for ax in rows]
+    bars = []
+    for low, high in spans:
+        tall = min(high - low, 2.4 / height)
+        place = right + 0.15 / width, (low + high - tall) / 2, 0.14 / width, tall
+        bars.append(fig.add_axes(place))
+    return fig, rows, bars
 
 
 def _fading_colours() -> ListedColormap:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,8 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Keywords that stop Matplotlib from reading a user's text as markup."""
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
 """The style of a line to compare with, such as chance."""
+_CELLS_PER_INCH, _LARGEST = 115, 10.0
+_LABEL_WIDTH = 30
 
 
 def check_result(result: object, kind: type, source: str, name: str = "result") -> None:
@@ -52,11 +56,17 @@ def get_axes(ax: Axes | None, height: float = 3.6, width: float = 6.4) -> Axes:
 
 
 def grid(
-    fig: Figure | None, count: int, *, aspect: float = 1.0, side: float = 2.0
+    fig: Figure | None,
+    count: int,
+    *,
+    aspect: float = 1.0,
+    side: float = 2.0,
+    cells: tuple[int, int] = (0, 0),
 ) -> tuple[Figure, list[Axes]]:
     """Return `count` panels, `aspect` times as wide as high, as large as the figure allows.
 
-    A new figure gives each about `side` squared inches.
+    A new figure gives each about `side` squared inches, and if it can, a pixel for each of an
+    image's rows and columns of `cells`.
     """
     width, height = (10.0, 6.5) if fig is None else get_figure(fig, 0, 0).bbox.size
 
@@ -70,9 +80,11 @@ def grid(
     rows = math.ceil(count / columns)
     side *= 1.8 if count == 1 else 1.25 if count < 5 else 1.0
     wide, high = side * math.sqrt(aspect), side / math.sqrt(aspect)
+    high = max(high, min(cells[0] / _CELLS_PER_INCH, _LARGEST / rows))
+    wide = max(wide, min(cells[1] / _CELLS_PER_INCH, _LARGEST / columns))
     fig = get_figure(fig, max(4.5, columns * wide + 1.4), rows * (high + 0.25) + 0.7)
-    cells = fig.add_gridspec(rows, columns)
-    return fig, [fig.add_subplot(cells[index]) for index in range(count)]
+    places = fig.add_gridspec(rows, columns)
+    return fig, [fig.add_subplot(places[index]) for index in range(count)]
 
 
 def cell(ax: Axes) -> Any:
@@ -115,14 +127,36 @@ def key(marker: str, colour: str) -> Line2D:
 
 def colour_limit(shown: Floats, largest: float) -> float:
     """Return where the colours end. A few huge entries would leave all the others white."""
-    return min(largest, 3 * float(np.quantile(np.abs(shown), 0.995))) or largest or 1.0
+    sizes = np.abs(shown[shown != 0])
+    return min(largest, 3 * float(np.quantile(sizes, 0.995))) if len(sizes) else largest or 1.0
+
+
+def colour_bars(fig: Figure, panels: Sequence[Axes], title: str, is_cut: bool = False) -> None:
+    """Add one bar for the panels' images, or one for each if their scales differ."""
+    extend = "both" if is_cut else "neither"
+    if len({ax.images[0].get_clim() for ax in panels}) == 1:
+        slimness = 14 + 8 * cell(panels[0]).get_geometry()[0]
+        image = panels[0].images[0]
+        bars = [fig.colorbar(image, ax=panels, shrink=0.8, aspect=slimness, extend=extend)]
+    else:
+        bars = [fig.colorbar(ax.images[0], ax=ax, aspect=14, extend=extend) for ax in panels]
+    for bar in bars:
+        finish_bar(bar, title)
 
 
 def finish_bar(bar: Colorbar, title: str) -> None:
-    bar.set_label(title, fontsize="small", **LITERAL)
+    bar.set_label(wrapped(title), fontsize="small", **LITERAL)
     bar.ax.tick_params(labelsize="small")
     bar.ax.ticklabel_format(scilimits=(-3, 4))
     bar.ax.yaxis.get_offset_text().set(fontsize="small", ha="left", x=0)
+
+
+def wrapped(title: str) -> str:
+    """Break the lines of a label, so that it fits beside a low panel."""
+    lines = title.splitlines()
+    return "\n".join(
+        line.replace(" per ", "\nper ", 1) if len(line) > _LABEL_WIDTH else line for line in lines
+    )
 
 
 def name_rows(ax: Axes, names: list[str]) -> None:
@@ -130,6 +164,19 @@ def name_rows(ax: Axes, names: list[str]) -> None:
     ax.set_yticks(range(len(names)), names, **LITERAL)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
+
+
+@lru_cache(maxsize=8)
+def distinct(labels: tuple[str, ...], limit: int) -> list[str]:
+    """Shorten labels so that they still differ, as paths that start alike would not."""
+    texts = [short(label, limit) for label in labels]
+    if len(set(texts)) == len(set(labels)):
+        return texts
+    words = [dict.fromkeys(re.split(r"[\s/\\_,]+", short(label, 500))) for label in labels]
+    shared = set.intersection(*map(set, words))
+    lines = [" ".join(word for word in each if word not in shared) for each in words]
+    half = (limit - 1) // 2
+    return [line if len(line) <= limit else f"{line[:half]}…{line[-half:]}" for line in lines]
 
 
 def short(label: Any, limit: int = 28) -> str:

@@ -42,7 +42,7 @@ def confusion(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     'true class'
     """
     counts = confusion_counts(result)
-    names = [short(label, 18) for label in _classes(result).tolist()]
+    names = canvas.distinct(tuple(short(label, 500) for label in _classes(result).tolist()), 18)
     shares, size = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), len(counts)
     side = _SIDE + 0.13 * min(max(size - 6, 0), _MOST_NAMED)
     ax = get_axes(ax, side, side + 0.8)
@@ -255,9 +255,9 @@ def group_scores(result: Evaluation, *, name: str | None = None, ax: Axes | None
     if len(groups) > _MOST_NAMED:
         scores.sort()
         ax.set_xticks([])
-        ax.set_xlabel(f"each {unit} (n = {len(groups)}), in the order of the scores", **LITERAL)
+        ax.set_xlabel(f"{unit}: all {len(groups)}, in the order of their scores", **LITERAL)
     else:
-        names = [short(key, 16) for key in groups]
+        names = canvas.distinct(tuple(short(key, 500) for key in groups), 16)
         upright = len(names) * (1 + max(map(len, names))) > 36 + len(names)
         ax.set_xticks(range(len(names)), names, size="small", rotation=90 * upright, **LITERAL)
         ax.set_xlabel(unit, **LITERAL)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,18 @@ from multiway._algebra.spectral import RANK_TOLERANCE
 from multiway._base.types import Floats
 from multiway._data import axes
 from multiway._estimators.pipelines import has_component
-from multiway.inspection._export import mirrored_modes
+from multiway.inspection._export import entries_of, mirrored_modes
 from multiway.inspection._model import final_estimator
-from multiway.inspection._spectra import mode_spectra
+from multiway.inspection._scales import PerSD, Scales
+from multiway.inspection._spectra import ModeSpectrum, cp_terms, mode_spectra
 from multiway.inspection._stability import Stability
 from multiway.plot import _canvas as canvas
 from multiway.plot._canvas import BLUE, GREY, LITERAL, caption, get_figure, message, short, tidy
 from multiway.plot._tensors import Labels, Mode, Names, Tensor
 
 _MOST_VALUES, MOST_VECTORS, _MOST_MODES, _MOST_COMPONENTS = 30, 4, 6, 18
+# Drawn at length 1, a component with less than this share would look as important as the first.
+_LEAST_SHARE = 0.01
 
 
 def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) -> Figure:
@@ -48,7 +51,7 @@ def spectra(model: Any, *, mode_names: Names = None, fig: Figure | None = None) 
     """
     estimator = final_estimator(model)
     tensor, by_mode = Tensor.of(model, names=mode_names), mode_spectra(estimator)
-    modes, pair = tensor.modes, mirrored_modes(tensor)
+    modes, pair = tensor.modes, mirrored_modes(entries_of(model))
     twin = pair[1] if pair and by_mode[pair[0]].rank == by_mode[pair[1]].rank else None
     shown = [by_mode[k] for k, mode in enumerate(modes) if mode.size > 1 and k != twin]
     shown = shown or [by_mode[0]]
@@ -82,13 +85,19 @@ class _Column:
 
 
 def factors(
-    model: Any, *, labels: Labels = None, mode_names: Names = None, fig: Figure | None = None
+    model: Any,
+    *,
+    X: object = None,
+    per_sd: PerSD = "auto",
+    labels: Labels = None,
+    mode_names: Names = None,
+    fig: Figure | None = None,
 ) -> Figure:
     """Draw the leading vectors: a column for each mode, and a row for each of the first four.
 
     For a CP model these are `factors_`, and a row is one term. Otherwise they are the vectors of
-    `inspection.mode_spectra`, each with its share of the mode's squared singular values. Unused
-    modes and those of size 1 are left out, and at most six are drawn.
+    `inspection.mode_spectra`, each with its share of the mode's squared singular values. Shares
+    under 1%, unused modes and those of size 1 are left out, and at most six modes are drawn.
 
     Two symmetric modes are drawn once. Each of their vectors v has the signed weight `v @ W @ v`:
     in its title for one matrix W, and beside it for several, such as bands or classes.
@@ -96,8 +105,9 @@ def factors(
     Parameters
     ----------
     model : fitted estimator, or Pipeline that ends in one
-    labels, mode_names : optional
-        As in `coefficients`.
+    X, per_sd, labels, mode_names : optional
+        As in `coefficients`. Per SD, the vectors are those of the weights times the standard
+        deviation of their slices.
     fig : Figure or SubFigure, optional
 
     Examples
@@ -108,14 +118,16 @@ def factors(
     >>> model = TraceNormRegressor().fit(X, y)
     >>> figure = factors(model, labels={0: ["Fz", "Cz", "Pz"]})
     """
-    estimator, tensor = final_estimator(model), Tensor.of(model, labels, mode_names)
-    pair = mirrored_modes(tensor)
+    estimator, tensor = final_estimator(model), Tensor.of(model, labels, mode_names, X, per_sd)
+    scales, notes, pair = tensor.scales, tensor.scale_notes, mirrored_modes(entries_of(model))
+    assert scales is not None
+    tensor = replace(tensor, values=scales.for_factors(estimator.coef_), scales=None)
     if pair:
-        candidates = _signed(estimator, tensor, pair)
+        candidates = _signed(estimator, tensor, scales, pair)
     elif hasattr(estimator, "weights_"):
-        candidates = _terms(estimator, tensor)
+        candidates = _terms(estimator, tensor, scales)
     else:
-        candidates = _subspaces(estimator, tensor.modes)
+        candidates = _subspaces(estimator, tensor.modes, scales)
     candidates = [column for column in candidates if column.mode.size > 1] or candidates[:1]
     columns = [column for column in candidates if column.titles][:_MOST_MODES]
     if not columns:
@@ -137,7 +149,11 @@ def factors(
             ax.set_title(title, fontsize="small", loc="left")
             ax.tick_params(labelbottom=row == len(titles) - 1)
         ax.set_xlabel(column.mode.title, **LITERAL)
-    notes = [f"The first {n_rows} of up to {most} components."] * (most > n_rows)
+    fig.supylabel("loading (each vector has length 1)", fontsize="small")
+    if most > n_rows:
+        notes.append(f"The first {n_rows} components.")
+    if len(set(tensor.reaches)) > 1:
+        notes.append("The targets differ in size, and the largest lead.")
     unused = [column.mode.name for column in candidates if not column.titles]
     if unused:
         notes.append(f"No component along {', '.join(unused)}.")
@@ -157,27 +173,36 @@ def _output_notes(estimator: Any) -> list[str]:
     return [f"Not shown: the outputs' part, of rank {', '.join(map(str, ranks))}."] * any(ranks)
 
 
-def _terms(estimator: Any, tensor: Tensor) -> list[_Column]:
+def _terms(estimator: Any, tensor: Tensor, scales: Scales) -> list[_Column]:
     modes = [tensor.output_mode, *tensor.modes] if tensor.output_mode.size > 1 else tensor.modes
-    weights = estimator.weights_[estimator.weights_ > RANK_TOLERANCE * estimator.weights_.max()]
+    weights, vectors = cp_terms(estimator, scales)
+    weights = weights[weights > RANK_TOLERANCE * weights.max()]
     titles = [f"term {index}, weight {weight:.3g}" for index, weight in enumerate(weights)]
-    pairs = zip(modes, estimator.factors_, strict=True)
+    pairs = zip(modes, vectors, strict=True)
     return [_Column(mode, factor, titles) for mode, factor in pairs]
 
 
-def _subspaces(estimator: Any, modes: list[Mode]) -> list[_Column]:
+def _subspaces(estimator: Any, modes: list[Mode], scales: Scales) -> list[_Column]:
     columns = []
-    for mode, spectrum in zip(modes, mode_spectra(estimator), strict=True):
-        squares = (spectrum.values[: spectrum.rank] / spectrum.values[:1]) ** 2
-        shares = [f"{s:.0%}" if s >= 0.01 else "under 1%" for s in squares / squares.sum()]
-        titles = [f"component {r}, {share}" for r, share in enumerate(shares)]
-        columns.append(_Column(mode, spectrum.vectors, titles))
+    for mode, spectrum in zip(modes, mode_spectra(estimator, X=scales), strict=True):
+        shares = leading_shares(spectrum)
+        titles = [f"component {r}, {share:.0%}" for r, share in enumerate(shares)]
+        columns.append(_Column(mode, spectrum.vectors[:, : len(titles)], titles))
     return columns
 
 
-def _signed(estimator: Any, tensor: Tensor, pair: tuple[int, int]) -> list[_Column]:
+def leading_shares(spectrum: ModeSpectrum) -> Floats:
+    """Return the shares of the squared singular values, of the components that are drawn."""
+    if not spectrum.rank:
+        return np.zeros(0)
+    squares = (spectrum.values / spectrum.values[0]) ** 2
+    shares = squares[: spectrum.rank] / squares.sum()
+    return np.asarray(shares[shares >= min(_LEAST_SHARE, shares[0])])
+
+
+def _signed(estimator: Any, tensor: Tensor, scales: Scales, pair: tuple[int, int]) -> list[_Column]:
     """Return one column for two symmetric modes, one of its weights, and any latent others."""
-    columns, matrices = _subspaces(estimator, tensor.modes), tensor.slices(pair)
+    columns, matrices = _subspaces(estimator, tensor.modes, scales), tensor.slices(pair)
     sides = [columns[k] for k in pair]
     nodes = max(sides, key=lambda side: (len(side.titles), side.mode.labels is not None))
     if len(matrices.values) == 1:

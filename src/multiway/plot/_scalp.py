@@ -24,9 +24,10 @@ from multiway._base.warnings import warn
 from multiway._data.axes import Axis, find_labels, has_several_types, is_channel, taken
 from multiway._data.bad_channels import standard_montage
 from multiway._data.columns import to_host
-from multiway._data.labelled import LabelledArray, split_tensor
-from multiway.plot._canvas import DIVERGING, LITERAL, caption, cell, finish_bar, grid, message
-from multiway.plot._tensors import Tensor, slice_norms
+from multiway._data.labelled import LabelledArray, channel_axis, split_tensor
+from multiway.inspection._scales import PerSD
+from multiway.plot._canvas import DIVERGING, LITERAL, caption, colour_bars, grid, message
+from multiway.plot._tensors import AS_GIVEN, OWN_SCALES, Tensor, slice_norms
 
 _MOST_MAPS, _MOST_PEAKS, _FEW_SENSORS = 12, 5, 6
 # A peak below this share of the largest would be an almost white map.
@@ -36,7 +37,9 @@ _REACH = 0.034
 _LEAST_SENSORS = 3
 # One map shows one type. Planar gradiometers come last, since a pair of them has no sign.
 _SCALP_TYPES = ("eeg", "csd", "mag", "hbo", "hbr", "grad")
-# In metres. Sensors this near their standard places are in the head's coordinates.
+# In metres. Sensors lie about this far from the origin of the head's coordinates.
+_HEAD = 0.1
+# Sensors this near their standard places are in the head's coordinates.
 _SAME_HEAD = 0.03
 # Just inside the head that MNE draws, of radius 0.095.
 _EQUATOR = 0.085
@@ -50,11 +53,16 @@ class _Maps:
     values: Floats
     channels: Axis
     titles: list[str]
-    meaning: str = ""
-    notes: tuple[str, ...] = ()
+    meaning: str
+    reaches: Floats
+    """Maps for which these are equal share a colour scale."""
+    notes: tuple[str, ...]
+    is_per_sd: bool
 
 
-def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None = None) -> Figure:
+def scalp_maps(
+    patterns: ArrayLike, ch_names: Any = None, *, per_sd: PerSD = "auto", fig: Figure | None = None
+) -> Figure:
     """Draw maps of the scalp, nose up, on one colour scale.
 
     Only the scalp around the sensors is coloured. This needs MNE: install `multiway[eeg]`.
@@ -66,12 +74,15 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
         Of an array, such as the result of `inspection.mode_patterns`, the first 12 columns are
         drawn. An activation pattern that knows its channels gets a map for each time, band or
         class, or for the strongest peaks if those are more than 12. Of a covariance, the diagonal
-        is drawn: each sensor's power. Of several types of sensor, one is drawn.
+        is drawn: each sensor's power. Of several types of sensor, one is drawn: the first of EEG,
+        magnetometers and gradiometers that is at least half as strong, per SD, as any.
     ch_names : sequence of str, or mne.Info, optional
         One channel for each row; by default those of a labelled `patterns`, with any positions.
         Names are looked up in the 10-05 system, whatever their case, padding dots (`"Fc5."`) or
-        decoration (`"EEG C3-REF"`). An `Info` that has positions gives its own. Channels without a
-        position are left out, with a warning.
+        decoration (`"EEG C3-REF"`). An `Info` that has positions gives its own, in metres,
+        centimetres or millimetres. Channels without a position are left out, with a warning.
+    per_sd : bool or "auto", default="auto"
+        For an activation pattern, as in `coefficients`.
     fig : Figure or SubFigure, optional
 
     Examples
@@ -79,37 +90,27 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
     >>> figure = scalp_maps([1.0, 0.5, -1.0], ["O1", "Pz", "O2"])
     """
     mne = require("mne", "eeg", "scalp_maps")
-    maps = _read(patterns)
-    if ch_names is None:
-        maps = _of_one_type(maps)
-        if maps.channels.labels is None:
-            raise ValueError("patterns does not know its channels, so give ch_names.")
-    is_info = isinstance(ch_names, mne.Info)
-    given = maps.channels.labels if ch_names is None else ch_names
-    if is_info:
-        given = ch_names["ch_names"]
-    if isinstance(given, str) or not np.iterable(given):
-        raise TypeError(f"ch_names must be a sequence of names or an mne.Info; got {ch_names!r}.")
-    names = [name.decode() if isinstance(name, bytes) else str(name) for name in given]
-    values = _in_order(maps, names)
-    if ch_names is None and maps.channels.positions is not None:
-        info, rows = _from_positions(names, maps.channels.positions)
-    elif is_info:
-        info, rows = _from_info(ch_names)
-    else:
+    maps = _of_one_type(_on_channels(_read(patterns, per_sd), ch_names))
+    values, names = maps.values, np.asarray(maps.channels.labels).astype(str).tolist()
+    if maps.channels.positions is None:
         info, rows = _from_names(names)
+    else:
+        info, rows = _from_positions(names, maps.channels.positions)
     lost = [repr(name) for row, name in enumerate(names) if row not in rows]
     if lost:
         warn(f"Channels without a position on the scalp are left out: {first_few(lost, 5)}.")
 
     columns = values[rows, :_MOST_MAPS].T
-    fig, panels = grid(fig, max(1, len(columns)), side=1.8)
+    reaches, is_sparse = maps.reaches[: len(columns)], len(rows) <= _FEW_SENSORS
+    # A map's own colour bar needs room.
+    aspect, side = (1.7, 2.3) if len(set(reaches)) > 1 else (1.0, 1.8)
+    fig, panels = grid(fig, max(1, len(columns)), aspect=aspect, side=side)
     if not len(columns):
         message(panels[0], "There are no patterns.")
         return fig
-    limit, is_sparse = np.abs(columns).max() or 1.0, len(rows) <= _FEW_SENSORS
-    for ax, column, title in zip(panels, columns, maps.titles, strict=False):
-        image, _ = mne.viz.plot_topomap(
+    for ax, column, title, reach in zip(panels, columns, maps.titles, reaches, strict=False):
+        limit = np.abs(columns[reaches == reach]).max() or 1.0
+        mne.viz.plot_topomap(
             column,
             info,
             axes=ax,
@@ -126,9 +127,10 @@ def scalp_maps(patterns: ArrayLike, ch_names: Any = None, *, fig: Figure | None 
             name.set(y=name.get_position()[1] + 0.004, va="bottom", **LITERAL)
             name.set_path_effects([withStroke(linewidth=2, foreground="white")])
         ax.set_title(title, fontsize="medium", **LITERAL)
-    slimness = 14 * cell(ax).get_gridspec().nrows
-    finish_bar(fig.colorbar(image, ax=panels, shrink=0.6, aspect=slimness), maps.meaning)
+    colour_bars(fig, panels, maps.meaning)
     notes = list(maps.notes)
+    if len(set(reaches)) > 1:
+        notes.append(OWN_SCALES)
     if len(columns) < values.shape[1]:
         notes.append(f"The first {len(columns)} of {values.shape[1]} patterns.")
     caption(fig, *notes)
@@ -153,12 +155,12 @@ def _keep_near_sensors(ax: Axes) -> None:
         artist.set_clip_path(region.get_paths()[0], ax.transData)
 
 
-def _read(patterns: Any) -> _Maps:
+def _read(patterns: Any, per_sd: PerSD) -> _Maps:
     known = patterns.axes if isinstance(patterns, LabelledArray) else split_tensor(patterns)[1]
     axes = known or ()
     is_components = len(axes) == 2 and axes[1].name == "component"
     if any(map(is_channel, axes)) and not is_components:
-        return _slices(Tensor.of(patterns))
+        return _slices(Tensor.of(patterns, per_sd=per_sd))
     values = np.asarray(to_host(patterns), dtype=np.float64)
     if not np.isfinite(values).all():
         raise ValueError("patterns contains NaN or infinity.")
@@ -166,31 +168,67 @@ def _read(patterns: Any) -> _Maps:
     kind = "component" if is_components else "pattern"
     titles = [f"{kind} {index}" for index in range(count)] if count > 1 or is_components else [""]
     channels = axes[0] if len(axes) == values.ndim > 0 else Axis()
-    return _Maps(values, channels, titles, "pattern" if is_components else "")
+    meaning = "pattern\n(each map has length 1)" if is_components else f"value\n({AS_GIVEN})"
+    is_per_sd = is_components and axes[1].unit is not None
+    notes = ("Per standard deviation (SD) of each channel.",) if is_per_sd else ()
+    return _Maps(values, channels, titles, meaning, np.ones(count), notes, is_per_sd)
 
 
 def _slices(tensor: Tensor) -> _Maps:
     """Return a labelled pattern's slices along its channels."""
-    tensor, notes = tensor.evened_out() if tensor.output_name == "target" else (tensor, [])
+    notes = tensor.scale_notes
     sensors = [k for k, axis in enumerate(tensor.axes) if is_channel(axis)][:2]
     slices = tensor.slices(sensors)
-    values, others = slices.values, slices.modes
+    others = slices.modes
     if len(sensors) == 2:
         if tensor.modes[sensors[0]].labels != tensor.modes[sensors[1]].labels:
             raise ValueError("patterns has two different modes of channels; give one slice of it.")
-        values = np.linalg.diagonal(values)
+        slices = replace(slices, values=np.linalg.diagonal(slices.values))
         notes.append("The diagonal: each sensor's power.")
+    values, channels = slices.values, tensor.axes[sensors[0]]
     chosen = np.arange(len(values))
     if len(values) > _MOST_MAPS:
         # Neighbours along a scale look alike, so only a peak among them gets a map.
-        norms = slice_norms(values).reshape([mode.size for mode in others])
+        norms = slice_norms(slices.shares).reshape([mode.size for mode in others])
         window = [1 if mode.coordinates is None else 1 + 2 * -(-mode.size // 16) for mode in others]
         peaks = np.where(norms == maximum_filter(norms, window), norms, -1.0).ravel()
         chosen = slices.strongest(min(_MOST_MAPS, max(_MOST_PEAKS, 2 * others[0].size)), peaks)
         chosen = chosen[peaks[chosen] >= _WEAK * peaks.max()]
         notes.append(f"The strongest peaks among {len(values)} maps.")
-    titles = list(map(slices.title, chosen))
-    return _Maps(values[chosen].T, tensor.axes[sensors[0]], titles, tensor.title(), tuple(notes))
+    titles, reaches = list(map(slices.title, chosen)), slices.reaches[chosen]
+    is_per_sd = tensor.scales is not None and tensor.scales.per_sd
+    return _Maps(
+        values[chosen].T, channels, titles, tensor.title(), reaches, tuple(notes), is_per_sd
+    )
+
+
+def _on_channels(maps: _Maps, ch_names: Any) -> _Maps:
+    """Give the maps the user's channels in place of their own, with any positions in metres."""
+    import mne
+
+    if ch_names is None:
+        channels = maps.channels
+    elif isinstance(ch_names, mne.Info):
+        channels = channel_axis(ch_names, ch_names["ch_names"])
+    elif isinstance(ch_names, str) or not np.iterable(ch_names):
+        raise TypeError(f"ch_names must be a sequence of names or an mne.Info; got {ch_names!r}.")
+    else:
+        channels = Axis("channel", np.array(list(ch_names)))
+    if channels.labels is None:
+        raise ValueError("patterns does not know its channels, so give ch_names.")
+    values = _in_order(maps, channels.labels.astype(str).tolist())
+    if channels.positions is not None:
+        channels = replace(channels, positions=_in_metres(channels.positions))
+    return replace(maps, values=values, channels=channels)
+
+
+def _in_metres(positions: Floats) -> Floats | None:
+    """Divide by the power of ten that gives the size of a head, since files do not say the unit."""
+    distances = np.linalg.norm(positions, axis=1)
+    distances = distances[distances > 0]
+    if not len(distances):
+        return None
+    return np.asarray(positions / 10.0 ** np.round(np.log10(np.median(distances) / _HEAD)))
 
 
 def _of_one_type(maps: _Maps) -> _Maps:
@@ -198,7 +236,11 @@ def _of_one_type(maps: _Maps) -> _Maps:
     channels, values, notes = maps.channels, maps.values, maps.notes
     if channels.types is None:
         return maps
-    kind = next((kind for kind in _SCALP_TYPES if kind in channels.types), None)
+    sizes = np.abs(values).max(axis=1, initial=0)
+    strongest = sizes[np.isin(channels.types, _SCALP_TYPES)].max(initial=0)
+    # A type without the signal would show its noise in full colour.
+    strong = channels.types[2 * sizes >= strongest] if maps.is_per_sd else channels.types
+    kind = next((kind for kind in _SCALP_TYPES if kind in strong), None)
     if kind and has_several_types(channels):
         rows = np.flatnonzero(channels.types == kind)
         channels, values = taken(channels, rows), values[rows]
@@ -254,14 +296,6 @@ def _from_positions(names: list[str], positions: Floats) -> tuple[Any, list[int]
         places = dict(zip(places, _upright(positions[rows]), strict=True))
     montage = mne.channels.make_dig_montage(places, coord_frame="head")
     return mne.create_info(list(places), 1.0, "eeg").set_montage(montage, verbose="error"), rows
-
-
-def _from_info(info: Any) -> tuple[Any, list[int]]:
-    import mne
-
-    places = [channel["loc"][:3] for channel in info["chs"]]
-    rows = [row for row, place in enumerate(places) if np.isfinite(place).all() and place.any()]
-    return (mne.pick_info(info, rows), rows) if rows else _from_names(info["ch_names"])
 
 
 def _from_names(names: list[str]) -> tuple[Any, list[int]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,18 +12,20 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
+from multiway._algebra.arrays import ratio
 from multiway._base.types import Floats, Indices
-from multiway._data.axes import is_channel, mode_index, mode_names
+from multiway._data.axes import is_channel, is_monotonic, mode_index, mode_names
 from multiway._data.columns import to_host
-from multiway.inspection._export import Entries, entries_of
-from multiway.plot._canvas import BLUE, GREY, LITERAL, RED, short, tidy
+from multiway.inspection._export import Entries, scaled_entries
+from multiway.inspection._scales import PerSD
+from multiway.plot._canvas import BLUE, GREY, LITERAL, RED, colour_limit, distinct, short, tidy
 
 Labels: TypeAlias = Mapping[Any, Any] | None
 Names: TypeAlias = Sequence[str] | Mapping[Any, str] | None
 
+AS_GIVEN = "units of the array"
+OWN_SCALES = "Each target has its own scale."
 _MOST_BARS, _MOST_NAMED_BARS, _ALL_TICKS = 12, 300, 10
-# On a shared colour scale, values this much smaller than others are almost white.
-_UNEVEN = 5
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,18 @@ class Mode:
         values = np.arange(self.size) if self.labels is None else np.array(self.labels)
         if not self.ordered or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
             return None
-        steps = np.diff(values.astype(np.float64))
-        return values.astype(np.float64) if (steps > 0).all() or (steps < 0).all() else None
+        return values.astype(np.float64) if is_monotonic(values) else None
 
     def label(self, index: int, limit: int = 16) -> str:
+        if self.labels is not None and isinstance(self.labels[index], str):
+            return distinct(tuple(map(str, self.labels)), limit)[index]
         return short(index if self.labels is None else self.labels[index], limit)
 
     def entry(self, index: int) -> str:
         """Name one entry, for the title of a slice."""
         label = index if self.labels is None else self.labels[index]
         if isinstance(label, str):
-            return short(label, 20)
+            return self.label(index, 20)
         if self.unit:
             return f"{label:.{3 if abs(label) < 10 else 5}g} {short(self.unit, 12)}"
         return f"{self.name}: {self.label(index)}"
@@ -123,6 +126,19 @@ class Slices:
     values: Floats
     modes: list[Mode]
     """The outputs, and then the modes that are not drawn."""
+    reaches: Floats
+    """For each slice, the largest magnitude among those that share its colour scale."""
+
+    @property
+    def shares(self) -> Floats:
+        """The values over their reaches, which compare between targets in different units."""
+        return np.asarray(ratio(self.values.T, self.reaches).T)
+
+    def limits(self, chosen: Indices) -> Floats:
+        """Return where the colours of each of these slices end."""
+        values, reaches = self.values[chosen], self.reaches[chosen]
+        limits = {reach: colour_limit(values[reaches == reach], reach) for reach in set(reaches)}
+        return np.array([limits[reach] for reach in reaches])
 
     def names(self, index: int | np.integer[Any]) -> list[str]:
         """Name a slice along each mode that is longer than 1."""
@@ -138,7 +154,7 @@ class Slices:
 
     def strongest(self, count: int, norms: Floats | None = None) -> Indices:
         """Choose slices by norm, but no output's second before every output's first."""
-        norms = slice_norms(self.values) if norms is None else norms
+        norms = slice_norms(self.shares) if norms is None else norms
         turns = (-norms.reshape(self.modes[0].size, -1)).argsort(kind="stable").argsort()
         return np.sort(np.lexsort((-norms, turns.ravel()))[:count])
 
@@ -154,14 +170,29 @@ class Tensor(Entries):
     """Finite entries, and the modes of a sample as a figure names them."""
 
     modes: list[Mode]
+    unit: str
 
     @classmethod
-    def of(cls, source: object, labels: Labels = None, names: Names = None) -> Tensor:
+    def of(
+        cls,
+        source: object,
+        labels: Labels = None,
+        names: Names = None,
+        X: object = None,
+        per_sd: PerSD = "auto",
+    ) -> Tensor:
         """Read a model or an array. The user's labels and names replace those of its axes."""
-        entries = entries_of(source)
+        entries = scaled_entries(source, X, per_sd)
         if not np.isfinite(entries.values).all():
             raise ValueError("The array contains NaN or infinity.")
-        return cls(**vars(entries), modes=_modes(entries, labels, names))
+        unit = AS_GIVEN if entries.scales is None else entries.scales.unit
+        return cls(**vars(entries), modes=_modes(entries, labels, names), unit=unit)
+
+    @property
+    def scale_notes(self) -> list[str]:
+        """What a figure must say of the scale of the values."""
+        note = self.scales.note if self.scales is not None and self.values.any() else ""
+        return [note] if note else []
 
     @property
     def output_mode(self) -> Mode:
@@ -174,37 +205,20 @@ class Tensor(Entries):
         return Mode(self.output_name, len(self.values), labels, ordered=False)
 
     def title(self, between: str = "\n") -> str:
-        """Say what the values are, and what their sign means."""
+        """Say what the values are, in which unit, and what their sign means."""
+        title = f"{self.meaning}{between}({self.unit})"
         if self.positive_class is None:
-            return self.meaning
-        return f"{self.meaning}{between}(positive: class {short(self.positive_class, 16)})"
+            return title
+        return f"{title}\npositive: class {short(self.positive_class, 16)}"
 
     def slices(self, drawn: Sequence[int]) -> Slices:
         """Cut the values into slices whose axes are the drawn modes, in that order."""
         from_end = [k - len(self.modes) for k in drawn]
-        moved = np.moveaxis(np.asarray(self.values, np.float64), from_end, range(-len(drawn), 0))
+        moved = np.moveaxis(self.shown, from_end, range(-len(drawn), 0))
         others = [mode for k, mode in enumerate(self.modes) if k not in drawn]
-        return Slices(moved.reshape(-1, *moved.shape[-len(drawn) :]), [self.output_mode, *others])
-
-    def evened_out(self) -> tuple[Tensor, list[str]]:
-        """Bring targets and types of channel to one scale if their units hide some, and say so."""
-        values, notes = self.values.astype(np.float64), []
-        sets = [(k - len(self.axes), "type", axis.types) for k, axis in enumerate(self.axes)]
-        if self.output_name == "target":
-            sets.append((0, "target", self.outputs))
-        for mode, kind, members in sets:
-            if members is None:
-                continue
-            slices = np.moveaxis(values, mode, 0)
-            largest = {name: np.abs(slices[members == name]).max() for name in members.tolist()}
-            sizes = [size for size in largest.values() if size]
-            if sizes and max(sizes) > _UNEVEN * min(sizes):
-                for name, size in largest.items():
-                    slices[members == name] /= size or 1.0
-                listed = ", ".join(f"{largest[name]:.2g} ({short(name, 16)})" for name in largest)
-                notes.append(f"Each {kind} is divided by its largest value: {short(listed, 150)}.")
-        meaning = f"relative {self.meaning}" if notes else self.meaning
-        return replace(self, values=values, meaning=meaning), notes
+        values = moved.reshape(-1, *moved.shape[-len(drawn) :])
+        reaches = np.repeat(self.reaches, len(values) // self.output_mode.size)
+        return Slices(values, [self.output_mode, *others], reaches)
 
 
 def _modes(entries: Entries, labels: Labels, names: Names) -> list[Mode]:
@@ -233,9 +247,10 @@ def _modes(entries: Entries, labels: Labels, names: Names) -> list[Mode]:
             if is_channel(axis):
                 shown = [str(label).rstrip(".") for label in shown]
         # Only tables need the two modes of a covariance to have different names.
+        name = str(names.get(k, name))
         twin = name.removesuffix("_2")
         name = twin if any(other.name == twin for other in axes) else name
-        modes.append(Mode(short(names.get(k, name)), shape[k], shown, unit=unit))
+        modes.append(Mode(short(name), shape[k], shown, unit=unit))
     return modes
 
 
