@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from multiway._algebra.arrays import Array, Flags, namespace
+from multiway._algebra.tensors import outer
 from multiway._base.types import Floats, Shape
 from multiway._base.warnings import FarSamplesWarning, warn
 from multiway._data.axes import has_several_types
@@ -92,7 +93,4 @@ def type_scales(samples: Samples) -> dict[int, Floats]:
 
 def entry_scales(scales: dict[int, Floats], shape: Shape) -> Floats:
     """Return the divisor of each entry of a sample, from the `type_scales` of its modes."""
-    product = np.ones(shape)
-    for mode, divisors in scales.items():
-        product *= divisors.reshape(-1, *[1] * (len(shape) - 1 - mode))
-    return product
+    return outer([scales.get(mode, np.ones(size)) for mode, size in enumerate(shape)])

@@ -12,7 +12,7 @@ from multiway._base.names import Names, first_few, name_key, split_names
 from multiway._base.types import Floats, Values
 from multiway.io._formats.cells import NEVER_A_LABEL, NO_VALUE, cell_key, is_number
 from multiway.io._options import MissingOptions
-from multiway.io._tables.table import Column, Table, cells
+from multiway.io._tables.table import Table, cells
 
 _CODE = re.compile(r"-?(9+(\.9+)?|99+[78]|777+|888+)")
 
@@ -60,9 +60,8 @@ def with_gaps(table: Table, name: str, gaps: Values, read: Callable[[Table], Val
         return np.full(len(gaps), np.nan)
     if not gaps.any():
         return read(table)
-    (texts, source, numbers), rows = table.content[name], np.flatnonzero(~gaps).tolist()
-    filled = Column([texts[row] for row in rows], source, [numbers[row] for row in rows])
-    values = read(replace(table, content={**table.content, name: filled}))
+    rows = np.flatnonzero(~gaps).tolist()
+    values = read(replace(table, content={**table.content, name: table.content[name].take(rows)}))
     column = np.full(len(gaps), np.nan if values.dtype.kind == "f" else None)
     column[rows] = values.tolist()
     return column
