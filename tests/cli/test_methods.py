@@ -103,3 +103,12 @@ def test_the_share_of_gaps_is_given(methods):
     X[::2, 1, :] = np.nan
     np.savez("x.npz", X=X, y=y)
     assert "imputed where 12% of the values were missing" in methods(f"fit x.npz --impute {QUICK}")
+
+
+def test_figures_per_standard_deviation_are_told(run, monkeypatch):
+    monkeypatch.setattr("multiway._report.figures._DPI", 20)
+    X, y = planted((4, 5))
+    X[:, 2] *= 1000
+    np.savez("x.npz", X=X, y=y, markers=list("abcd"))
+    run("fit x.npz --no-score --report r.html")
+    assert "patterns were divided and weights were multiplied by each entry's" in methods_in()

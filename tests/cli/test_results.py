@@ -50,8 +50,8 @@ def test_the_tables_hold_what_was_found(run, study, write_table):
     assert table("confusion")["count"].astype(int).sum() == 48
     assert table("covariates")["low"].astype(float) == record["model"]["covariates"][0]["low"]
 
-    expected, coefficients = multiway.inspection.to_frame(model), table("coefficients")
-    assert list(coefficients)[:3] == ["region", "time", "coefficient"]
+    expected, coefficients = multiway.inspection.to_frame(model, X=X), table("coefficients")
+    assert list(coefficients) == ["region", "time", "coefficient", "sd", "coefficient_per_sd"]
     for name in expected:
         np.testing.assert_array_equal(coefficients[name].astype(float), expected[name])
     dose = {"dose": np.arange(48) % 7}

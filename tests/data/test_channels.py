@@ -8,8 +8,9 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import multiway
-from multiway._data.bad_channels import standard_montage
+from multiway._data.bad_channels import interpolate, standard_montage
 from multiway.preprocessing import BandCovariances, TangentSpace
+from tests.io.recordings import oddball
 
 SCALP = ["Fz", "C3", "Cz", "C4", "Pz", "Oz"]
 VALUES = np.random.default_rng(0).normal(size=(40, 6, 40))
@@ -82,3 +83,14 @@ def test_the_tangent_space_keeps_teslas_beside_volts():
         for values in (VALUES, in_units(1e-5, 1e-13))
     )
     assert_allclose(np.linalg.eigvalsh(mixed), np.linalg.eigvalsh(plain), atol=1e-9)
+
+
+@pytest.mark.parametrize("factor", [100, 1000])
+def test_interpolation_does_not_depend_on_the_unit_of_positions(factor):
+    raw = oddball().set_montage(standard_montage(), verbose="error")
+    raw.info["bads"] = ["Cz"]
+    other = raw.copy()
+    for channel in other.info["chs"]:
+        channel["loc"][:3] *= factor
+    assert interpolate(raw, ["Cz"]) == interpolate(other, ["Cz"]) == ["Cz"]
+    np.testing.assert_allclose(other.get_data(), raw.get_data(), atol=1e-12)

@@ -84,8 +84,9 @@ def test_scalp_maps_are_drawn_per_sd():
 def test_the_report_leads_with_the_pattern_and_tells_the_scale(model, monkeypatch):
     drawings = list(figures.model_figures(model, (), X, {}, None))
     assert [each.title for each in drawings] == ["Activation pattern", "Coefficients", "Factors"]
-    assert all("Per standard deviation" in each.caption for each in drawings)
-    assert all("raw units" in e.caption for e in figures.model_figures(model, (), None, {}, None))
+    assert all("Per standard deviation" in each.render(False).caption for each in drawings)
+    without_X = figures.model_figures(model, (), None, {}, None)
+    assert all("raw units" in each.render(False).caption for each in without_X)
 
     monkeypatch.setattr(tables, "MOST_ROWS", 6)
     weights, pattern, factors = tables.of_model(model, ["marker", "visit"], [], X, {})

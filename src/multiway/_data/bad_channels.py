@@ -13,6 +13,8 @@ from multiway._data.axes import label_key
 _FEWEST_NEIGHBOURS = 4
 # The usual centre of the head, in metres, in MNE's head coordinates.
 _HEAD_CENTRE = (0.0, 0.0, 0.04)
+# In metres. Sensors lie about this far from the origin of those coordinates.
+_HEAD_RADIUS = 0.1
 
 
 def channel_types(signal: Any) -> dict[str, str]:
@@ -26,6 +28,12 @@ def channel_places(info: Any) -> dict[str, Floats]:
     return {
         name: place for name, place in places.items() if np.isfinite(place).all() and place.any()
     }
+
+
+def units_per_metre(positions: Any) -> float:
+    """Return the power of ten that gives the size of a head, since files do not say the unit."""
+    distances = np.linalg.norm(positions, axis=1)
+    return float(10.0 ** np.round(np.log10(np.median(distances[distances > 0]) / _HEAD_RADIUS)))
 
 
 def standard_montage() -> Any:
@@ -55,7 +63,11 @@ def interpolate(signal: Any, bads: Collection[str]) -> list[str]:
         unplaced = [name for name in signal.ch_names if name not in located]
         excluded = [*{*unmended, *unplaced}]
         signal.info["bads"] = [name for name in signal.info["bads"] if name in located]
-        signal.interpolate_bads(origin=_HEAD_CENTRE, exclude=excluded, verbose="error")
+        # MNE takes every position to be in metres, and only MEG's always are.
+        electrodes = [place for name, place in located.items() if types[name] == "eeg"]
+        has_meg = any(types[name] != "eeg" for name in mended)
+        centre = np.multiply(_HEAD_CENTRE, 1.0 if has_meg else units_per_metre(electrodes))
+        signal.interpolate_bads(origin=centre, exclude=excluded, verbose="error")
         signal.info["bads"] = unmended
     return mended
 

@@ -53,6 +53,7 @@ class Image:
     """In base 64."""
     vectors: dict[str, bytes]
     """The figure as "pdf" and "svg", if those were asked for."""
+    scales: Scales | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Drawing:
     title: str
     caption: str
     draw: Callable[[], Figure | Axes]
+    scales: Scales | None = None
+    """Those of any weights or pattern in it, which the caption will tell."""
 
     def render(self, with_vectors: bool) -> Image | None:
         """Draw it. A figure that cannot be drawn is left out, with a warning."""
@@ -81,7 +84,8 @@ class Drawing:
         finally:
             for number in set(plt.get_fignums()) - users_figures:
                 plt.close(number)
-        return Image(self.title, self.caption, round(96 * figure.get_figwidth()), png, vectors)
+        caption, width = _with_scale(self.caption, self.scales), round(96 * figure.get_figwidth())
+        return Image(self.title, caption, width, png, vectors, self.scales)
 
 
 def _saved(figure: Figure, **options: Any) -> bytes:
@@ -181,29 +185,28 @@ def model_figures(
         return plot.coefficients(entries.as_array(), mode_names=names)
 
     if pattern is not None:
-        yield Drawing(
-            "Activation pattern", _pattern_caption(model, pattern), lambda: whole(pattern)
-        )
+        caption = _pattern_caption(model, pattern)
+        yield Drawing("Activation pattern", caption, lambda: whole(pattern), pattern.scales)
         if sensors:
             caption = "The activation pattern on the scalp, nose up. Size is not significance."
-            caption = _with_scale(caption, pattern.scales)
-            yield Drawing("Scalp maps", caption, lambda: plot.scalp_maps(pattern.as_array()))
+            yield Drawing(
+                "Scalp maps", caption, lambda: plot.scalp_maps(pattern.as_array()), pattern.scales
+            )
     edges = pattern or weights
     if mirrored_modes(edges):
         what = "coefficients" if pattern is None else "activation pattern"
         caption = f"The largest entries of the {what} off the diagonal. Size is not significance."
         yield Drawing(
             "Strongest edges",
-            _with_scale(caption, edges.scales),
+            caption,
             lambda: plot.edges(edges.as_array(), mode_names=names),
+            edges.scales,
         )
     caption = "The weight that the model gives each entry. A large one may only cancel noise."
-    yield Drawing("Coefficients", _with_scale(caption, scales), lambda: whole(weights))
+    yield Drawing("Coefficients", caption, lambda: whole(weights), scales)
     caption = "The leading vectors of the weights along each mode. Their signs are arbitrary."
     yield Drawing(
-        "Factors",
-        _with_scale(caption, scales),
-        lambda: plot.factors(model, X=scales, mode_names=names),
+        "Factors", caption, lambda: plot.factors(model, X=scales, mode_names=names), scales
     )
     if pattern is not None and sensors and len(weights.axes) > 1:
         yield from _component_maps(model, X, design, sensors, scales)
@@ -236,7 +239,7 @@ def _pattern_caption(model: BaseEstimator, pattern: Entries) -> str:
         caption += " Each class is set against the others."
     if unwrap(model)[1].covariate_levels_:
         caption += " What the covariates explain is left out."
-    return _with_scale(caption, pattern.scales)
+    return caption
 
 
 def _with_scale(caption: str, scales: Scales | None) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from multiway._base.names import listed
 from multiway._evaluation.along.null import OWN_POSITION
@@ -21,6 +21,7 @@ from multiway._report.record import Along, DataSummary, Finding, Record, Score
 from multiway._report.sources import SOURCES
 from multiway._report.standing import Standing, of_targets, overall
 from multiway._solvers.priors.constants import FAR
+from multiway.inspection._scales import Scales
 
 _VIEWS = {
     "linear": "the samples themselves, under multiway's default model",
@@ -56,14 +57,15 @@ _MOST_CLASSES = _MOST_TARGETS = 6
 class Methods:
     """`paragraphs` on the data, model, validation and software, and their `references`."""
 
-    def __init__(self, record: Record, *, has_pattern: bool) -> None:
+    def __init__(self, record: Record, drawn: Sequence[Scales]) -> None:
+        """`drawn` are the scales of the weights and patterns that the figures show."""
         self._record, self._cited = record, set[str]()
         parts = [
             self._data(),
             self._model(record.model) if record.model else (),
             self._validation(record.score) if record.score else (),
             self._along(record.along) if record.along else (),
-            self._interpretation(has_pattern),
+            [*self._figures(drawn), *self._tests()],
             self._software(),
         ]
         self.paragraphs = list(filter(None, map(" ".join, parts)))
@@ -244,11 +246,26 @@ class Methods:
             yield f"Those pairs were tested in the same way, as one more family. {OWN_POSITION}"
         yield from along.notes
 
-    def _interpretation(self, has_pattern: bool) -> Iterator[str]:
-        findings, model = signal_text.shown_findings(self._record), self._record.model
-        if has_pattern:
+    def _figures(self, drawn: Sequence[Scales]) -> Iterator[str]:
+        model = self._record.model
+        if any(scales.of_pattern for scales in drawn):
+            each = (
+                ", each target's from its own prediction" if self._record.target_names[1:] else ""
+            )
+            if model and len(model.classes or ()) > 2 and model.loss != "ordinal":
+                each = ", each class against the others"
             source = self._cite("Haufe et al. 2014")
-            yield f"Coefficients were turned into activation patterns{source}."
+            yield f"Coefficients were turned into activation patterns{source}{each}."
+        per_sd = dict.fromkeys(
+            "patterns were divided" if scales.of_pattern else "weights were multiplied"
+            for scales in drawn
+            if scales.per_sd
+        )
+        if per_sd:
+            yield f"In the figures, {listed(per_sd)} by each entry's standard deviation."
+
+    def _tests(self) -> Iterator[str]:
+        findings, model = signal_text.shown_findings(self._record), self._record.model
         if findings:
             modes = listed(dict.fromkeys(finding.mode for finding in findings if finding.mode))
             slices = f", and to each slice along {modes}," if modes else ""

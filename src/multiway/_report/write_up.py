@@ -109,7 +109,8 @@ class WriteUp:
 
     @cached_property
     def _methods(self) -> Methods:
-        return Methods(without_folders(self.record), has_pattern=self.X is not None)
+        drawn = [image.scales for image in self._images[0]["model"] if image.scales]
+        return Methods(without_folders(self.record), drawn)
 
     @cached_property
     def _images(self) -> tuple[dict[str, list[Image]], list[str]]:
@@ -139,13 +140,13 @@ class WriteUp:
         if self.along is not None:
             drawings["along"] += figures.along_figures(self.along)
         if self.model is not None and record.model is not None:
-            for test in self.tests[-1:]:
-                if len(test.by_subject) > 1:
-                    drawings["model"].append(figures.subject_figure(test, record.model.mode_names))
             design = {"covariates": self.covariates, "groups": self.groups}
             drawings["model"] += figures.model_figures(
                 self.model, record.model.mode_names, self.X, design, self.stability
             )
+            for test in self.tests[-1:]:
+                if len(test.by_subject) > 1:
+                    drawings["model"].append(figures.subject_figure(test, record.model.mode_names))
         return drawings
 
     def _tables(self) -> Iterator[Table]:

@@ -14,7 +14,6 @@ from multiway._base import memory
 from multiway._base.extras import require
 from multiway._data.device import check_device
 from multiway._data.samples import Samples
-from multiway._workflow import log
 from multiway.io._arrays.in_place import FileSamples
 from multiway.io._arrays.samples import LoadedSamples
 
@@ -68,8 +67,6 @@ def place(
         notes = [f"X is read in place by {n_workers} Dask worker(s), which keep it as {X.dtype}."]
     elif X.slowness:
         notes.append(f"{X.slowness}, which slows each pass; if X fits, --in-memory is faster.")
-    for note in notes:
-        log.info(note)
     return replace(samples, how=(*samples.how, *notes))
 
 

@@ -94,10 +94,10 @@ def predict(
         asked.check(model, detector, path)
         blocks = _fitted_blocks(estimator, source, path)
         source, samples, table, covariates = _read(model, reading, source, path)
-        for sentence in samples.how:
-            log.info(sentence)
         loaders = (type(step).__name__ for step in steps if not reads_in_place(step))
         samples = place(samples, loaded_for=next(loaders, None))
+        for sentence in samples.how:
+            log.info(sentence)
         X = as_read = untouched = as_input(model, samples, table)
         if blocks:
             X, sentences = source.joined(samples, table, blocks)

@@ -22,7 +22,7 @@ from multiway._base.names import first_few
 from multiway._base.types import Floats
 from multiway._base.warnings import warn
 from multiway._data.axes import Axis, find_labels, has_several_types, is_channel, taken
-from multiway._data.bad_channels import standard_montage
+from multiway._data.bad_channels import standard_montage, units_per_metre
 from multiway._data.columns import to_host
 from multiway._data.labelled import LabelledArray, channel_axis, split_tensor
 from multiway.inspection._scales import PerSD
@@ -37,8 +37,6 @@ _REACH = 0.034
 _LEAST_SENSORS = 3
 # One map shows one type. Planar gradiometers come last, since a pair of them has no sign.
 _SCALP_TYPES = ("eeg", "csd", "mag", "hbo", "hbr", "grad")
-# In metres. Sensors lie about this far from the origin of the head's coordinates.
-_HEAD = 0.1
 # Sensors this near their standard places are in the head's coordinates.
 _SAME_HEAD = 0.03
 # Just inside the head that MNE draws, of radius 0.095.
@@ -223,12 +221,8 @@ def _on_channels(maps: _Maps, ch_names: Any) -> _Maps:
 
 
 def _in_metres(positions: Floats) -> Floats | None:
-    """Divide by the power of ten that gives the size of a head, since files do not say the unit."""
-    distances = np.linalg.norm(positions, axis=1)
-    distances = distances[distances > 0]
-    if not len(distances):
-        return None
-    return np.asarray(positions / 10.0 ** np.round(np.log10(np.median(distances) / _HEAD)))
+    is_placed = np.linalg.norm(positions, axis=1) > 0
+    return positions / units_per_metre(positions) if is_placed.any() else None
 
 
 def _of_one_type(maps: _Maps) -> _Maps:
