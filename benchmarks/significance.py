@@ -48,6 +48,11 @@ def noise_grows_with_y(rng, n, signal):
     return study(noise(rng, n) * np.exp(y)[:, None, None], y, signal)
 
 
+def noise_grows_with_skewed_y(rng, n, signal):
+    y = np.exp(rng.normal(size=n)) / 2
+    return study(noise(rng, n) * np.sqrt(y)[:, None, None], y, signal)
+
+
 def uneven_groups(rng, n, signal):
     """Ten patients give one sample each, and twenty controls five."""
     groups = np.repeat(np.arange(30), [1] * 10 + [5] * 20)
@@ -69,6 +74,7 @@ UNEVEN = {
     "a small noisy class, confounded by age": noisier_class_by_age,
     "numbers, with noise that grows with y": noise_grows_with_y,
     "people with one sample or five": uneven_groups,
+    "skewed numbers, with noise that grows with y": noise_grows_with_skewed_y,
 }
 
 

@@ -63,8 +63,13 @@ def test_steps_without_effect_are_left_out(methods, tmp_path):
     saved(raw_from(signal, ["M1", "M2", "M3"], "mag", marks=marks), tmp_path / "a_raw.fif")
     flags = "--reject 100 --reference average --resample 100 --projectors --impute"
     text = methods(f"fit a_raw.fif {flags} {QUICK}")
-    assert "the data were cut into epochs from 0 to 0.49 s and sampled at 100 Hz." in text
+    assert "the data were cut into epochs from 0 to 0.49 s and used at 100 Hz." in text
     assert "imputed" not in text
+
+    saved(oddball(), tmp_path / "b_raw.fif")
+    line = f"fit b_raw.fif --window -0.2 0.7 --baseline -0.2 0 {QUICK}"
+    assert "baseline from -0.2 to 0 s" in methods(line)
+    assert "baseline" not in methods(f"{line} --morlet 10,20")
 
     filtered = oddball().filter(1, 20, verbose="error")
     saved(epochs_of(filtered), tmp_path / "a-epo.fif")
@@ -86,7 +91,7 @@ def test_mending_is_told_by_name_wherever_the_model_goes(methods, tmp_path):
         assert "resampled from 100 to 50 Hz" in text
         assert "one common standard deviation" in text
     epocher = multiway.io.Epocher(window=(0, 0.5), projectors=True, resample=50).fit(raw)
-    assert epocher.description_ in texts[0]
+    assert all(clause in texts[0] for clause in epocher.clauses_.values())
 
 
 def test_the_tangent_space_is_told_from_the_one_that_is_cited(methods):
@@ -112,3 +117,22 @@ def test_figures_per_standard_deviation_are_told(run, monkeypatch):
     np.savez("x.npz", X=X, y=y, markers=list("abcd"))
     run("fit x.npz --no-score --report r.html")
     assert "patterns were divided and weights were multiplied by each entry's" in methods_in()
+
+
+def test_the_shuffles_and_the_covariates_are_named(methods, write_table):
+    rng = np.random.default_rng(0)
+    np.save("x.npy", rng.normal(size=(48, 3, 4)))
+    who = np.arange(48) // 3
+    write_table("y.csv", y=who % 2, subject=who, age=rng.normal(size=48))
+    given = "x.npy y.csv --target y --folds 2 --inner-folds 2"
+    assert "against 999 shuffles of whole groups" in methods(f"fit {given}")
+    assert "adjusted for age" in methods(f"compare {given} --covariates age --models flat,chance")
+
+
+def test_a_new_evaluation_brings_its_own_groups(methods):
+    X, y = planted((3, 4))
+    np.savez("x.npz", X=X, y=y, groups=np.arange(60) // 10)
+    methods(f"fit x.npz {QUICK} --out m.npz")
+    evaluation = multiway.evaluate(multiway.TraceNormClassifier(), X, y, cv=2)
+    multiway.report("m.npz", "r.html", evaluation=evaluation)
+    assert "whole" not in Path("r.html").read_text("utf-8")

@@ -23,7 +23,7 @@ def _no_figures(monkeypatch):
         f"--target side --groups visit --covariates dose --permutations 3 {QUICK}",
         f"--target visit --covariates dose --scale common {QUICK}",
         "--target dose,visit --folds 2 --inner-folds 2",
-        "--target dose --within side --model cp --rank 1 --alphas 2 --folds 2 --inner-folds 2",
+        "--target dose --within visit --model cp --rank 1 --alphas 2 --folds 2 --inner-folds 2",
     ],
 )
 def test_a_model_file_gives_back_what_fit_printed(run, study, flags):

@@ -145,3 +145,43 @@ def test_a_sample_that_the_fit_leaves_out_has_one_name_after_a_shuffle(run, mode
     assert re.search(r"worth a look: row 21 .*The fit left out 1 of them", " ".join(text.split()))
     assert "The fit leaves out row 21," in run.err
     assert "The fit left out 1 of the samples" in Path("r.html").read_text("utf-8")
+
+
+def test_a_sample_that_the_fit_leaves_out_hides_no_signal(run):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 3, 4))
+    y = X[:, 1, 2] + 0.3 * rng.normal(size=80)
+    X[7] *= 1000
+    np.savez("x.npz", X=X, y=y)
+    assert "most clearly index (1, 2)" in run("fit x.npz --folds 2 --inner-folds 2 --out m.npz")
+    multiway.report(multiway.load("m.npz"), "r.html", X=X, y=y)
+    assert "most clearly index (1, 2)" in Path("r.html").read_text("utf-8")
+
+
+def test_sorted_classes_along_which_X_drifts_have_no_findings(run):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 4, 5))
+    np.savez("drift.npz", X=X.cumsum(axis=0) + rng.normal(size=X.shape), y=np.arange(80) >= 44)
+    record = run.json(f"fit drift.npz {QUICK}")
+    assert record["significance"] is None
+    assert "only a drift" in record["untested"]
+    X[44:, 0] += 2
+    np.savez("sorted.npz", X=X, y=np.arange(80) >= 44)
+    assert "mode 0: index 0 (1 of 4)" in run(f"fit sorted.npz {QUICK}")
+
+
+def test_covariates_are_not_taken_for_a_signal_in_X(run):
+    rng = np.random.default_rng(0)
+    X, age = rng.normal(size=(80, 3, 4)), rng.normal(size=(80, 1))
+    y = age[:, 0] + 0.2 * rng.normal(size=80)
+    model = multiway.TraceNormRegressor(10).fit(X, y, covariates=age)
+    evaluation = multiway.evaluate(model, X, y, covariates=age)
+    multiway.report(model, "r.html", evaluation=evaluation, X=X, y=y, covariates=age)
+    assert "spread thinly" not in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("flag", ["--groups name", "--within name"])
+def test_a_model_file_names_no_group_that_may_be_a_person(run, study, write_table, flag):
+    write_table("y.csv", y=study[1], name=np.repeat(["Abel", "Bo", "Cy"], 16))
+    run(f"fit x.mat y.csv --target y {flag} {QUICK} --out m.npz")
+    assert "Abel" not in run("inspect m.npz --json")

@@ -174,3 +174,15 @@ def test_a_step_that_learnt_from_y_is_refused():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         significance(REGRESSOR, **{"X": planted()[0], "y": np.arange(60.0)} | options)
+
+
+def test_a_strong_relation_is_found_among_few_samples():
+    """About the mean of its products, a perfect relation of 24 samples would have a t near 3.5."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(24, 40, 50)), rng.normal(size=24)
+    X[:, 0, 0] = y + 0.2 * rng.normal(size=24)
+    X[:, 1, 1] = -y
+    result = significance(TensorRegressor(), X, y, permutations=99)
+    assert np.argwhere(np.asarray(result.p_values) <= 0.05).tolist() == [[0, 0], [1, 1]]
+    assert result.statistic[0, 0] > 10
+    assert -np.inf < result.statistic[1, 1] < -result.statistic[0, 0]

@@ -41,7 +41,9 @@ def where_text(z_scores: Floats, axes: Axes) -> str:
             places = _places(axis, energy, stands_out)
             is_numbered = axis.labels is None and name[-1].isdigit()
             speak_for_themselves = axis.unit or not (axis.name or axis.is_numeric or is_numbered)
-            phrases.append(places if speak_for_themselves else f"{name}{', index' * is_numbered} {places}")
+            phrases.append(
+                places if speak_for_themselves else f"{name}{', index' * is_numbered} {places}"
+            )
     return "; ".join(phrases)
 
 

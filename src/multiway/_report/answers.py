@@ -35,7 +35,9 @@ def _what_was_done(record: Record) -> Iterator[str]:
     if preparation and preparation.steps:
         yield f"The samples were {'; then '.join(step.text for step in preparation.steps)}."
     if model:
-        yield from _of_model(model)
+        yield from _of_model(model, listed(record.covariate_names))
+    elif record.covariate_names:
+        yield f"The models were adjusted for {listed(record.covariate_names)}."
     if score:
         within = f" within each {score_text.group_name(record)}" if score.within_subjects else ""
         groups = f" Groups: {summary.groups_text(data, record.validation)}." if data else ""
@@ -57,8 +59,7 @@ def _of_data(data: DataSummary) -> str:
     return f"{text}."
 
 
-def _of_model(model: ModelSummary) -> Iterator[str]:
-    names = listed(dict.fromkeys(term.name for term in model.covariates))
+def _of_model(model: ModelSummary, names: str) -> Iterator[str]:
     yield f"Model: {summary.model_text(model)}{f', adjusted for {names}' if names else ''}."
     if isinstance(model, StackSummary) and any(view.view == KERNEL for view in model.views):
         yield "Saved, its kernel view holds parts of the samples; --views can leave it out."

@@ -107,7 +107,12 @@ def of_model(model: BaseEstimator, names: Sequence[str] = ()) -> ModelSummary:
 def of_steps(steps: Sequence[Any]) -> Preparation:
     """Describe fitted transformers by what they did."""
     masks = [step.mask_ for step in steps if isinstance(step, Mask) and not step.mask_.all()]
-    epochs = [description_of(step) for step in steps if isinstance(step, Epocher)]
+    is_spectral = any(isinstance(step, BandCovariances | Morlet) for step in steps)
+    epochs = [
+        description_of(step, ignores_mean=is_spectral)
+        for step in steps
+        if isinstance(step, Epocher)
+    ]
     others = [step for step in steps if not isinstance(step, Mask | Epocher)]
     return Preparation(
         epochs=epochs[0] if epochs else None,

@@ -147,7 +147,7 @@ class Methods:
         if summary.has_low_ranks(model):
             yield f"The coefficients{of} had {summary.ranks_text(model)}."
         if model.covariates:
-            names = listed(dict.fromkeys(term.name for term in model.covariates))
+            names = listed(self._record.covariate_names)
             yield f"The model was adjusted for {names}, without a penalty."
         if model.n_imputed:
             yield (
@@ -194,6 +194,10 @@ class Methods:
             yield f"Models were compared by {self._paired_test(score)}."
         if score.n_candidates:
             yield f"Of {score.n_candidates} models, {score.model} was picked for its score."
+            if self._record.model:
+                yield "The scores are of that one, which need not be the model described above."
+        if self._record.covariate_names and not self._record.model:
+            yield f"The models were adjusted for {listed(self._record.covariate_names)}."
         for standing in [whole, *each] if len(each) <= _MOST_TARGETS else [whole]:
             yield _result(standing, score_text.simple_models(score))
         yield from folds.doubts if folds else ()
@@ -308,9 +312,8 @@ def _entry_test(finding: Finding) -> str:
             f"its variance moved halfway to that of noise, against {finding.n_permutations} flips "
             "of those effects' signs"
         )
-    return (
-        "by Welch's t, with noisier samples weighted down, against "
-        f"{finding.n_permutations} shuffles"
+    return "by Welch's t, with noisier samples weighted down, against " + (
+        finding.against or f"{finding.n_permutations} shuffles"
     )
 
 

@@ -221,6 +221,8 @@ class Finding:
     is_higher: bool | None = None
     """Whether that entry rises with the target, if the test has a direction."""
     n_permutations: int
+    against: str | None = None
+    """The shuffles or flips, in words."""
     smallest_p: float
     notes: list[str]
     n_subjects: int = 0
@@ -298,6 +300,12 @@ class Record:
     def n_left_out(self) -> int:
         """How many samples the fit gave no weight."""
         return sum(sample.is_left_out for sample in self.unusual or ())
+
+    @property
+    def covariate_names(self) -> list[str]:
+        if self.model:
+            return list(dict.fromkeys(term.name for term in self.model.covariates))
+        return list(self.data.covariates) if self.data else []
 
     @property
     def target_names(self) -> list[str]:

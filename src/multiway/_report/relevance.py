@@ -75,6 +75,7 @@ def finding_of(test: Significance, mode_names: list[str], target: str | None = N
         is_by_index=all(axis.labels is None for axis in test.axes),
         is_higher=bool(statistic[passed][order[0]] > 0) if is_signed else None,
         n_permutations=test.n_permutations,
+        against=test.against,
         smallest_p=test.smallest_p,
         notes=list(test.notes),
         n_subjects=len(test.by_subject),

@@ -49,6 +49,8 @@ def how_well(record: Record, most_targets: int) -> list[str]:
             f"That is {score.model}, the best of {score.n_candidates} models. Picking it flatters "
             "its score."
         )
+    if score.n_candidates and record.model:
+        lines.append("The model that is described and drawn below is the one that was given.")
     return lines + _cautions(record, score)
 
 
@@ -115,7 +117,11 @@ def against_simple_models(record: Record, most_targets: int) -> list[str]:
     lines = []
     for standing in standings[:most_targets]:
         rivals = [standing.rivals[name] for name in titles if name in standing.rivals]
-        verdicts = [_against(standing, rival, titles[rival.model]) for rival in rivals]
+        verdicts = [
+            _against(standing, rival, titles[rival.model])
+            for rival in rivals
+            if not math.isnan(rival.value)
+        ]
         lines += [_named(standing, " ".join(verdicts))] if verdicts else []
     if standings[most_targets:] and "flat" in whole.rivals:
         count = sum(standing.beats(standing.rivals["flat"]) for standing in standings)
@@ -123,7 +129,7 @@ def against_simple_models(record: Record, most_targets: int) -> list[str]:
     if whole.p_of_X is not None and (score.rivals_by_target or "covariates" not in whole.rivals):
         adds = "adds" if whole.p_of_X <= LEVEL else "does not clearly add"
         lines.append(f"By shuffles, X {adds} to {score.without_X} (p = {whole.p_of_X:.3g}).")
-    elif "covariates" not in whole.rivals and adjusted_note(score.without_X) in score.cautions:
+    elif not score.row("covariates") and adjusted_note(score.without_X) in score.cautions:
         lines.append(adjusted_note(score.without_X))
     if score.model in titles:
         lines.insert(0, f"No: {titles[score.model]} scores highest.")

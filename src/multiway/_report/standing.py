@@ -24,6 +24,7 @@ class Standing:
     """From shuffles that can reach significance."""
     p_of_X: float | None = None
     """Theirs instead if there are covariates, since the shuffles keep what those predict."""
+    is_adjusted: bool = False
     is_tied_to_chance: bool = False
     """Whether it was picked for its score, and the folds cannot tell it from chance."""
 
@@ -43,7 +44,9 @@ class Standing:
         """Whether X clearly helps: beyond any covariates, or else beyond chance."""
         if "covariates" in self.rivals:
             return self.beats(self.rivals["covariates"])
-        return self.beats_chance if self.p_of_X is None else self.p_of_X <= LEVEL
+        if self.is_adjusted:
+            return self.p_of_X is not None and self.p_of_X <= LEVEL
+        return self.beats_chance
 
     def beats(self, rival: Rival) -> bool:
         return self.value > rival.value and self.differs_from(rival)
@@ -63,12 +66,15 @@ class Standing:
         return rival.model == "covariates" and self.p_of_X is not None
 
 
+def _is_adjusted(record: Record, score: Score) -> bool:
+    """Tell whether the score includes what covariates or an offset would predict alone."""
+    has_offset = record.model and record.model.has_offset
+    return bool(score.row("covariates") or record.covariate_names or has_offset)
+
+
 def overall(record: Record, score: Score) -> Standing:
     """Return the standing of the score itself, which for several targets is their mean."""
-    model = record.model
-    is_adjusted = bool(
-        score.row("covariates") or (model and (model.covariates or model.has_offset))
-    )
+    is_adjusted = _is_adjusted(record, score)
     p_value = score.p_value if (score.smallest_p or 0) <= LEVEL else None
     rivals = {
         row.model: Rival(
@@ -92,6 +98,7 @@ def overall(record: Record, score: Score) -> Standing:
         rivals=rivals,
         p_of_chance=None if is_adjusted else p_value,
         p_of_X=p_value if is_adjusted else None,
+        is_adjusted=is_adjusted,
         is_tied_to_chance=bool(score.n_candidates > 1 and chance and chance.tied),
     )
 
@@ -109,6 +116,7 @@ def of_targets(record: Record, score: Score) -> list[Standing]:
             value=row.value,
             interval=(row.low, row.high),
             chance=row.chance,
+            is_adjusted=_is_adjusted(record, score),
             rivals={rival.model: rival for rival in others},
         )
         for row, others in zip(rows, rivals, strict=True)

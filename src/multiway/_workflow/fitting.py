@@ -26,6 +26,7 @@ from multiway._data.axes import Axis
 from multiway._data.labelled import Labelling, labelled
 from multiway._data.multiblock import blocks_of
 from multiway._estimators.pipelines import unwrap
+from multiway._fitting.grouping.decision import Grouping
 from multiway._fitting.task import CLASSIFICATION
 from multiway._report import describe_model, describe_score
 from multiway._report.model_record import ModelSummary, Preparation
@@ -176,10 +177,13 @@ def _fit_and_write(
     if score:
         with on_all_cores(run, seconds) as with_jobs:
             comparison = scoring.score(with_jobs, choice, estimator, summary.sample_shape, shuffles)
-    shown = partial(Shown.of, model, data.X, data.y, covariates=data.covariates, offset=data.offset)
+
+    def shown(groups: Grouping) -> Shown:
+        return Shown.of(model, data.X, data.y, **run.design | {"groups": groups}).without(left_out)
+
     if comparison and data.covariates:
         groups = run.grouping if data.within is None else replace(run.grouping, groups=data.within)
-        summary = _with_effects(shown(groups=groups), summary)
+        summary = _with_effects(shown(groups), summary)
     held_out = None
     if comparison is not None:
         held_out = describe_score.of_comparison(comparison, choice.family, data.origins)
@@ -194,7 +198,7 @@ def _fit_and_write(
         # The tuning's own folds are weaker evidence than the score, so they may only agree with it.
         if isinstance(warning, NoSignalWarning) and not finds_signal(record):
             warn(warning)
-    drawn = shown(groups=run.grouping)
+    drawn = shown(run.grouping)
     located = Located(untested="--no-score leaves that out too.")
     if score or outputs.results:
         is_asked = bool(outputs.results or shuffles.count)

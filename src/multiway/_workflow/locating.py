@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from multiway._base.warnings import warn
+from multiway._evaluation.formatting import MOST_TARGETS
 from multiway._report import relevance
 from multiway._report.model_record import ModelSummary, StackSummary
 from multiway._report.record import Finding, Record
@@ -17,7 +18,6 @@ from multiway.inspection import Significance
 
 # Unless they are asked for, the tests are left out if they would shuffle more values than this.
 _MOST_VALUES = 5e7
-_MOST_TARGETS = 12
 _HOW_TO_ASK = "--results, or results= in Python, runs the tests."
 
 
@@ -38,7 +38,7 @@ def locate(shown: Shown, record: Record, *, is_asked: bool, seed: int = 0) -> Lo
     summary = record.model
     assert summary is not None
     names, targets = record.target_names, {}
-    if 1 < len(names) <= _MOST_TARGETS:
+    if 1 < len(names) <= MOST_TARGETS:
         targets = dict(zip(names, np.reshape(shown.y, (-1, len(names))).T, strict=True))
     obstacle = None if is_asked else _obstacle(shown, summary, 1 + len(targets))
     if obstacle:
@@ -70,16 +70,17 @@ def _obstacle(shown: Shown, summary: ModelSummary, n_targets: int) -> str | None
 def _tests(shown: Shown, seed: int) -> list[Significance]:
     """Picking a stack's view was one more chance of a finding for each other view."""
     tests = relevance.find(shown.model, shown.X, shown.y, random_state=seed, **shown.design)
-    count = shown.n_candidates
-    if count == 1:
-        return tests
-    note = f"p is multiplied by {count}, for the views among which this one was picked."
+    count, notes = shown.n_candidates, []
+    if count > 1:
+        notes.append(f"p is multiplied by {count}, for the views among which this one was picked.")
+    if shown.n_left_out:
+        notes.append(f"Like the fit, this leaves out {shown.n_left_out} of the samples.")
     return [
         replace(
             test,
             p_values=np.minimum(test.p_values * count, 1.0),
             smallest_p=min(test.smallest_p * count, 1.0),
-            notes=(*test.notes, note),
+            notes=(*test.notes, *notes),
         )
         for test in tests
     ]

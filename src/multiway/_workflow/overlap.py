@@ -57,15 +57,19 @@ def _lasting_groups(data: Dataset) -> tuple[list[str], Values | None]:
 
 def _is_lasting(column: str) -> bool:
     # A column's number says nothing about another table.
-    return not column.isdecimal() and name_key(column).removesuffix("_id") not in _COUNTERS
+    return not column.isdecimal() and _kind_of(column) not in _COUNTERS
+
+
+def _kind_of(column: str) -> str:
+    return name_key(column).removesuffix("_id")
 
 
 def without_people(record: Record) -> Record:
-    """Drop the samples' ids, and number the people of a run that was grouped by them."""
+    """Drop the samples' ids, and number the groups, since a column of any title may name people."""
     data, score = record.data, record.score
     columns = split_names(data.within or data.groups) if data else []
     unnamed: dict[str, Any] = {"id": None}
-    if any(map(names_people, columns)):
+    if not set(map(_kind_of, columns)) <= {*_COUNTERS, "recording"}:
         unnamed |= {"name": None, "subject": None}
         if score is not None:
             numbered = [replace(row, group=f"#{k}") for k, row in enumerate(score.by_group, 1)]

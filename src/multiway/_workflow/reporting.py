@@ -132,6 +132,7 @@ def report(
     if samples is not None:
         # Samples that do not suit the model are an error, not a missing figure.
         features(shown.model, shown.X, shown.groups)
+        shown = shown.without(shown.far_rows())
     if y is not None and summary.covariates:
         effects = covariate_effects(shown.model, shown.X, shown.y, **shown.design)
         summary = describe_model.with_intervals(summary, effects)
@@ -177,10 +178,19 @@ def _with_score(write_up: WriteUp, given: Evaluation | Comparison, data: Dataset
     else:
         count = len(candidates) if len(candidates) > 1 else 0
         score = describe_score.of_comparison(comparison, candidates[0], origins, n_candidates=count)
-    record = replace(write_up.record, score=score, validation=None)
+    described = write_up.record.data and _grouped_as(write_up.record.data, evaluation)
+    record = replace(write_up.record, data=described, score=score, validation=None)
     return replace(
         write_up, record=record, comparison=comparison, evaluation=evaluation, origins=origins
     )
+
+
+def _grouped_as(data: DataSummary, evaluation: Evaluation) -> DataSummary:
+    """Keep the name of the data's groups only if the evaluation had as many."""
+    count = None if evaluation.groups is None else len(np.unique(evaluation.groups))
+    name = data.groups if count == data.n_groups else "groups"
+    within = None if evaluation.within is None else data.within
+    return replace(data, groups=name if count else None, n_groups=count, within=within)
 
 
 def inspect(path: Path, outputs: Outputs) -> Result[Record]:

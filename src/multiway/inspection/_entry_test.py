@@ -28,6 +28,7 @@ class Outcome:
     statistic: Floats
     p_values: Floats
     n_permutations: int
+    against: str
     smallest_p: float
     text: str
     notes: list[str]
@@ -42,7 +43,8 @@ class EntryTest:
         self._observed, self._estimator, self._mode = observed, estimator, mode
         codes = None if people is None else np.unique(people, return_inverse=True)[1]
         self._drawn = Labellings.of(observed, estimator, codes)
-        self.welch = Welch(observed.X, self._drawn.parts[0][1], observed.y)
+        shuffler = self._drawn.parts[0][1]
+        self.welch = Welch(observed.X, shuffler, observed.y, is_numeric=observed.task.is_numeric)
         shape = observed.X.shape[1:]
         self._mirror = _mirror(self.welch.mixture.reshape(shape))
         self._entries = self.welch.varies.reshape(shape)
@@ -72,7 +74,8 @@ class EntryTest:
         )
         n_shuffles = len(shuffles)
         notes = drawn.notes(n_shuffles)
-        return Outcome(statistic, p_values, n_shuffles, drawn.smallest_p(n_shuffles), text, notes)
+        smallest_p, against = drawn.smallest_p(n_shuffles), drawn.describe(count)
+        return Outcome(statistic, p_values, n_shuffles, against, smallest_p, text, notes)
 
     def without_each(self, people: People, count: int, random: np.random.RandomState) -> Outcome:
         """Give each entry its largest p among the tests that leave out one subject each."""
@@ -113,7 +116,7 @@ class EntryTest:
             f"{self._family} {summed}t across the {people.noun}, in "
             f"{how}. For p, their variance is moved halfway to that of noise."
         )
-        return Outcome(statistic, p_values, len(signs) - 1, 1 / len(signs), text, [])
+        return Outcome(statistic, p_values, len(signs) - 1, how, 1 / len(signs), text, [])
 
     @property
     def _family(self) -> str:

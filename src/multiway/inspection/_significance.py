@@ -67,6 +67,8 @@ class Significance:
     subjects : {"subjects", "groups"}
         What the text calls them. Groups without a telling name may be runs.
     n_permutations : int
+    against : str
+        What those are, such as "999 shuffles of whole groups".
     smallest_p : float
         The least p that the design and the number of permutations allow.
     test : str
@@ -94,6 +96,7 @@ class Significance:
     across_subjects: bool
     subjects: str
     n_permutations: int
+    against: str
     smallest_p: float
     test: str
     notes: tuple[str, ...]
@@ -169,9 +172,9 @@ def significance(
     estimator : estimator or Pipeline
         Fitted or not. It says what y holds, and its transformers give the entries that are tested.
         If any could have learnt from y, they are fitted anew without it. `Recentre` is skipped,
-        since it mixes the channels. For a last `TensorImputer`, gaps in memory get the mean of their
-        entry instead, which lends it nothing from the others. Grades are tested for a trend, and survival times by their
-        log-rank scores.
+        since it mixes the channels. For a last `TensorImputer`, gaps in memory get the mean of
+        their entry instead, which lends it nothing from the others. Grades are tested for a trend,
+        and survival times by their log-rank scores.
     X, y : array-like
         As the estimator's `fit` takes them.
     mode : int or str, optional
@@ -257,6 +260,7 @@ def significance(
         across_subjects=people is not None and people.can_flip,
         subjects=people.noun if people else "subjects",
         n_permutations=outcome.n_permutations,
+        against=outcome.against,
         smallest_p=outcome.smallest_p,
         test=outcome.text,
         notes=tuple(notes),

@@ -30,12 +30,17 @@ from multiway._fitting.grouping.sets import code_means
 _LEFT = 1e-10
 # So many contrasts and entries are worked on together, which keeps their sums in the cache.
 _CONTRASTS, _ENTRIES = 128, 256
+# Between these squares of t, a numeric target's relation to an entry ceases to count as noise.
+_EVIDENT = (6.0, 10.0)
+# The noise about a line is at least this share of the whole, below which it would be rounding.
+_LEAST_ABOUT_LINE = 1e-4
+_MOST_LEVERAGE = 0.99
 
 
 class Welch:
     """The true labelling's `statistic`, t or F, for every flat entry, and the z of any other."""
 
-    def __init__(self, X: Samples, shuffler: Shuffler, y: Values) -> None:
+    def __init__(self, X: Samples, shuffler: Shuffler, y: Values, *, is_numeric: bool) -> None:
         self._X, self._shuffler, n_units = X, shuffler, len(shuffler.first)
         if shuffler.freedom < 2:
             raise ValueError(
@@ -47,9 +52,10 @@ class Welch:
             raise ValueError("y is constant, or the covariates explain all of it.")
         self.n_contrasts = contrasts.shape[1]
         # The share of the units' noise that is still in their residuals.
-        self._kept = shuffler.freedom / (n_units - 1)
+        kept = shuffler.freedom / (n_units - 1)
+        self._sides = partial(_SidesOfLine if is_numeric else _Sides, kept=kept)
 
-        random, sides = np.random.default_rng(0), _Sides(contrasts.T, self._kept)
+        random, sides = np.random.default_rng(0), self._sides(contrasts.T)
         mixing, partners = random.normal(size=n_units), np.roll(np.arange(n_units), n_units // 2)
         parts, squares, products = [], np.zeros(n_units), np.zeros(n_units)
         for _, tiles in self._slabs(np.arange(X.size // len(X))):
@@ -76,7 +82,7 @@ class Welch:
             tiles = [levelling.residuals(levelling.weights * tile) for tile in exact]
             for rows in row_blocks(len(labellings), self.n_contrasts, _CONTRASTS):
                 contrasts = np.hstack([self._contrasts(y) for y in labellings[rows]])
-                sides, start = _Sides(levelling.residuals(contrasts).T, self._kept), first
+                sides, start = self._sides(levelling.residuals(contrasts).T), first
                 for tile in tiles:
                     z = sides.z(tile).reshape(-1, self.n_contrasts, tile.shape[1])
                     yield rows, slice(start, start + tile.shape[1]), z.max(axis=1)
@@ -245,3 +251,33 @@ class _Sides:
         variances = (self._squares @ tile**2).reshape(sums.shape)
         variances -= self._centring * sums**2
         return sums[0] + sums[1], np.maximum(variances, _LEFT**2, out=variances)
+
+
+class _SidesOfLine(_Sides):
+    """For a numeric target, an evident relation is judged by the noise about its line.
+
+    The products of a target with an entry that follows it vary, so `_Sides` takes the relation
+    itself for noise: a perfect one among 30 samples would have a t of only 4. Yet a line follows
+    a few far and noisy samples too, which gives false findings. So it is trusted only as far as
+    the first t shows it.
+    """
+
+    def __init__(self, contrasts: Floats, kept: float) -> None:
+        super().__init__(contrasts, kept)
+        weights, lengths = self._weights, np.sum(contrasts**2, axis=1, keepdims=True)
+        self._inverse_lengths = np.tile(1 / np.maximum(lengths, _LEFT), (2, 1))
+        # A far target draws the line to itself, so its residual is enlarged, as in HC3.
+        leverages = np.minimum(weights**2 * self._inverse_lengths, _MOST_LEVERAGE)
+        self._second = weights**2 / (kept * (1 - leverages) ** 2)
+        self._third = self._second * weights
+        self._fourth = np.sum(self._third * weights, axis=1, keepdims=True)
+
+    def _moments(self, tile: Floats) -> tuple[Floats, Floats]:
+        total, variances = super()._moments(tile)
+        trust = (total**2 / (variances[0] + variances[1]) - _EVIDENT[0]) / np.ptp(_EVIDENT).item()
+        slopes = np.tile(total, (2, 1)) * self._inverse_lengths
+        about_line = self._second @ tile**2
+        about_line -= slopes * (2 * (self._third @ tile) - slopes * self._fourth)
+        about_line = np.maximum(about_line.reshape(variances.shape), _LEAST_ABOUT_LINE * variances)
+        trust = np.clip(trust, 0, 1)
+        return total, (1 - trust) * variances + trust * about_line

@@ -229,7 +229,7 @@ def test_steps_without_an_effect_are_not_reported():
     raw = raw_from(np.eye(2, 100), ["M1", "M2"], "mag")
     with pytest.warns(UserWarning, match="has no effect"):
         epocher = Epocher(segments=1, reference="average", reject=100).fit(raw)
-    assert epocher.description_ == "cut into segments of 1 s and sampled at 100 Hz"
+    assert list(epocher.clauses_.values()) == ["cut into segments of 1 s", "used at 100 Hz"]
 
 
 def test_a_channel_that_one_recording_spoils_is_left_out_of_the_study(tmp_path):

@@ -24,32 +24,36 @@ _BY_CHANCE = 0.01
 
 
 def without_far_samples(observed: Observations) -> Observations:
-    """Return the observations with no weight on far samples, and name these in a warning.
-
-    Samples are kept if the study accounts for their size: a large number may have a large cause,
-    and a class or a site may be that far out.
-    """
-    given = observed.info.sample_weight
+    """Return the observations with no weight on far samples, and name these in a warning."""
+    far, given = far_rows(observed), observed.info.sample_weight
+    if not len(far):
+        return observed
+    which = f"sample{'s' * (len(far) > 1)} {first_few(far)}, counting from 0"
+    warning = LeftOutSamplesWarning(left_out_text(which))
+    warning.rows = far.tolist()
+    warn(warning)
     weights = np.ones(len(observed.y)) if given is None else given.copy()
-    rows = np.flatnonzero(weights)
+    weights[far] = 0
+    return observed.with_info(sample_weight=weights)
+
+
+def far_rows(observed: Observations) -> Indices:
+    """Return the far samples, unless the study accounts for their size.
+
+    A large number may have a large cause, and a class or a site may be that far out.
+    """
+    weights = observed.info.sample_weight
+    rows = np.arange(len(observed.y)) if weights is None else np.flatnonzero(weights)
     sizes, y = _over_usual(_distances(observed.X, rows)), observed.y[rows]
     if not np.isfinite(sizes).all() or sizes.max() <= constants.FAR:
-        return observed
+        return rows[:0]
     is_far = sizes > constants.FAR
     if not observed.task.has_classes:
         for target in observed.task.columns(y).T:
             errors = np.abs(target - np.median(target))
             # The mean stands in where most targets are equal, as counts of zero are.
             is_far &= sizes * (np.quantile(errors, 0.75) or errors.mean()) >= constants.FAR * errors
-    far = rows[is_far]
-    if not len(far) or _are_explained(is_far, observed, rows):
-        return observed
-    which = f"sample{'s' * (len(far) > 1)} {first_few(far)}, counting from 0"
-    warning = LeftOutSamplesWarning(left_out_text(which))
-    warning.rows = far.tolist()
-    warn(warning)
-    weights[far] = 0
-    return observed.with_info(sample_weight=weights)
+    return rows[is_far] if is_far.any() and not _are_explained(is_far, observed, rows) else rows[:0]
 
 
 def left_out_text(which: str) -> str:

@@ -24,6 +24,7 @@ INDEPENDENT = "independent"
 """A column by which X carries that word."""
 NONE_FOUND = "none found"
 _CLASSES_IN_TURN = "The classes were recorded one after the other"
+_CLASSES_SORTED = "The classes come one after the other in the rows, and X drifts along them"
 _NUMBERS_IN_TURN = "The rows are sorted by the target, and X drifts along them"
 
 
@@ -170,6 +171,10 @@ def group_samples(
             grouping = replace(grouping, is_dealt=is_sorted(y) or has_trend(y))
         elif grouping.is_series and labels is None and is_sorted(y):
             sequence = _NUMBERS_IN_TURN
+    if task.has_classes and grouping.is_series and labels is None and starts is None:
+        stretches = sets.crossed(unused.subjects, targets)
+        if np.count_nonzero(np.diff(stretches)) < sets.count(stretches):
+            sequence = _CLASSES_SORTED
     if column is None:
         text = "none, as asked" if is_independent else NONE_FOUND
     else:

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from multiway._base.names import listed
 from multiway._base.scikit import BaseEstimator, TransformerMixin
 from multiway._base.threads import single_threaded_blas
 from multiway._base.warnings import warn
@@ -92,8 +93,10 @@ class Epocher(Epoching, ReadsInPlace, TransformerMixin, BaseEstimator):
         The classes that were found.
     projected_ : bool
         Whether any projector was applied.
-    description_ : str
-        What the fit did to its recordings, in words for a paper.
+    clauses_ : dict of str
+        Each step that had an effect in the fit, in words for a paper.
+    dropped_ : dict of int
+        How many epochs the fit dropped, for each reason.
     from_epochs_ : bool
         Whether X was cut already, so that what was done to it before is unknown.
 
@@ -216,7 +219,8 @@ def _as_samples(result: Cut) -> Any:
 
 
 def _remember(epocher: Epocher, layout: Layout, account: Account) -> Epocher:
-    for name, value in (vars(layout) | {"description": account.methods(epocher, layout)}).items():
+    of_fit = {"clauses": account.clauses(epocher, layout), "dropped": dict(account.dropped)}
+    for name, value in (vars(layout) | of_fit).items():
         setattr(epocher, f"{name}_", value)
     return epocher
 
@@ -235,13 +239,21 @@ def layout_of(epocher: Epocher) -> Layout | None:
     return Layout(**{f.name: state.get(f"{f.name}_", f.default) for f in fields(Layout)})
 
 
-def description_of(epocher: Epocher) -> str | None:
-    """Say what the fit did, unless it was given an array. An older file knows only its settings."""
+def description_of(epocher: Epocher, *, ignores_mean: bool = False) -> str | None:
+    """Say what the fit did, unless it was given an array. An older file knows only its settings.
+
+    If a later step `ignores_mean`, a baseline had no effect.
+    """
     layout, account = layout_of(epocher), Account()
     if layout is None:
         return None
     account.has_filtered = epocher.filter is not None
-    return vars(epocher).get("description_") or account.methods(epocher, layout)
+    clauses = vars(epocher).get("clauses_") or account.clauses(epocher, layout)
+    text = listed(
+        each for step, each in clauses.items() if not (ignores_mean and step == "baseline")
+    )
+    dropped = vars(epocher).get("dropped_")
+    return f"{text}. Epochs were dropped: {counted(dropped)}" if dropped else text
 
 
 def list_epochs(path: Path) -> Stored:

@@ -154,41 +154,40 @@ class Account:
         said += [f"{opening}: {text}" for opening, text in (counts | names).items() if text]
         return [f"{sentence}." for sentence in said]
 
-    def methods(self, steps: Epoching, layout: Layout) -> str:
-        """Say what had an effect on the signals, in words that can follow "the data were"."""
-        done = [
-            clause.format(first_few(names, 20))
-            for clause, names in (
-                ("cleaned by their projectors ({})", self._names.get(PROJECTED)),
-                ("interpolated at the bad channels ({})", self._counts.get(INTERPOLATED)),
-                ("used without the bad channels ({})", self._names.get(LEFT_OUT_BAD)),
-                ("used with the bad channels ({}) as they were", self._names.get(KEPT_BAD)),
-            )
-            if names
-        ]
+    def clauses(self, steps: Epoching, layout: Layout) -> dict[str, str]:
+        """Word each step that had an effect, so that it can follow "the data were"."""
+        named = {
+            "projectors": ("cleaned by their projectors ({})", self._names.get(PROJECTED)),
+            "interpolated": (
+                "interpolated at the bad channels ({})",
+                self._counts.get(INTERPOLATED),
+            ),
+            "left_out": ("used without the bad channels ({})", self._names.get(LEFT_OUT_BAD)),
+            "kept": ("used with the bad channels ({}) as they were", self._names.get(KEPT_BAD)),
+        }
+        done = {
+            key: text.format(first_few(names, 20)) for key, (text, names) in named.items() if names
+        }
         if layout.reference:
             is_average = split_names(steps.reference) == ["average"]
-            done.append(
-                f"referenced to {'the average' if is_average else listed(layout.reference)}"
-            )
+            channels = "the average" if is_average else listed(layout.reference)
+            done["reference"] = f"referenced to {channels}"
         if self.has_filtered:
-            done.append(f"{_filter_text(*filter_edges(steps))} (zero-phase FIR)")
+            done["filter"] = f"{_filter_text(*filter_edges(steps))} (zero-phase FIR)"
         if steps.segments:
-            done.append(f"cut into segments of {steps.segments:g} s")
+            done["window"] = f"cut into segments of {steps.segments:g} s"
         elif layout.window or layout.span:
-            done.append(f"{'cut into' if layout.window else 'read as'} epochs {_span_text(layout)}")
+            verb = "cut into" if layout.window else "read as"
+            done["window"] = f"{verb} epochs {_span_text(layout)}"
         rates = listed(f"{rate:g}" for rate in self._other_rates(layout))
-        sampled = f"resampled from {rates} to" if rates else "sampled at"
-        done.append(f"{sampled} {layout.sfreq:g} Hz")
+        done["rate"] = f"{f'resampled from {rates} to' if rates else 'used at'} {layout.sfreq:g} Hz"
         if steps.baseline:
-            done.append(f"corrected for the baseline {_span_text(layout, steps.baseline)}")
+            done["baseline"] = f"corrected for the baseline {_span_text(layout, steps.baseline)}"
         if steps.reject and {*ELECTRIC} & {*(layout.ch_types or ELECTRIC)}:
-            done.append(f"screened at {steps.reject:g} microvolts peak to peak")
+            done["reject"] = f"screened at {steps.reject:g} microvolts peak to peak"
         if layout.scales is not None:
-            done.append("divided by one standard deviation for each type of channel")
-        if not self.dropped:
-            return listed(done)
-        return f"{listed(done)}. Epochs were dropped: {counted(self.dropped)}"
+            done["scales"] = "divided by one standard deviation for each type of channel"
+        return done
 
     def _other_rates(self, layout: Layout) -> list[float]:
         return sorted(rate for rate in self.rates if not np.isclose(rate, layout.sfreq))
