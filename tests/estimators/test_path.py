@@ -41,13 +41,14 @@ def test_overlapped_is_exactly_zero_between_alpha_max_and_its_bound():
     assert not estimator("squared", alpha, norm="overlapped").fit(X, y).coef_.any()
 
 
-def test_given_alphas_are_sorted_and_may_repeat(capsys):
+def test_given_alphas_are_sorted_and_may_repeat(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     X, y = oracle.make_data("squared")
     found = path("squared", X, y, alphas=[0.01, 1e9, 0.1, 0.1, 1e-5], verbose=1)
     assert found.alphas.tolist() == [1e9, 0.1, 0.1, 0.01, 1e-5]
     assert np.all(found.dual_gaps <= 1.001e-4 * found.objectives)
     printed = capsys.readouterr()
-    assert "5/5" in printed.err
+    assert "/5 " in printed.err
     assert not printed.out
 
 

@@ -218,7 +218,7 @@ def test_an_r2_that_one_sample_ruins_reads_sensibly():
     X = np.random.default_rng(0).normal(size=(30, 2))
     y = X.sum(axis=1) + np.random.default_rng(1).normal(0, 0.1, 30)
     X[4] += 3
-    assert "far below 0 to " in str(evaluate(Ridge(), X, y))
+    assert "95% interval too wide to give" in str(evaluate(Ridge(), X, y))
 
 
 def test_folds_that_differ_by_the_same_count_are_no_proof():

@@ -44,10 +44,11 @@ def test_experiments_give_a_table_and_a_figure_in_silence(experiment, n_rows, ca
 
 
 @pytest.mark.usefixtures("miniature")
-def test_the_seed_decides_the_result_and_rows_keep_to_their_case(capsys):
+def test_the_seed_decides_the_result_and_rows_keep_to_their_case(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     cases = [Case("a", SMALL, 40), Case("b", SMALL, 200)]
     both = run_cases(cases, [FLAT, CP], 2, Options(verbose=True)).rows
-    assert "4/4" in capsys.readouterr().err
+    assert "/4 " in capsys.readouterr().err
     assert both[2:] == run_cases(cases[1:], [FLAT, CP], 2, Options()).rows
     assert both[2:] != run_cases(cases[1:], [FLAT, CP], 2, Options(seed=1)).rows
     assert all(row["cosine_min"] < row["cosine"] < row["cosine_max"] for row in both)

@@ -333,7 +333,7 @@ def test_saved_epochs_keep_their_times_unless_those_were_made_up(tmp_path):
         path = saved(each, tmp_path / f"{type(each).__name__}-epo.fif")
         for X in mne.read_epochs(path, verbose="error"), Epocher().fit_transform(path):
             result = evaluate(TensorClassifier(cv=2), X, y, cv=2)
-            assert ("one after the other" in str(result)) == (each is epochs)
+            assert ("recorded one after the other" in str(result)) == (each is epochs)
 
 
 def test_the_blocks_of_a_block_design_are_held_out_whole():
