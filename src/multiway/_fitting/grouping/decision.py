@@ -174,7 +174,7 @@ def group_samples(
     if task.has_classes and grouping.is_series and labels is None and starts is None:
         stretches = sets.crossed(unused.subjects, targets)
         if np.count_nonzero(np.diff(stretches)) < sets.count(stretches):
-            sequence = _CLASSES_SORTED
+            sequence = sequence or _CLASSES_SORTED
     if column is None:
         text = "none, as asked" if is_independent else NONE_FOUND
     else:
