@@ -23,6 +23,7 @@ from multiway._evaluation.intervals import (
     on_scale,
 )
 from multiway._evaluation.metrics import Metric, Predictions, usual_metrics
+from multiway._fitting.grouping.sets import codes_of
 from multiway._fitting.observations import Observations
 from multiway._fitting.task import REGRESSION, SURVIVAL, Grades, infer_task
 
@@ -114,7 +115,7 @@ def score_predictions(
     if kind.has_classes:
         paired = _with_classes(paired, scores, classes)
     labels = check_groups(groups, stand_in.shape)
-    clusters = np.arange(len(y)) if labels is None else np.unique(labels, return_inverse=True)[1]
+    clusters = np.arange(len(y)) if labels is None else codes_of(labels)
     return {
         name: measure(metric, paired, clusters) for name, metric in usual_metrics(paired).items()
     }
@@ -192,7 +193,7 @@ def _design_effect(predictions: Predictions, clusters: Values) -> float:
     y, values = (column - column.mean(axis=0) for column in (predictions.y, predictions.values))
     products = (y * values - np.mean(y * values, axis=0)).reshape(len(y), -1)
     sums = np.zeros_like(products)
-    np.add.at(sums, np.unique(clusters, return_inverse=True)[1], products)
+    np.add.at(sums, codes_of(clusters), products)
     together, apart = np.sum(sums**2, axis=0), np.sum(products**2, axis=0)
     return float(np.mean(together / np.where(apart > 0, apart, 1)))
 

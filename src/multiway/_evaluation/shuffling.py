@@ -29,6 +29,7 @@ _MOST_STEPS = 6
 _SWAPS_PER_UNIT = 10
 _TRIAL_SWAPS = 5000
 _COLLINEAR = 1e-8
+_WHOLE_GROUPS = "of whole groups"
 _ROUNDING = 1e-9
 
 
@@ -168,7 +169,7 @@ class Shuffler:
         return np.asarray(terms[:, sizes > _COLLINEAR * math.sqrt(len(columns))])
 
     def _order(self, random: np.random.RandomState) -> Indices:
-        if self.scheme == "of whole groups" and not self.strata.any():
+        if self.scheme == _WHOLE_GROUPS and not self.strata.any():
             return random.permutation(len(self.strata))
         order = np.empty_like(self.strata)
         if self.shifts:
@@ -290,7 +291,7 @@ def _units(observed: Observations, people: Indices | None) -> tuple[Indices, Ind
         return units, strata, "of samples, with those that belong together as one"
     if is_mixed.any() and not is_mixed.all():
         return units, strata, "within groups, and of whole groups that have one label"
-    return units, strata, "within groups" if is_mixed.any() else "of whole groups"
+    return units, strata, "within groups" if is_mixed.any() else _WHOLE_GROUPS
 
 
 def _arrangements(counts: Counter[int]) -> Iterator[Indices]:

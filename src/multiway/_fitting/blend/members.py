@@ -67,7 +67,7 @@ class Member:
         return cls(geometry, row["prior"], Method(row["method"]), alphas, row["gain"])
 
 
-def describe(rows: Sequence[dict[str, Any]], mode_names: Sequence[str] = ()) -> str:
+def describe(rows: Sequence[dict[str, Any]], mode_names: Sequence[str]) -> str:
     """Say what most of the weight of `blend_` does: each setting is its weighted median."""
     members, weights = [Member.of(row) for row in rows], [row["weight"] for row in rows]
 

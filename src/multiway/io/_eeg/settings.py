@@ -131,22 +131,10 @@ class Account:
 
     def sentences(self, steps: Epoching, layout: Layout) -> list[str]:
         """Say what was done to every recording, and then what was counted."""
-        low, high = filter_edges(steps)
         said = [f"Epochs run {_span_text(layout)}, at {layout.sfreq:g} Hz"]
-        if layout.reference and split_names(steps.reference) == ["average"]:
-            kinds = first_few(kind for (kind,), _ in layout.references)
-            each = f" of each type: {kinds}" if len(layout.references) > 1 else ""
-            said.append(f"Re-referenced to the average{each}")
-        elif layout.reference:
-            said.append(f"Re-referenced to {first_few(layout.reference)}")
-        if self.has_filtered:
-            band = [f"{word} {hz:g} Hz" for word, hz in (("from", low), ("up to", high)) if hz]
-            said.append(f"Filtered {' '.join(band)}, with MNE's zero-phase FIR filter")
-        if steps.baseline:
-            said.append(f"Subtracted the mean {_span_text(layout, steps.baseline)}")
-        if layout.scales is not None:
-            kinds = first_few(dict.fromkeys(layout.ch_types or ()))
-            said.append(f"Divided each channel type by its own standard deviation: {kinds}")
+        clauses = self.clauses(steps, layout)
+        steps_done = (clauses.get(step) for step in ("reference", "filter", "baseline", "scales"))
+        said += [clause[0].upper() + clause[1:] for clause in steps_done if clause]
         lost = {"Dropped the other events": self.other_events, "Dropped epochs": self.dropped}
         counts = {opening: counted(tally) for opening, tally in (self._counts | lost).items()}
         names = {opening: first_few(each) for opening, each in self._names.items()}
@@ -169,9 +157,7 @@ class Account:
             key: text.format(first_few(names, 20)) for key, (text, names) in named.items() if names
         }
         if layout.reference:
-            is_average = split_names(steps.reference) == ["average"]
-            channels = "the average" if is_average else listed(layout.reference)
-            done["reference"] = f"referenced to {channels}"
+            done["reference"] = f"re-referenced to {_reference_text(steps, layout)}"
         if self.has_filtered:
             done["filter"] = f"{_filter_text(*filter_edges(steps))} (zero-phase FIR)"
         if steps.segments:
@@ -186,7 +172,8 @@ class Account:
         if steps.reject and {*ELECTRIC} & {*(layout.ch_types or ELECTRIC)}:
             done["reject"] = f"screened at {steps.reject:g} microvolts peak to peak"
         if layout.scales is not None:
-            done["scales"] = "divided by one standard deviation for each type of channel"
+            kinds = first_few(dict.fromkeys(layout.ch_types or ()))
+            done["scales"] = f"divided by the standard deviation of each channel type ({kinds})"
         return done
 
     def _other_rates(self, layout: Layout) -> list[float]:
@@ -198,6 +185,14 @@ def _span_text(layout: Layout, part: Window = (-math.inf, math.inf)) -> str:
     start, stop = layout.span or layout.window or (0, 0)
     last = round(stop - 1 / layout.sfreq, 12)
     return f"from {max(start, part[0]):g} to {min(last, part[1]):zg} s"
+
+
+def _reference_text(steps: Epoching, layout: Layout) -> str:
+    if split_names(steps.reference) != ["average"]:
+        return first_few(layout.reference)
+    if len(layout.references) < 2:
+        return "the average"
+    return f"the average of each type ({first_few(kind for (kind,), _ in layout.references)})"
 
 
 def _filter_text(low: float | None, high: float | None) -> str:
