@@ -82,7 +82,7 @@ def main():
                 seconds, coef = timed(partial(MODELS[name], X, y), repeats=1)
                 scores = X_test.reshape(len(X_test), -1) @ coef.ravel()
                 each.append((seconds, roc_auc_score(y_test, scores)))
-        row(size, *("{:.1f}, {:.3f}".format(*np.mean(each, axis=0)) for each in outcomes.values()))
+        row(size, *("{:.2f}, {:.3f}".format(*np.mean(each, axis=0)) for each in outcomes.values()))
 
 
 if __name__ == "__main__":
