@@ -8,6 +8,7 @@ for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 # scikit-learn skips its array API check without this.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
+import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 from threadpoolctl import threadpool_limits  # noqa: E402
@@ -44,6 +45,12 @@ def _one_thread():
     """Cover the case that a plugin loaded NumPy before the variables above were set."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Seed NumPy's global generator, which is used wherever `random_state` is None."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture
