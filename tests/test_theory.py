@@ -59,6 +59,11 @@ def test_complexity_has_the_units_of_x_and_survives_sums_of_zero():
     assert rademacher_complexity(X * 1e-9, **options) * 1e9 == pytest.approx(value, rel=1e-3)
 
 
+def test_complexity_is_the_same_at_every_call():
+    X = np.random.default_rng(0).normal(size=(20, 3, 4))
+    assert rademacher_complexity(X) == rademacher_complexity(X)
+
+
 def test_equal_models_have_equal_bounds():
     matrix = [excess_risk_bound((5, 8), (2, 3), 50, norm=norm) for norm in NORMS]
     assert matrix == pytest.approx([excess_risk_bound((5, 1, 8), (2, 1, 2), 50)] * len(NORMS))

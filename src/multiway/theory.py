@@ -127,7 +127,7 @@ def rademacher_complexity(
     norm: str | int = "scaled_latent",
     mode_weights: Sequence[float | None] | None = None,
     n_draws: int = 100,
-    random_state: int | np.random.RandomState | None = None,
+    random_state: int | np.random.RandomState | None = 0,
 ) -> float:
     """Estimate the Rademacher complexity of a norm's unit ball on your own samples.
 
@@ -145,7 +145,7 @@ def rademacher_complexity(
         Your own ``c_k``, one per mode. None leaves a mode out.
     n_draws : int, default=100
         The number of sign vectors. Overlapped dual norms are solved to a relative 1e-3 for each.
-    random_state : int or RandomState, optional
+    random_state : int or RandomState, default=0
         Seeds the signs.
 
     Returns
@@ -156,7 +156,7 @@ def rademacher_complexity(
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(100, 4, 5))
-    >>> round(rademacher_complexity(X, norm=0, random_state=0), 1)
+    >>> round(rademacher_complexity(X, norm=0), 1)
     0.3
     """
     samples = in_memory(wrap(X)).loaded()

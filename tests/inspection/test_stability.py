@@ -44,6 +44,15 @@ def test_a_fit_to_noise_has_no_stable_component():
     assert not any(record["stable"] for record in records)
 
 
+def test_the_default_seed_is_that_of_the_command_line():
+    model = TraceNormRegressor(0.2).fit(X, Y)
+    first, second, zero, other = (
+        stability(model, X, Y, n_resamples=2, **seed).coef_cosines.tolist()
+        for seed in ({}, {}, {"random_state": 0}, {"random_state": 1})
+    )
+    assert first == second == zero != other
+
+
 def test_groups_expose_what_one_group_supplies():
     groups = np.arange(200) // 40
     samples = X.copy()

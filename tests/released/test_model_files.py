@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from pathlib import Path
 
 import mne
@@ -88,6 +89,14 @@ def test_a_blend_of_trace_norms_is_described_and_resampled():
     with pytest.warns(UserWarning, match="earlier release"):
         found = multiway.inspection.stability(model, X, table.side, n_resamples=2)
     assert found.coef_cosines.min() > 0.3
+
+
+@pytest.mark.parametrize(("action", "n_shown"), [("default", 1), ("ignore", 0)])
+def test_the_warning_about_refits_follows_the_users_filter(action, n_shown):
+    model, X, table = multiway.load("models/blend.npz"), np.load("x.npy"), pd.read_csv("labels.csv")
+    with warnings.catch_warnings(record=True, action=action) as caught:
+        multiway.inspection.stability(model, X, table.side, n_resamples=2)
+    assert [warning.filename for warning in caught] == [__file__] * n_shown
 
 
 @pytest.mark.parametrize("name", ["mask", "mask_norm", "mask_common", "mask_per_entry"])

@@ -63,7 +63,7 @@ class Stability:
     >>> X = np.random.default_rng(0).normal(size=(60, 3, 4))
     >>> y = X[:, 1].sum(axis=1)
     >>> model = TraceNormRegressor().fit(X, y)
-    >>> stability(model, X, y, n_resamples=5, random_state=0).coef_std.shape
+    >>> stability(model, X, y, n_resamples=5).coef_std.shape
     (3, 4)
     """
 
@@ -144,7 +144,7 @@ def stability(
     covariates: object = None,
     offset: ArrayLike | None = None,
     n_resamples: int = 30,
-    random_state: Any = None,
+    random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> Stability:
     """Measure how much of each component of a model comes back in bootstrap refits.
@@ -170,7 +170,8 @@ def stability(
     offset : array-like of shape (n_samples,), optional
         That of the fit, if it had one.
     n_resamples : int, default=30
-    random_state : int or RandomState, optional
+    random_state : int or RandomState, default=0
+        Seeds the resamples and the shuffles.
     n_jobs : int, optional
         The number of refits to run at once. It does not change the result.
 
@@ -184,7 +185,7 @@ def stability(
     >>> X = np.random.default_rng(0).normal(size=(60, 3, 4))
     >>> y = X[:, 1].sum(axis=1)
     >>> model = TraceNormRegressor().fit(X, y)
-    >>> result = stability(model, X, y, n_resamples=5, random_state=0)
+    >>> result = stability(model, X, y, n_resamples=5)
     >>> bool(result.similarities[0].min() > 0.99)
     True
     """
@@ -195,17 +196,21 @@ def stability(
     observed = observations_for(estimator, samples, y, covariates, groups, offset)
     labels = None if observed.task.is_numeric else observed.task.strata(observed.y)
     bootstrap = Bootstrap(len(observed.y), labels, observed.info.groups)
-    draws = [(bootstrap.draw(rng), rng.randint(2**31 - 1)) for _ in range(n_resamples)]
+    # Choose the models here: within `routed`, a warning about them would pass the user's filters.
+    draws = [
+        (bootstrap.draw(rng), chosen_model(estimator, rng.randint(2**31 - 1)))
+        for _ in range(n_resamples)
+    ]
     shuffles = Labellings.of(observed, estimator).draw(n_resamples, rng)
 
     spectra = mode_spectra(model)
     coef = estimator.coef_
     total, squares = np.zeros((2, *coef.shape))
     similarities, ranks, cosines, n_unconverged = [], [], [], 0
-    resampled = ((chosen_model(estimator, seed), observed.y, weights) for weights, seed in draws)
+    resampled = ((chosen, observed.y, weights) for weights, chosen in draws)
     shuffled = (
-        (chosen_model(estimator, seed), labelling, np.ones(len(labelling)))
-        for labelling, (_, seed) in zip(shuffles, draws, strict=True)
+        (chosen, labelling, np.ones(len(labelling)))
+        for labelling, (_, chosen) in zip(shuffles, draws, strict=True)
     )
     run = partial(run_tasks, _refit, observed, n_jobs=n_jobs, portable=observed.X.in_memory)
     with routed():
